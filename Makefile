@@ -1,0 +1,43 @@
+EXTENSION = dist_join
+EXTVERSION = 1.0
+
+MODULE_big = dist_join
+OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c)))
+OWN_HEADERS = $(wildcard src/*.h src/*/*.h)
+
+# The install script is kept in parts, one topic each, joined in name order.
+SCRIPT_PARTS = $(sort $(wildcard sql/extension/*.sql))
+DATA_built = sql/$(EXTENSION)--$(EXTVERSION).sql
+
+PG_CPPFLAGS = -Isrc -I$(libpq_srcdir) -idirafter src/port
+SHLIB_LINK_INTERNAL = $(libpq)
+EXTRA_CLEAN = .built-for
+
+PG_CONFIG ?= pg_config
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+
+# Nothing here gains from being inlined by the JIT compiler.
+override with_llvm = no
+
+include $(PGXS)
+
+# Binary distributions name the compiler of the machine that built them.
+ifeq ($(shell command -v $(firstword $(CC))),)
+CC = cc
+endif
+
+# Keep our symbols to ourselves, as PostgreSQL 16 and later do by default.
+ifeq ($(MAJORVERSION),15)
+override CFLAGS += -fvisibility=hidden
+override CPPFLAGS += '-DPGDLLEXPORT=__attribute__((visibility("default")))'
+endif
+
+$(DATA_built): $(SCRIPT_PARTS)
+	cat $^ > $@
+
+# Objects built for one PostgreSQL are of no use to another.
+$(OBJS): $(OWN_HEADERS) .built-for
+.built-for: FORCE
+	@echo '$(VERSION) $(includedir_server)' | cmp -s - $@ || echo '$(VERSION) $(includedir_server)' > $@
+
+.PHONY: FORCE

@@ -1,0 +1,33 @@
+/*
+ * catalog.h
+ *		What this database knows about datanodes and the tables on them.
+ *
+ * These lookups need no privileges.  Where the extension is not installed they
+ * find nothing.
+ */
+#ifndef DIST_JOIN_CATALOG_H
+#define DIST_JOIN_CATALOG_H
+
+#include "nodes/pg_list.h"
+
+typedef struct Datanode
+{
+	char *name;	   /* of the foreign server */
+	Oid serverid;  /* the foreign server */
+	Oid anchor;	   /* a foreign table on it, to borrow sessions through */
+	char *node_id; /* how other nodes know it */
+} Datanode;
+
+/* The datanodes in the order they were added, in the caller's memory. */
+extern List *get_datanodes(void);
+
+/* How to reach a datanode as its link role, or NULL.  Holds a password. */
+extern char *get_link_conninfo(const char *node_id);
+
+/* Did distribute() make this table, so that its shards are just like it? */
+extern bool is_distributed_table(Oid relid);
+
+/* Does every datanode hold a current copy, under the table's own name? */
+extern bool is_replicated_table(Oid relid);
+
+#endif /* DIST_JOIN_CATALOG_H */

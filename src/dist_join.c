@@ -1,0 +1,52 @@
+/*
+ * dist_join.c
+ *		Module entry point: defines the settings and starts each subsystem.
+ */
+#include "postgres.h"
+
+#include "fmgr.h"
+#include "miscadmin.h"
+#include "utils/guc.h"
+
+#include "dist_join.h"
+
+PG_MODULE_MAGIC;
+
+bool dist_join_enabled = true;
+bool dist_join_enable_broadcast = true;
+bool dist_join_enable_redistribute = true;
+bool dist_join_force = false;
+
+extern PGDLLEXPORT void _PG_init(void);
+
+static void
+define_switch(const char *name, const char *description, bool *variable)
+{
+	DefineCustomBoolVariable(name, description, NULL, variable, *variable,
+							 PGC_USERSET, GUC_EXPLAIN, NULL, NULL, NULL);
+}
+
+void
+_PG_init(void)
+{
+	if (!process_shared_preload_libraries_in_progress)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("dist_join must be loaded via \"shared_preload_libraries\""),
+			errhint(
+				"Add dist_join to \"shared_preload_libraries\" in postgresql.conf and restart the server."));
+
+	define_switch("dist_join.enabled",
+				  "Enables the planner's use of distributed plans.",
+				  &dist_join_enabled);
+	define_switch("dist_join.enable_broadcast",
+				  "Enables the planner's use of BROADCAST streams.",
+				  &dist_join_enable_broadcast);
+	define_switch("dist_join.enable_redistribute",
+				  "Enables the planner's use of REDISTRIBUTE streams.",
+				  &dist_join_enable_redistribute);
+	define_switch("dist_join.force",
+				  "Takes any legal distributed plan, whatever it costs.",
+				  &dist_join_force);
+	MarkGUCPrefixReserved("dist_join");
+}
