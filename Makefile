@@ -21,9 +21,11 @@ override with_llvm = no
 
 include $(PGXS)
 
-# Binary distributions name the compiler of the machine that built them.
+# Binary distributions name the compiler of the machine that built them, and a
+# warning that an older one lacks.
 ifeq ($(shell command -v $(firstword $(CC))),)
 CC = cc
+override CFLAGS := $(filter-out -Wmissing-variable-declarations,$(CFLAGS))
 endif
 
 # Keep our symbols to ourselves, as PostgreSQL 16 and later do by default.
