@@ -11,15 +11,24 @@ DATA_built = sql/$(EXTENSION)--$(EXTVERSION).sql
 
 PG_CPPFLAGS = -Isrc -I$(libpq_srcdir) -idirafter src/port
 SHLIB_LINK_INTERNAL = $(libpq)
-EXTRA_CLEAN = .built-for
+EXTRA_CLEAN = .built-for results regression.diffs
+
+# The tests need a cluster of their own: see installcheck below.
+NO_INSTALLCHECK = 1
 
 PG_CONFIG ?= pg_config
-PGXS := $(shell $(PG_CONFIG) --pgxs)
+PGXS := $(wildcard $(shell $(PG_CONFIG) --pgxs 2>/dev/null))
 
 # Nothing here gains from being inlined by the JIT compiler.
 override with_llvm = no
 
+# The targets that install PostgreSQL themselves must work without it.
+ifdef PGXS
 include $(PGXS)
+else
+all install:
+	$(error cannot find PGXS through "$(PG_CONFIG)"; set PG_CONFIG, or run test/packages)
+endif
 
 # Binary distributions name the compiler of the machine that built them, and a
 # warning that an older one lacks.
@@ -42,4 +51,14 @@ $(OBJS): $(OWN_HEADERS) .built-for
 .built-for: FORCE
 	@echo '$(VERSION) $(includedir_server)' | cmp -s - $@ || echo '$(VERSION) $(includedir_server)' > $@
 
-.PHONY: FORCE
+# See docs/development.md for these targets and their variables.
+export PG_CONFIG
+
+test:
+	@test/packages tap python
+	@test/run $(TESTS)
+
+installcheck:
+	@USE_INSTALLED=1 test/run $(TESTS)
+
+.PHONY: FORCE test installcheck
