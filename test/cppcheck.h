@@ -1,0 +1,43 @@
+/*
+ * cppcheck.h
+ *		Stand-ins for the PostgreSQL macros that cppcheck cannot parse unseen.
+ */
+#define PG_MODULE_MAGIC
+#define PGDLLEXPORT
+#define PG_FUNCTION_ARGS FunctionCallInfo fcinfo
+#define PG_USED_FOR_ASSERTS_ONLY
+#define INT64_FORMAT "%ld"
+#define UINT64_FORMAT "%lu"
+#define pg_attribute_noreturn()
+#define pg_attribute_printf(format, first)
+#define pg_attribute_always_inline inline
+
+#define PG_TRY() \
+	if (try_block()) \
+	{
+#define PG_CATCH() \
+	} \
+	else \
+	{
+#define PG_FINALLY() \
+	} \
+	{
+#define PG_END_TRY() }
+#define PG_RE_THROW() abort()
+
+#define ereport(level, ...) \
+	do \
+	{ \
+		report(__VA_ARGS__); \
+		if (ENDS_##level) \
+			abort(); \
+	} while (0)
+#define elog(level, ...) ereport(level, __VA_ARGS__)
+#define ENDS_ERROR 1
+#define ENDS_FATAL 1
+#define ENDS_WARNING 0
+#define ENDS_NOTICE 0
+#define ENDS_LOG 0
+#define ENDS_DEBUG1 0
+
+#define foreach(cell, list) for (cell = first(list); cell; cell = next(cell))
