@@ -61,4 +61,15 @@ test:
 installcheck:
 	@USE_INSTALLED=1 test/run $(TESTS)
 
-.PHONY: FORCE test installcheck
+demo:
+	@test/packages
+	@test/demo
+
+demo-psql demo-stop:
+	@test/demo $(@:demo-%=%)
+
+bench:
+	@test/packages python
+	@bench/run $(BENCH)
+
+.PHONY: FORCE test installcheck demo demo-psql demo-stop bench

@@ -1,0 +1,45 @@
+"""Times the same queries on several engines in turn, and compares the answers."""
+
+from __future__ import annotations
+
+import statistics
+import sys
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from cluster import Session, run
+from engines import Engine
+from options import ROUNDS
+
+
+def time_query(sessions: Mapping[str, Session], query: str) -> dict[str, float]:
+    """Median seconds for each engine, after one warm-up. Exits if the answers differ."""
+    times: dict[str, list[float]] = {name: [] for name in sessions}
+    expected = None
+    for _ in range(1 + ROUNDS):
+        for name, session in sessions.items():
+            started = time.perf_counter()
+            rows = run(session, query)
+            times[name].append(time.perf_counter() - started)
+            if expected is None:
+                expected = Counter(rows)
+            elif Counter(rows) != expected:
+                sys.exit(f"{name} gave another answer to: {query}")
+    return {name: statistics.median(seconds[1:]) for name, seconds in times.items()}
+
+
+def race(engines: Sequence[Engine], queries: Mapping[str, str]) -> None:
+    """Prints every time, then the last engine's speed against each of the others."""
+    sessions = {engine.name: engine.connect() for engine in engines}
+    print(f"{'median ms':20}" + "".join(f"{name:>12}" for name in sessions))
+    results = []
+    for label, query in queries.items():
+        results.append(time_query(sessions, query))
+        print(f"{label:20}" + "".join(f"{1000 * s:12.1f}" for s in results[-1].values()))
+
+    *others, subject = sessions
+    print(f"All {len(queries)} answers agree. Speed of {subject}, as a geometric mean:")
+    for other in others:
+        ratio = statistics.geometric_mean(times[other] / times[subject] for times in results)
+        print(f"  {ratio:.2f}x {other}")
