@@ -14,6 +14,19 @@
 #include "storage/latch.h"
 #include "utils/resowner.h"
 
+/* Export functions that SQL calls, as in 16. */
+#if PG_VERSION_NUM < 160000
+#undef PG_FUNCTION_INFO_V1
+#define PG_FUNCTION_INFO_V1(name) \
+	extern PGDLLEXPORT const Pg_finfo_record *pg_finfo_##name(void); \
+	const Pg_finfo_record *pg_finfo_##name(void) \
+	{ \
+		static const Pg_finfo_record record = {1}; \
+		return &record; \
+	} \
+	extern PGDLLEXPORT Datum name(PG_FUNCTION_ARGS)
+#endif
+
 /* Typed list loops, as in 17. */
 #if PG_VERSION_NUM < 170000
 #define foreach_value(decl, var, lst, fetch) \

@@ -18,6 +18,13 @@ typedef struct Datanode
 	char *node_id; /* how other nodes know it */
 } Datanode;
 
+typedef enum TableKind
+{
+	TABLE_LOCAL,
+	TABLE_DISTRIBUTED, /* or one of its range or list partitions */
+	TABLE_REPLICATED,  /* whether or not its copies are current */
+} TableKind;
+
 /* The datanodes in the order they were added, in the caller's memory. */
 extern List *get_datanodes(void);
 
@@ -29,5 +36,13 @@ extern bool is_distributed_table(Oid relid);
 
 /* Does every datanode hold a current copy, under the table's own name? */
 extern bool is_replicated_table(Oid relid);
+
+extern TableKind get_table_kind(Oid relid);
+
+/* False in a restored or cloned coordinator, which must not write to them. */
+extern bool datanodes_are_claimed(void);
+
+/* Raise an error unless there are datanodes that may be written to. */
+extern void require_datanodes(void);
 
 #endif /* DIST_JOIN_CATALOG_H */

@@ -1,0 +1,117 @@
+
+-- What the coordinator knows.  src/cluster/catalog.c reads these by position.
+
+CREATE TABLE dist_join.node_catalog (
+    position integer PRIMARY KEY,
+    name name NOT NULL UNIQUE,          -- of the foreign server
+    node_id text NOT NULL UNIQUE,
+    adopted boolean NOT NULL            -- the server is not ours to drop
+);
+
+-- A table partitioned by range or list is here with each of its partitions.
+CREATE TABLE dist_join.table_catalog (
+    relid regclass PRIMARY KEY,
+    replicated boolean NOT NULL,
+    key name NOT NULL                   -- empty if replicated
+);
+
+-- Which database may write to the datanodes.  A dump leaves it out.
+CREATE TABLE dist_join.claim_catalog (
+    fingerprint text NOT NULL
+);
+
+-- How to reach each datanode as its link role; kept on every node.
+CREATE TABLE dist_join.link_catalog (
+    node_id text PRIMARY KEY,
+    conninfo text NOT NULL
+);
+
+-- On a datanode: the node_id that its coordinator knows it by.
+CREATE TABLE dist_join.identity_catalog (
+    node_id text PRIMARY KEY
+);
+
+SELECT pg_catalog.pg_extension_config_dump('dist_join.node_catalog', '');
+SELECT pg_catalog.pg_extension_config_dump('dist_join.table_catalog', '');
+SELECT pg_catalog.pg_extension_config_dump('dist_join.identity_catalog', '');
+
+GRANT SELECT ON dist_join.node_catalog, dist_join.table_catalog,
+    dist_join.claim_catalog, dist_join.identity_catalog TO PUBLIC;
+
+-- Neither default privileges nor pg_read_all_data may reveal the passwords.
+ALTER TABLE dist_join.link_catalog ENABLE ROW LEVEL SECURITY;
+
+CREATE FUNCTION dist_join.catalog_changed() RETURNS trigger
+LANGUAGE C AS 'MODULE_PATHNAME', 'dist_join_catalog_changed';
+
+CREATE TRIGGER changed AFTER INSERT OR UPDATE OR DELETE OR TRUNCATE
+ON dist_join.node_catalog EXECUTE FUNCTION dist_join.catalog_changed();
+CREATE TRIGGER changed AFTER INSERT OR UPDATE OR DELETE OR TRUNCATE
+ON dist_join.table_catalog EXECUTE FUNCTION dist_join.catalog_changed();
+CREATE TRIGGER changed AFTER INSERT OR UPDATE OR DELETE OR TRUNCATE
+ON dist_join.claim_catalog EXECUTE FUNCTION dist_join.catalog_changed();
+ALTER TABLE dist_join.node_catalog ENABLE ALWAYS TRIGGER changed;
+ALTER TABLE dist_join.table_catalog ENABLE ALWAYS TRIGGER changed;
+ALTER TABLE dist_join.claim_catalog ENABLE ALWAYS TRIGGER changed;
+
+CREATE FUNCTION dist_join.fingerprint() RETURNS text
+LANGUAGE C STABLE AS 'MODULE_PATHNAME', 'dist_join_fingerprint';
+
+CREATE FUNCTION dist_join.require_datanodes() RETURNS void
+LANGUAGE C AS 'MODULE_PATHNAME', 'dist_join_require_datanodes';
+
+-- The foreign table through which a datanode's sessions are borrowed.
+CREATE FUNCTION dist_join.anchor(node_id text) RETURNS regclass
+LANGUAGE sql STABLE
+RETURN to_regclass('dist_join.anchor_' || node_id);
+
+CREATE FUNCTION dist_join.anchors() RETURNS regclass[]
+LANGUAGE sql STABLE
+RETURN ARRAY(SELECT dist_join.anchor(node_id)
+             FROM dist_join.node_catalog ORDER BY position);
+
+CREATE FUNCTION dist_join.server_of(foreign_table regclass) RETURNS name
+LANGUAGE sql STABLE
+RETURN (SELECT srvname
+        FROM pg_foreign_table JOIN pg_foreign_server s ON s.oid = ftserver
+        WHERE ftrelid = foreign_table);
+
+-- Runs SQL on several datanodes at once, and returns the first row of each.
+CREATE FUNCTION dist_join.execute_on(anchors regclass[], sql text)
+RETURNS text[]
+LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_execute_on';
+
+CREATE FUNCTION dist_join.execute_on(anchor regclass, sql text) RETURNS text
+LANGUAGE sql
+RETURN (dist_join.execute_on(ARRAY[anchor], sql))[1];
+
+CREATE FUNCTION dist_join.run_on_datanodes(sql text)
+RETURNS TABLE (datanode text, result text)
+LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_run_on_datanodes';
+
+-- Sends each row to the datanode that its key hashes to; with key 0, to all.
+CREATE FUNCTION dist_join.send_rows(rel regclass, anchors regclass[], key int2)
+RETURNS bigint
+LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_send_rows';
+
+/*
+ * Administration reads the catalogs after waiting for its locks, which takes
+ * a new snapshot.  Changes to the set of datanodes exclude all other work.
+ */
+CREATE FUNCTION dist_join.begin_administration(changes_nodes boolean)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF current_setting('transaction_isolation')
+        IN ('repeatable read', 'serializable') THEN
+        RAISE invalid_transaction_state USING
+            MESSAGE = 'datanodes and their tables can be administered only in a READ COMMITTED transaction',
+            HINT = 'Start it with BEGIN ISOLATION LEVEL READ COMMITTED.';
+    END IF;
+    IF changes_nodes THEN
+        LOCK dist_join.node_catalog IN EXCLUSIVE MODE;
+    ELSE
+        LOCK dist_join.node_catalog IN ROW SHARE MODE;
+    END IF;
+END
+$$;

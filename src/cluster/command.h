@@ -1,0 +1,25 @@
+/*
+ * command.h
+ *		Running administrative SQL on datanodes, in the current transaction.
+ */
+#ifndef DIST_JOIN_COMMAND_H
+#define DIST_JOIN_COMMAND_H
+
+#include "cluster/catalog.h"
+
+/* Whose sessions to use while we act locally with more rights, if valid. */
+extern Oid acting_user;
+
+extern Datanode *datanode_of(Oid foreign_table);
+extern List *datanodes_of(Datum foreign_tables);
+extern Oid relation_owner(Oid relid);
+extern bool has_user_mapping(Oid userid, Oid serverid);
+extern Oid command_user(const Datanode *node);
+
+extern List *run_command(const Datanode *node, Oid userid, const char *sql);
+extern List *run_commands(List *nodes, List *commands);
+extern List *run_everywhere(List *nodes, const char *sql);
+
+extern int set_transmission_settings(void);
+
+#endif /* DIST_JOIN_COMMAND_H */

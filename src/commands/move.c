@@ -1,0 +1,173 @@
+/*
+ * move.c
+ *		Moving a table's rows between the coordinator and the datanodes.
+ *
+ * Rows are moved as they are stored, past triggers, rules and policies, and
+ * as of the latest snapshot: callers hold a lock that keeps writers out.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/tableam.h"
+#include "catalog/partition.h"
+#include "commands/progress.h"
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "utils/array.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+#include "utils/typcache.h"
+
+#include "cluster/command.h"
+#include "commands/load.h"
+#include "commands/move.h"
+#include "compat.h"
+
+#define PROGRESS_ROWS 1024
+#define PROGRESS_NOTICE_MS 10000
+
+typedef struct Progress
+{
+	Relation rel;
+	int64 rows;
+	TimestampTz last_notice;
+} Progress;
+
+static Progress
+start_progress(Relation rel, int64 direction)
+{
+	pgstat_progress_start_command(PROGRESS_COMMAND_COPY, RelationGetRelid(rel));
+	pgstat_progress_update_param(PROGRESS_COPY_COMMAND, direction);
+	pgstat_progress_update_param(PROGRESS_COPY_TYPE,
+								 PROGRESS_COPY_TYPE_CALLBACK);
+	return (Progress){.rel = rel, .last_notice = GetCurrentTimestamp()};
+}
+
+static void
+count_row(Progress *progress)
+{
+	TimestampTz now;
+
+	CHECK_FOR_INTERRUPTS();
+	if (++progress->rows % PROGRESS_ROWS != 0)
+		return;
+
+	pgstat_progress_update_param(PROGRESS_COPY_TUPLES_PROCESSED,
+								 progress->rows);
+	now = GetCurrentTimestamp();
+	if (TimestampDifferenceExceeds(progress->last_notice, now,
+								   PROGRESS_NOTICE_MS))
+	{
+		ereport(NOTICE, errmsg("moved %lld rows of table \"%s\" so far",
+							   (long long) progress->rows,
+							   RelationGetRelationName(progress->rel)));
+		progress->last_notice = now;
+	}
+}
+
+/* The hash partition that PostgreSQL would choose for a row. */
+static int
+remainder_of(TupleTableSlot *slot, AttrNumber key, FmgrInfo *hash, int modulus)
+{
+	bool isnull;
+	Datum value = slot_getattr(slot, key, &isnull);
+	Oid collation =
+		TupleDescAttr(slot->tts_tupleDescriptor, key - 1)->attcollation;
+
+	if (isnull)
+		return 0;
+	value = FunctionCall2Coll(hash, collation, value,
+							  UInt64GetDatum(HASH_PARTITION_SEED));
+	return hash_combine64(0, DatumGetUInt64(value)) % modulus;
+}
+
+static void
+send_rows(TableScanDesc scan, List *targets, AttrNumber key, Progress *progress)
+{
+	TupleTableSlot *slot = table_slot_create(scan->rs_rd, NULL);
+	MemoryContext row_context = AllocSetContextCreate(
+		CurrentMemoryContext, "dist_join move", ALLOCSET_DEFAULT_SIZES);
+	FmgrInfo hash;
+
+	if (key != InvalidAttrNumber)
+	{
+		Oid type = TupleDescAttr(slot->tts_tupleDescriptor, key - 1)->atttypid;
+
+		fmgr_info(lookup_type_cache(type, TYPECACHE_HASH_EXTENDED_PROC)
+					  ->hash_extended_proc,
+				  &hash);
+	}
+
+	while (table_scan_getnextslot(scan, ForwardScanDirection, slot))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(row_context);
+
+		if (key != InvalidAttrNumber)
+			load_row(list_nth(targets, remainder_of(slot, key, &hash,
+													list_length(targets))),
+					 slot);
+		else
+		{
+			foreach_ptr (LoadTarget, target, targets)
+				load_row(target, slot);
+		}
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(row_context);
+		count_row(progress);
+	}
+	MemoryContextDelete(row_context);
+	ExecDropSingleTupleTableSlot(slot);
+}
+
+/*
+ * Send a plain table's rows to the tables of the same name on some datanodes:
+ * each row to the one that its key hashes to, or without a key to all.
+ */
+int64
+send_table(Relation rel, List *nodes, AttrNumber key)
+{
+	Progress progress = start_progress(rel, PROGRESS_COPY_COMMAND_TO);
+	Load *load = begin_load(true);
+	List *targets = NIL;
+	TableScanDesc scan;
+
+	foreach_ptr (Datanode, node, nodes)
+		targets = lappend(targets,
+						  add_load_target(load, node, command_user(node),
+										  qualified_name(RelationGetRelid(rel)),
+										  RelationGetDescr(rel)));
+
+	PushActiveSnapshot(GetLatestSnapshot());
+	scan = table_beginscan(rel, GetActiveSnapshot(), 0, NULL);
+	PG_TRY();
+	{
+		send_rows(scan, targets, key, &progress);
+		finish_load(load);
+	}
+	PG_FINALLY();
+	{
+		forget_load(load);
+	}
+	PG_END_TRY();
+	table_endscan(scan);
+	PopActiveSnapshot();
+
+	pgstat_progress_end_command();
+	return progress.rows;
+}
+
+/* send_rows(table, anchors, key attnum or 0) */
+PG_FUNCTION_INFO_V1(dist_join_send_rows);
+Datum
+dist_join_send_rows(PG_FUNCTION_ARGS)
+{
+	Relation rel = table_open(PG_GETARG_OID(0), AccessShareLock);
+	int64 rows =
+		send_table(rel, datanodes_of(PG_GETARG_DATUM(1)), PG_GETARG_INT16(2));
+
+	table_close(rel, NoLock);
+	PG_RETURN_INT64(rows);
+}
