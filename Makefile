@@ -61,6 +61,14 @@ test:
 installcheck:
 	@USE_INSTALLED=1 test/run $(TESTS)
 
+differential:
+	@test/packages python
+	@test/python test/differential/main.py $(OPTIONS)
+
+sqlsmith:
+	@test/packages python sqlsmith
+	@test/python test/sqlsmith.py $(OPTIONS)
+
 demo:
 	@test/packages
 	@test/demo
@@ -72,4 +80,4 @@ bench:
 	@test/packages python
 	@bench/run $(BENCH)
 
-.PHONY: FORCE test installcheck demo demo-psql demo-stop bench
+.PHONY: FORCE test installcheck differential sqlsmith demo demo-psql demo-stop bench

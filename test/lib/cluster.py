@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import signal
 import subprocess
 import sys
@@ -62,6 +63,15 @@ class Cluster:
     def reset(self) -> None:
         """Gives every node a new database."""
         subprocess.run([SCRIPT, "reset", self.directory], check=True)
+
+    def crashes(self) -> list[str]:
+        """What the logs say about each backend that crashed."""
+        crash = re.compile(r".*terminated by signal.*\n.*")
+        return [
+            f"{node.name}: {found}"
+            for node in self.nodes
+            for found in crash.findall(node.log.read_text(errors="replace"))
+        ]
 
 
 @contextmanager

@@ -1,0 +1,169 @@
+"""Random scalar expressions, conditions and aggregates that cannot fail."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from random import Random
+
+import kinds as k
+from kinds import Kind
+
+
+@dataclass(frozen=True)
+class Expr:
+    sql: str
+    kind: Kind
+    spread: float = 3  # one row in this many matches a typical value
+    is_key: bool = False  # a distribution column
+
+
+Scope = Sequence[Expr]
+
+# For an argument of each kind: templates, and the kind of their results.
+FUNCTIONS: dict[Kind, list[tuple[str, Kind]]] = {
+    k.INT: [
+        ("({} + 1)", k.INT),
+        ("({} % 5)", k.INT),
+        ("(- {})", k.INT),
+        ("abs({})", k.INT),
+        ("{}::int8", k.INT),
+        ("({} * 0.5)", k.NUMERIC),
+        ("('k' || {})", k.TEXT),
+    ],
+    k.NUMERIC: [("({} + 0.5)", k.NUMERIC), ("floor({})", k.NUMERIC)],
+    k.FLOAT: [("({} * 2)", k.FLOAT)],
+    k.TEXT: [("length({})", k.INT), ("left({}, 2)", k.TEXT), ("({} LIKE 'k1%')", k.BOOL)],
+    k.CHAR: [("{}::text", k.TEXT)],
+    k.DATE: [("({} + 1)", k.DATE), ("{}::timestamptz", k.TIMESTAMPTZ)],
+    k.TIMESTAMP: [("{}::date", k.DATE), ("({} + interval '7 hours')", k.TIMESTAMP)],
+    k.TIMESTAMPTZ: [
+        ("{}::date", k.DATE),
+        ("date_trunc('day', {})", k.TIMESTAMPTZ),
+        ("extract(hour FROM {})", k.NUMERIC),
+        ("{}::text", k.TEXT),
+        ("({} < now())", k.BOOL),
+    ],
+    k.BOOL: [("{}::int4", k.INT), ("(NOT {})", k.BOOL)],
+    k.JSONB: [("({} ->> 'a')::int4", k.INT)],
+    k.ARRAY: [("({})[2]", k.INT), ("cardinality({})", k.INT)],
+    k.RANGE: [("upper({})", k.INT)],
+    k.ENUM: [("{}::text", k.TEXT)],
+    k.ENUM_ARRAY: [("({})[1]", k.ENUM)],
+    k.COMPOSITE: [("({}).n", k.INT), ("({}).t", k.ENUM)],
+}
+
+# {x} is the argument, and {tail} the place of a FILTER or OVER clause.
+AGGREGATES: dict[Kind, list[tuple[str, Kind]]] = {
+    k.INT: [
+        ("sum({x}){tail}::int8", k.INT),
+        ("sum({x}){tail}::numeric", k.NUMERIC),
+        ("round(avg({x}){tail}, 6)", k.NUMERIC),
+        ("round(var_pop({x}){tail}, 4)", k.NUMERIC),
+        ("bit_or({x}){tail}", k.INT),
+    ],
+    k.NUMERIC: [("sum({x}){tail}", k.NUMERIC), ("round(avg({x}){tail}, 6)", k.NUMERIC)],
+    k.FLOAT: [
+        ("sum({x}::float8){tail}", k.FLOAT),
+        ("round(avg({x}){tail}::numeric, 6)", k.NUMERIC),
+    ],
+    k.INTERVAL: [("sum({x}){tail}", k.INTERVAL)],
+    k.BOOL: [("bool_and({x}){tail}", k.BOOL), ("bool_or({x}){tail}", k.BOOL)],
+}
+
+# These have no window form.
+SORTING_AGGREGATES: dict[Kind, list[tuple[str, Kind]]] = {
+    k.INT: [
+        ("sum(DISTINCT {x}){tail}::int8", k.INT),
+        ("array_agg(DISTINCT ({x} % 7)::int4){tail}", k.ARRAY),
+        ("percentile_disc(0.5) WITHIN GROUP (ORDER BY {x}){tail}", k.INT),
+    ],
+    k.TEXT: [("md5(string_agg({x}, ',' ORDER BY {x}){tail})", k.TEXT)],
+}
+
+
+class Expressions:
+    def __init__(self, rng: Random, with_parameters: bool) -> None:
+        self.rng = rng
+        self.with_parameters = with_parameters
+        self.parameters: list[Expr] = []
+
+    def chance(self, probability: float) -> bool:
+        return self.rng.random() < probability
+
+    def constant(self, kind: Kind) -> str:
+        literal = kind.literal(self.rng.randrange(12))
+        if not (self.with_parameters and self.chance(0.7)):
+            return literal
+        self.parameters.append(Expr("NULL" if self.chance(0.05) else literal, kind))
+        return f"(${len(self.parameters)}{kind.collation})"
+
+    def column(self, scope: Scope) -> Expr:
+        keys = [column for column in scope if column.is_key]
+        return self.rng.choice(keys if keys and self.chance(0.25) else scope)
+
+    def scalar(self, scope: Scope, plain: float = 0.75) -> Expr:
+        """A column, with probability `plain`, or else something computed from columns."""
+        x = self.column(scope)
+        if self.chance(plain):
+            return x
+        if x.kind in FUNCTIONS and self.chance(0.6):
+            template, kind = self.rng.choice(FUNCTIONS[x.kind])
+            return Expr(template.format(x.sql), kind, min(x.spread, 3))
+        y = self.of_kind(scope, x.kind)
+        if self.chance(0.25):
+            return Expr(f"CASE WHEN {self.condition(scope)} THEN {x.sql} ELSE {y} END", x.kind, 2)
+        function = self.rng.choice(("coalesce", "coalesce", "nullif", "greatest"))
+        return Expr(f"{function}({x.sql}, {y})", x.kind, 2)
+
+    def of_kind(self, scope: Scope, kind: Kind) -> str:
+        columns = [column for column in scope if column.kind is kind]
+        if columns and self.chance(0.7):
+            return self.column(columns).sql
+        return self.constant(kind)
+
+    def pair(self, left: Scope, right: Scope) -> tuple[Expr, Expr]:
+        """One expression for each side, which can be compared."""
+        for _ in range(20):
+            x, y = self.scalar(left, 0.85), self.scalar(right, 0.85)
+            if x.kind is y.kind or (k.comparable(x.kind, y.kind) and self.chance(0.5)):
+                return x, y
+        x, y = self.column(left), self.column(right)
+        return Expr(f"({x.sql} IS NULL)", k.BOOL, 1), Expr(f"({y.sql} IS NULL)", k.BOOL, 1)
+
+    def inequality(self, x: str, y: str) -> str:
+        return f"{x} {self.rng.choice(('<', '<=', '>', '>=', '<>', 'IS DISTINCT FROM'))} {y}"
+
+    def condition(self, scope: Scope) -> str:
+        x = self.scalar(scope, 0.85)
+        form = self.rng.random()
+        if form < 0.40:
+            return self.inequality(x.sql, self.constant(x.kind))
+        if form < 0.52:
+            return f"{x.sql} = {self.constant(x.kind)}"
+        if form < 0.62:
+            values = ", ".join(self.constant(x.kind) for _ in range(3))
+            return f"{x.sql} {self.rng.choice(('IN', 'NOT IN'))} ({values})"
+        if form < 0.74:
+            return f"{x.sql} IS {self.rng.choice(('NULL', 'NOT NULL', 'NOT NULL'))}"
+        if form < 0.85:
+            x, y = self.pair(scope, scope)
+            return self.inequality(x.sql, y.sql)
+        if form < 0.88:
+            return self.rng.choice(("now() > '2020-01-01'", "current_date < '2020-01-01'"))
+        return f"({self.condition(scope)} OR {self.condition(scope)})"
+
+    def aggregate(self, scope: Scope, over: str = "") -> Expr:
+        x = self.scalar(scope)
+        choices = [("count(*){tail}", k.INT), ("count({x}){tail}", k.INT)]
+        choices += AGGREGATES.get(x.kind, [])
+        if x.kind.has_min:
+            choices += [("min({x}){tail}", x.kind), ("max({x}){tail}", x.kind)]
+        if not over and self.chance(0.3):
+            choices = [("count(DISTINCT {x}){tail}", k.INT), *SORTING_AGGREGATES.get(x.kind, [])]
+        template, kind = self.rng.choice(choices)
+        only = f" FILTER (WHERE {self.condition(scope)})" if self.chance(0.1) else ""
+        return Expr(template.format(x=x.sql, tail=only + over), kind, 2)
+
+    def direction(self) -> str:
+        return self.rng.choice(("", "", " DESC", " NULLS FIRST", " DESC NULLS LAST"))
