@@ -37,9 +37,11 @@ class Engine:
 
     def analyze(self) -> None:
         for node in reversed(self.cluster.nodes):
-            node.sql("VACUUM")
-            node.sql("ANALYZE")
+            node.sql("VACUUM ANALYZE")
             node.sql("CHECKPOINT")
+        # Foreign partitions are analyzed only if their table is named.
+        for (name,) in self.sql("SELECT partrelid::regclass FROM pg_partitioned_table"):
+            self.sql(f"ANALYZE {name}")
 
 
 class Fdw(Engine):
