@@ -66,4 +66,13 @@ set_foreign_scan_user(ForeignScan *scan, RangeTblEntry *rte, Oid userid)
 #endif
 }
 
+/* What a plan needs of each table it names.  16 moved it out of the RTEs. */
+#if PG_VERSION_NUM >= 160000
+typedef RTEPermissionInfo TablePermissions;
+#define planned_permissions(stmt) ((stmt)->permInfos)
+#else
+typedef RangeTblEntry TablePermissions;
+#define planned_permissions(stmt) ((stmt)->rtable)
+#endif
+
 #endif /* DIST_JOIN_COMPAT_H */

@@ -8,6 +8,7 @@
 #include "miscadmin.h"
 #include "utils/guc.h"
 
+#include "commands/commands.h"
 #include "dist_join.h"
 
 PG_MODULE_MAGIC;
@@ -48,5 +49,6 @@ _PG_init(void)
 	define_switch("dist_join.force",
 				  "Takes any legal distributed plan, whatever it costs.",
 				  &dist_join_force);
+	init_commands();
 	MarkGUCPrefixReserved("dist_join");
 }

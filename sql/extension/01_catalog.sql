@@ -76,6 +76,28 @@ RETURN (SELECT srvname
         FROM pg_foreign_table JOIN pg_foreign_server s ON s.oid = ftserver
         WHERE ftrelid = foreign_table);
 
+-- The foreign partitions of a table, if it is partitioned by hash.
+CREATE FUNCTION dist_join.partitions_of(rel regclass)
+RETURNS TABLE (partition regclass, modulus integer, remainder integer, server name)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT inhrelid, bound[1]::int, bound[2]::int, dist_join.server_of(inhrelid)
+    FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid,
+         regexp_match(pg_get_expr(relpartbound, 0),
+                      '^FOR VALUES WITH [(]modulus ([0-9]+), remainder ([0-9]+)') bound
+    WHERE inhparent = rel AND relkind = 'f' AND bound IS NOT NULL;
+END;
+
+-- Where a table's own shards or copies are; for shards, by remainder.
+CREATE FUNCTION dist_join.anchors_of(rel regclass) RETURNS regclass[]
+LANGUAGE sql STABLE
+RETURN CASE
+    WHEN (SELECT replicated FROM dist_join.table_catalog WHERE relid = rel)
+    THEN dist_join.anchors()
+    ELSE ARRAY(SELECT dist_join.anchor(node_id)
+               FROM dist_join.partitions_of(rel) JOIN dist_join.node_catalog ON name = server
+               ORDER BY remainder) END;
+
 -- Runs SQL on several datanodes at once, and returns the first row of each.
 CREATE FUNCTION dist_join.execute_on(anchors regclass[], sql text)
 RETURNS text[]
@@ -85,14 +107,18 @@ CREATE FUNCTION dist_join.execute_on(anchor regclass, sql text) RETURNS text
 LANGUAGE sql
 RETURN (dist_join.execute_on(ARRAY[anchor], sql))[1];
 
+-- The same in the session of the superuser who added the datanode.
+CREATE FUNCTION dist_join.execute_as_admin(anchor regclass, sql text) RETURNS text
+LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_execute_as_admin';
+
+-- The same in a session that has the rights of a table's owner.
+CREATE FUNCTION dist_join.execute_as_owner(rel regclass, anchor regclass, sql text)
+RETURNS void
+LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_execute_as_owner';
+
 CREATE FUNCTION dist_join.run_on_datanodes(sql text)
 RETURNS TABLE (datanode text, result text)
 LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_run_on_datanodes';
-
--- Sends each row to the datanode that its key hashes to; with key 0, to all.
-CREATE FUNCTION dist_join.send_rows(rel regclass, anchors regclass[], key int2)
-RETURNS bigint
-LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_send_rows';
 
 /*
  * Administration reads the catalogs after waiting for its locks, which takes
@@ -115,3 +141,26 @@ BEGIN
     END IF;
 END
 $$;
+
+CREATE FUNCTION dist_join.reserve_table(rel regclass) RETURNS void
+LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_reserve_table';
+
+CREATE FUNCTION dist_join.lock_table(rel regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM pg_class WHERE oid = rel AND relkind IN ('r', 'p')) THEN
+        RAISE wrong_object_type USING
+            MESSAGE = format('%s is not a table', coalesce(rel::text, 'NULL'));
+    END IF;
+    EXECUTE format('LOCK %s', rel);
+    PERFORM dist_join.reserve_table(rel);
+END
+$$;
+
+CREATE FUNCTION dist_join.begin_administration_of(rel regclass) RETURNS void
+LANGUAGE sql
+BEGIN ATOMIC
+    SELECT dist_join.begin_administration(changes_nodes => false);
+    SELECT dist_join.require_datanodes();
+    SELECT dist_join.lock_table(rel);
+END;

@@ -174,17 +174,12 @@ CREATE FUNCTION dist_join.prepare_link_role(node_id text) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     link CONSTANT name := dist_join.link_role(node_id);
+    password CONSTANT text := dist_join.create_login(link);
 BEGIN
-    IF NOT EXISTS (SELECT FROM pg_roles WHERE rolname = link) THEN
-        EXECUTE format('CREATE ROLE %I LOGIN', link);
-    END IF;
-    IF NOT has_database_privilege(link, current_database(), 'CONNECT') THEN
-        EXECUTE format('GRANT CONNECT ON DATABASE %I TO %I', current_database(), link);
-    END IF;
     IF to_regprocedure('dist_join.deliver(bytea)') IS NOT NULL THEN
         EXECUTE format('GRANT EXECUTE ON FUNCTION dist_join.deliver(bytea) TO %I', link);
     END IF;
-    RETURN dist_join.reset_password(link);
+    RETURN password;
 END
 $$;
 
@@ -217,13 +212,15 @@ $$;
 
 -- The links travel as COPY data, which no log setting records.
 CREATE FUNCTION dist_join.publish_links() RETURNS void
-LANGUAGE sql SET search_path = pg_catalog, pg_temp
-BEGIN ATOMIC
-    SELECT dist_join.execute_on(dist_join.anchors(), format(
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM dist_join.execute_on(dist_join.anchors(), format(
         'DELETE FROM dist_join.link_catalog WHERE node_id = ANY (%L)',
         ARRAY(SELECT node_id FROM dist_join.link_catalog)));
-    SELECT dist_join.send_rows('dist_join.link_catalog', dist_join.anchors(), 0::int2);
-END;
+    PERFORM dist_join.send_rows('dist_join.link_catalog', dist_join.anchors(),
+                                key => 0::int2, is_new => false);
+END
+$$;
 
 CREATE FUNCTION dist_join.refresh_links() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -237,7 +234,8 @@ $$;
 
 CREATE FUNCTION dist_join.add_datanode(name text, conninfo text DEFAULT NULL)
 RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+SET dist_join.propagate_ddl = off AS $$
 DECLARE
     server CONSTANT name := name;
     wrapper name;
@@ -289,6 +287,14 @@ BEGIN
     INSERT INTO dist_join.node_catalog VALUES (node.*);
     PERFORM dist_join.store_link(node);
     PERFORM dist_join.publish_links();
+
+    -- Roles that can use the other datanodes, and the copies, come along.
+    PERFORM dist_join.map_role(role)
+    FROM dist_join.node_catalog n, dist_join.remote_roles(n.name)
+    WHERE starts_with(remote, dist_join.role_prefix(n.node_id));
+    PERFORM dist_join.create_copies(relid, ARRAY[anchor])
+    FROM (SELECT relid FROM dist_join.table_catalog WHERE replicated ORDER BY relid) copied;
+    PERFORM dist_join.sync_access(NULL);
 
     -- Not a member of the extension, because the tables outlive it.
     IF to_regnamespace('dist_join_shards') IS NULL THEN

@@ -1,64 +1,108 @@
 
 /*
- * The DDL that makes a table on a datanode like the coordinator's.  Names come
- * out qualified and constants unambiguous, whatever the caller's settings.
+ * What a table on a datanode consists of.  Creating it, altering it and
+ * looking for drift all start from this one description.  Names come out
+ * qualified and constants unambiguous, whatever the caller's settings.
  */
 
-CREATE FUNCTION dist_join.column_type(rel regclass, attnum int2) RETURNS text
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
-RETURN (SELECT format_type(atttypid, atttypmod)
-            || coalesce(' COLLATE ' || nullif(attcollation, typcollation)::regcollation, '')
-        FROM pg_attribute a JOIN pg_type t ON t.oid = atttypid
-        WHERE attrelid = rel AND a.attnum = column_type.attnum);
+CREATE TYPE dist_join.part AS (
+    kind text,
+    id bigint,          -- an attnum or OID: what stays when it is renamed
+    name name,
+    definition text
+);
+
+CREATE FUNCTION dist_join.storage_name(storage "char") RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN CASE storage WHEN 'p' THEN 'PLAIN' WHEN 'e' THEN 'EXTERNAL'
+                    WHEN 'm' THEN 'MAIN' WHEN 'x' THEN 'EXTENDED' END;
 
 -- Defaults and identities stay on the coordinator, which sends whole rows.
-CREATE FUNCTION dist_join.column_definitions(rel regclass)
-RETURNS TABLE (attnum int2, name name, definition text)
+CREATE FUNCTION dist_join.describe_columns(rel regclass, as_copy boolean)
+RETURNS SETOF dist_join.part
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 SET datestyle = ISO SET intervalstyle = postgres SET extra_float_digits = 3
-BEGIN ATOMIC
-    SELECT a.attnum, attname, concat_ws(' ',
-        dist_join.column_type(rel, a.attnum),
-        'GENERATED ALWAYS AS (' || pg_get_expr(adbin, adrelid) || ') '
-            || CASE attgenerated WHEN 's' THEN 'STORED' WHEN 'v' THEN 'VIRTUAL' END,
-        CASE WHEN attnotnull THEN 'NOT NULL' END)
-    FROM pg_attribute a
-         LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, a.attnum)
-    WHERE attrelid = rel AND a.attnum > 0 AND NOT attisdropped
-    ORDER BY a.attnum;
-END;
+AS $$
+    SELECT kind, attnum::bigint, attname, definition
+    FROM pg_attribute
+         JOIN pg_type t ON t.oid = atttypid
+         LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum),
+         LATERAL (VALUES
+            ('column', true, format_type(atttypid, atttypmod)
+                || coalesce(' COLLATE ' || nullif(attcollation, typcollation)::regcollation, '')),
+            ('generation', true, 'GENERATED ALWAYS AS (' || pg_get_expr(adbin, adrelid) || ') '
+                || CASE attgenerated WHEN 's' THEN 'STORED' WHEN 'v' THEN 'VIRTUAL' END),
+            ('not null', true, CASE WHEN attnotnull THEN 'NOT NULL' END),
+            ('storage', false, dist_join.storage_name(nullif(attstorage, typstorage))),
+            ('compression', false, CASE attcompression WHEN 'p' THEN 'pglz' WHEN 'l' THEN 'lz4' END),
+            ('statistics', false, nullif(attstattarget, -1)::text)
+         ) AS aspect (kind, in_copies, definition)
+    WHERE attrelid = rel AND attnum > 0 AND NOT attisdropped
+      AND definition IS NOT NULL AND (in_copies OR NOT as_copy)
+$$;
 
--- The indexes and the constraints that a shard enforces.
-CREATE FUNCTION dist_join.part_definitions(rel regclass)
-RETURNS TABLE (kind text, oid oid, name name, command text)
+-- A shard enforces the constraints.  A copy need not: the coordinator does.
+CREATE FUNCTION dist_join.describe(rel regclass, as_copy boolean)
+RETURNS SETOF dist_join.part
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 SET datestyle = ISO SET intervalstyle = postgres SET extra_float_digits = 3
-BEGIN ATOMIC
-    SELECT 'constraint', c.oid, conname,
-           format('ALTER TABLE %s ADD CONSTRAINT %I %s',
-                  rel, conname, pg_get_constraintdef(c.oid))
-    FROM pg_constraint c
-    WHERE conrelid = rel AND contype IN ('c', 'p', 'u')
+AS $$
+    SELECT 'table', 0, relname, nspname::text COLLATE "default"
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE c.oid = rel
     UNION ALL
-    SELECT 'index', c.oid, relname,
-           replace(pg_get_indexdef(c.oid), format(' ON ONLY %s USING ', rel),
-                   format(' ON %s USING ', rel))
+    SELECT * FROM dist_join.describe_columns(rel, as_copy)
+    UNION ALL
+    SELECT 'constraint', oid::bigint, conname, pg_get_constraintdef(oid)
+    FROM pg_constraint
+    WHERE conrelid = rel AND contype IN ('c', 'p', 'u') AND NOT as_copy
+    UNION ALL
+    SELECT 'constraint', 0, 'dist_join_bounds',
+           format('CHECK (%s OR dist_join.leaves_partition())', bounds)
+    FROM pg_get_partition_constraintdef(rel) bounds
+    WHERE bounds IS NOT NULL
+    UNION ALL
+    SELECT CASE WHEN indisunique AND NOT as_copy THEN 'unique index' ELSE 'index' END,
+           c.oid::bigint, relname,
+           substr(pg_get_indexdef(c.oid), 1 + length(format('CREATE %sINDEX %I ON %s%s ',
+               CASE WHEN indisunique THEN 'UNIQUE ' END, relname,
+               CASE relkind WHEN 'I' THEN 'ONLY ' END, rel)))
     FROM pg_index JOIN pg_class c ON c.oid = indexrelid
-    WHERE indrelid = rel
-      AND NOT EXISTS (SELECT FROM pg_constraint
-                      WHERE conrelid = rel AND conindid = c.oid AND contype IN ('p', 'u'));
-END;
+    WHERE indrelid = rel AND NOT indisexclusion AND (indisvalid OR relkind = 'I')
+      AND (as_copy OR NOT EXISTS (
+              SELECT FROM pg_constraint
+              WHERE conrelid = rel AND conindid = c.oid AND contype IN ('p', 'u')))
+$$;
 
-CREATE FUNCTION dist_join.create_table_command(rel regclass) RETURNS text
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
-RETURN (SELECT format('SELECT dist_join.ensure_schema(%L); CREATE TABLE %s (%s)%s',
-            nspname, rel,
-            (SELECT string_agg(format('%I %s', name, definition), ', ' ORDER BY attnum)
-             FROM dist_join.column_definitions(rel)),
-            (SELECT ' WITH (' || string_agg(format('%I = %L', option_name, option_value), ', ') || ')'
-             FROM pg_options_to_table(reloptions)))
-        FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-        WHERE c.oid = rel);
+CREATE FUNCTION dist_join.parts(rel regclass, as_copy boolean)
+RETURNS dist_join.part[]
+LANGUAGE sql STABLE
+RETURN ARRAY(SELECT p FROM dist_join.describe(rel, as_copy) p ORDER BY p.id, p.kind);
+
+CREATE FUNCTION dist_join.table_name(parts dist_join.part[]) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN (SELECT format('%I.%I', definition, name) FROM unnest(parts) WHERE kind = 'table');
+
+CREATE FUNCTION dist_join.column_definition(parts dist_join.part[], attnum bigint)
+RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN (SELECT format('%I %s', name, string_agg(definition, ' ' ORDER BY kind))
+        FROM unnest(parts)
+        WHERE id = attnum AND kind IN ('column', 'generation', 'not null')
+        GROUP BY name);
+
+-- Adds to a table anything but a column.
+CREATE FUNCTION dist_join.add_command(tab text, p dist_join.part) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN format(CASE p.kind
+    WHEN 'constraint' THEN 'ALTER TABLE %s ADD CONSTRAINT %I %s'
+    WHEN 'index' THEN 'CREATE INDEX %2$I ON %1$s %3$s'
+    WHEN 'unique index' THEN 'CREATE UNIQUE INDEX %2$I ON %1$s %3$s'
+    WHEN 'not null' THEN 'ALTER TABLE %s ALTER %I SET %s'
+    WHEN 'storage' THEN 'ALTER TABLE %s ALTER %I SET STORAGE %s'
+    WHEN 'compression' THEN 'ALTER TABLE %s ALTER %I SET COMPRESSION %s'
+    WHEN 'statistics' THEN 'ALTER TABLE %s ALTER %I SET STATISTICS %s'
+END, tab, p.name, p.definition);
 
 -- On a datanode.  IF NOT EXISTS would ask for the right to create schemas.
 CREATE FUNCTION dist_join.ensure_schema(schema name) RETURNS void
@@ -67,5 +111,59 @@ BEGIN
     IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = schema) THEN
         EXECUTE format('CREATE SCHEMA %I', schema);
     END IF;
+END
+$$;
+
+/*
+ * Sends each row to the datanode that its key hashes to; with key 0, to all.
+ * Rows in a new table are frozen, so that older snapshots see them too.
+ */
+CREATE FUNCTION dist_join.send_rows(rel regclass, anchors regclass[], key int2, is_new boolean)
+RETURNS bigint
+LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_send_rows';
+
+-- Makes a plain table's shards, or with key 0 its copies.  Returns its rows.
+CREATE FUNCTION dist_join.create_remote_tables(rel regclass, anchors regclass[], key int2)
+RETURNS bigint
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    parts CONSTANT dist_join.part[] := dist_join.parts(rel, as_copy => key = 0);
+    rows bigint;
+BEGIN
+    PERFORM dist_join.execute_on(anchors, format(
+        'SELECT dist_join.ensure_schema(%L); CREATE TABLE %s (%s)%s; %s',
+        (SELECT definition FROM unnest(parts) WHERE kind = 'table'),
+        rel,
+        (SELECT string_agg(dist_join.column_definition(parts, id), ', ' ORDER BY id)
+         FROM unnest(parts) WHERE kind = 'column'),
+        (SELECT ' WITH (' || string_agg(format('%I = %L', option_name, option_value), ', ') || ')'
+         FROM pg_class, pg_options_to_table(reloptions) WHERE oid = rel),
+        (SELECT string_agg(dist_join.add_command(rel::text, p), '; ')
+         FROM unnest(parts) p WHERE kind IN ('storage', 'compression', 'statistics'))));
+
+    rows := dist_join.send_rows(rel, anchors, key, is_new => true);
+
+    PERFORM dist_join.execute_on(anchors, dist_join.add_command(rel::text, p))
+    FROM unnest(parts) p WHERE kind IN ('constraint', 'index', 'unique index');
+    RETURN rows;
+END
+$$;
+
+-- On a datanode: an UPDATE there cannot move a row to where it belongs.
+CREATE FUNCTION dist_join.refuse_key_change() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RAISE feature_not_supported USING
+        MESSAGE = format('cannot change the distribution key of a row of table "%s"', TG_TABLE_NAME),
+        HINT = 'Delete the row and insert it again, as in WITH moved AS (DELETE ... RETURNING *) INSERT ...';
+END
+$$;
+
+CREATE FUNCTION dist_join.leaves_partition() RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RAISE check_violation USING
+        MESSAGE = 'a row of a distributed table would lie outside the bounds of its partition',
+        HINT = 'Delete the row and insert it again, as in WITH moved AS (DELETE ... RETURNING *) INSERT ...';
 END
 $$;

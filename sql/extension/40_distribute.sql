@@ -7,22 +7,6 @@ LANGUAGE C STRICT STABLE AS 'MODULE_PATHNAME', 'dist_join_is_hashable';
 CREATE FUNCTION dist_join.make_partitioned(rel regclass, key int2) RETURNS void
 LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_make_partitioned';
 
-CREATE FUNCTION dist_join.attnum(rel regclass, column_name name) RETURNS int2
-LANGUAGE sql STABLE
-RETURN (SELECT attnum FROM pg_attribute
-        WHERE attrelid = rel AND attname = column_name AND attnum > 0);
-
-CREATE FUNCTION dist_join.lock_table(rel regclass) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    IF NOT EXISTS (SELECT FROM pg_class WHERE oid = rel AND relkind IN ('r', 'p')) THEN
-        RAISE wrong_object_type USING
-            MESSAGE = format('%s is not a table', coalesce(rel::text, 'NULL'));
-    END IF;
-    EXECUTE format('LOCK %s', rel);
-END
-$$;
-
 -- The first column of the primary key, or else of the table.
 CREATE FUNCTION dist_join.default_key(rel regclass) RETURNS name
 LANGUAGE sql STABLE
@@ -103,35 +87,110 @@ BEGIN
 END
 $$;
 
+-- Those of a whole tree.  The shards stay.
+CREATE FUNCTION dist_join.drop_partitions(root regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    shard regclass;
+BEGIN
+    PERFORM dist_join.lock_table(root);
+    FOR shard IN SELECT partition FROM dist_join.tree(root) rel, dist_join.partitions_of(rel) LOOP
+        EXECUTE format('DROP FOREIGN TABLE %s', shard);
+    END LOOP;
+END
+$$;
+
 -- Moves a plain table to shards, and returns how many rows it had.
 CREATE FUNCTION dist_join.create_shards(rel regclass, key name, anchors regclass[])
 RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    rows bigint;
+    attnum CONSTANT int2 := dist_join.attnum(rel, key);
+    rows CONSTANT bigint := dist_join.create_remote_tables(rel, anchors, attnum);
 BEGIN
-    PERFORM dist_join.execute_on(anchors, dist_join.create_table_command(rel));
-    rows := dist_join.send_rows(rel, anchors, dist_join.attnum(rel, key));
-    PERFORM dist_join.execute_on(anchors, command)
-    FROM dist_join.part_definitions(rel);
+    PERFORM dist_join.execute_on(anchors, format($sql$
+        CREATE TRIGGER dist_join_key AFTER UPDATE OF %2$I ON %1$s FOR EACH ROW
+            WHEN (NOT record_image_eq(ROW(OLD.%2$I), ROW(NEW.%2$I)))
+            EXECUTE FUNCTION dist_join.refuse_key_change();
+        ALTER TABLE %1$s ENABLE ALWAYS TRIGGER dist_join_key$sql$, rel, key));
 
     -- What describes storage has no meaning for a partitioned table.
     UPDATE pg_class SET reloptions = NULL WHERE oid = rel;
     UPDATE pg_index SET indisclustered = false WHERE indrelid = rel;
 
-    PERFORM dist_join.make_partitioned(rel, dist_join.attnum(rel, key));
+    PERFORM dist_join.make_partitioned(rel, attnum);
     PERFORM dist_join.create_partitions(rel, anchors);
     RETURN rows;
 END
 $$;
 
-CREATE FUNCTION dist_join.distribute(relation regclass, key text DEFAULT NULL)
+-- Distributes those tables of a tree that are not distributed yet.
+CREATE FUNCTION dist_join.distribute_tree(root regclass, key name, anchors regclass[])
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    tables CONSTANT regclass[] := ARRAY(
+        SELECT dist_join.tree(root) EXCEPT SELECT relid FROM dist_join.table_catalog ORDER BY 1);
+    leaves CONSTANT regclass[] := ARRAY(
+        SELECT oid FROM pg_class WHERE oid = ANY (tables) AND relkind = 'r' ORDER BY 1);
+    rows numeric;
 BEGIN
-    PERFORM dist_join.begin_administration(changes_nodes => false);
-    PERFORM dist_join.require_datanodes();
-    PERFORM dist_join.lock_table(relation);
+    IF cardinality(tables) = 0 THEN
+        RETURN;
+    END IF;
+    PERFORM dist_join.refuse('distribute', root, ARRAY(
+        SELECT dist_join.distribution_obstacles(root, key) WHERE root = ANY (tables)
+        UNION ALL
+        SELECT dist_join.remote_obstacles(leaf, anchors, as_copy => false) FROM unnest(leaves) leaf));
+
+    SELECT sum(dist_join.create_shards(leaf, key, anchors)) INTO rows FROM unnest(leaves) leaf;
+    INSERT INTO dist_join.table_catalog SELECT unnest(tables), false, key;
+    IF rows > 0 THEN
+        EXECUTE format('ANALYZE %s', root);
+    END IF;
+END
+$$;
+
+-- The datanodes of a tree's newest shards, or all of them if it has none.
+CREATE FUNCTION dist_join.tree_anchors(root regclass) RETURNS regclass[]
+LANGUAGE sql STABLE
+RETURN coalesce((SELECT anchors FROM dist_join.tree(root) rel, dist_join.anchors_of(rel) anchors
+                 WHERE cardinality(anchors) > 0 ORDER BY rel DESC LIMIT 1),
+                dist_join.anchors());
+
+CREATE FUNCTION dist_join.distribute_new_partitions(root regclass) RETURNS void
+LANGUAGE sql
+BEGIN ATOMIC
+    SELECT dist_join.distribute_tree(root, key, dist_join.tree_anchors(root))
+    FROM dist_join.table_catalog WHERE relid = root AND NOT replicated;
+END;
+
+CREATE FUNCTION dist_join.analyze_if_analyzed(rel regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF (SELECT reltuples >= 0 FROM pg_class WHERE oid = rel) THEN
+        EXECUTE format('ANALYZE %s', rel);
+    END IF;
+END
+$$;
+
+CREATE FUNCTION dist_join.explain_unique_keys(rel regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF EXISTS (SELECT FROM pg_index WHERE indrelid = rel AND indisunique) THEN
+        RAISE NOTICE USING
+            MESSAGE = format('the unique keys of table %s are now enforced by its shards', rel),
+            DETAIL = 'The coordinator shows them as INVALID. Foreign keys cannot refer to them, and ON CONFLICT cannot name them.';
+    END IF;
+END
+$$;
+
+CREATE FUNCTION dist_join.distribute(relation regclass, key text DEFAULT NULL)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+SET dist_join.propagate_ddl = off AS $$
+BEGIN
+    PERFORM dist_join.begin_administration_of(relation);
     IF EXISTS (SELECT FROM dist_join.table_catalog WHERE relid = relation) THEN
         RAISE duplicate_object USING
             MESSAGE = format('table %s is already distributed', relation);
@@ -139,10 +198,8 @@ BEGIN
     key := coalesce(key, dist_join.default_key(relation));
     PERFORM dist_join.check_key(relation, key);
 
-    IF dist_join.create_shards(relation, key, dist_join.anchors()) > 0 THEN
-        PERFORM dist_join.execute_on(dist_join.anchors(), format('ANALYZE %s', relation));
-        EXECUTE format('ANALYZE %s', relation);
-    END IF;
-    INSERT INTO dist_join.table_catalog VALUES (relation, false, key);
+    PERFORM dist_join.distribute_tree(relation, key, dist_join.anchors());
+    PERFORM dist_join.sync_access(ARRAY[relation]);
+    PERFORM dist_join.explain_unique_keys(relation);
 END
 $$;

@@ -281,9 +281,29 @@ is_distributed_table(Oid relid)
 }
 
 bool
-is_replicated_table(Oid relid)
+has_datanodes(void)
 {
-	return false;
+	load_cache();
+	return cache.registered > 0;
+}
+
+/* The distributed and replicated tables, in the order of their OIDs. */
+List *
+get_managed_tables(void)
+{
+	List *tables = NIL;
+	HASH_SEQ_STATUS scan;
+	TableEntry *entry;
+
+	load_cache();
+	if (cache.tables == NULL)
+		return NIL;
+
+	hash_seq_init(&scan, cache.tables);
+	while ((entry = hash_seq_search(&scan)) != NULL)
+		tables = lappend_oid(tables, entry->relid);
+	list_sort(tables, list_oid_cmp);
+	return tables;
 }
 
 bool

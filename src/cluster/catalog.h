@@ -38,6 +38,10 @@ extern bool is_distributed_table(Oid relid);
 extern bool is_replicated_table(Oid relid);
 
 extern TableKind get_table_kind(Oid relid);
+extern List *get_managed_tables(void);
+
+/* Is this a coordinator, whether or not it has claimed its datanodes? */
+extern bool has_datanodes(void);
 
 /* False in a restored or cloned coordinator, which must not write to them. */
 extern bool datanodes_are_claimed(void);

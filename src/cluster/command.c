@@ -84,13 +84,18 @@ has_user_mapping(Oid userid, Oid serverid)
  * uses that of whoever added the datanode.
  */
 Oid
-command_user(const Datanode *node)
+session_user_for(const Datanode *node, Oid userid)
 {
-	Oid userid = OidIsValid(acting_user) ? acting_user : GetUserId();
-
 	if (!has_user_mapping(userid, node->serverid) && superuser_arg(userid))
 		return relation_owner(node->anchor);
 	return userid;
+}
+
+Oid
+command_user(const Datanode *node)
+{
+	return session_user_for(node, OidIsValid(acting_user) ? acting_user
+														  : GetUserId());
 }
 
 static PGconn *
@@ -225,6 +230,21 @@ dist_join_execute_on(PG_FUNCTION_ARGS)
 						 answer == NULL, TEXTOID, CurrentMemoryContext);
 	}
 	PG_RETURN_DATUM(makeArrayResult(answers, CurrentMemoryContext));
+}
+
+/* execute_as_admin(anchor, sql) */
+PG_FUNCTION_INFO_V1(dist_join_execute_as_admin);
+Datum
+dist_join_execute_as_admin(PG_FUNCTION_ARGS)
+{
+	Datanode *node = datanode_of(PG_GETARG_OID(0));
+	List *rows = run_command(node, relation_owner(node->anchor),
+							 text_to_cstring(PG_GETARG_TEXT_PP(1)));
+	char *answer = rows ? join_columns(linitial(rows)) : NULL;
+
+	if (answer == NULL)
+		PG_RETURN_NULL();
+	PG_RETURN_TEXT_P(cstring_to_text(answer));
 }
 
 /* Refuse statements that would leave postgres_fdw's session unfit for it. */

@@ -14,6 +14,7 @@ extern Datanode *datanode_of(Oid foreign_table);
 extern List *datanodes_of(Datum foreign_tables);
 extern Oid relation_owner(Oid relid);
 extern bool has_user_mapping(Oid userid, Oid serverid);
+extern Oid session_user_for(const Datanode *node, Oid userid);
 extern Oid command_user(const Datanode *node);
 
 extern List *run_command(const Datanode *node, Oid userid, const char *sql);

@@ -19,6 +19,7 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/rel.h"
 
 #include "cluster/command.h"
 #include "cluster/remote.h"
@@ -57,7 +58,7 @@ struct Load
 	MemoryContext context;
 	MemoryContext row_context;
 	MemoryContext tuple_context;
-	bool overlap;
+	int options;
 	List *targets;
 	List *running; /* targets whose COPY has not been answered */
 	Size buffered;
@@ -74,12 +75,12 @@ qualified_name(Oid relid)
 }
 
 /*
- * With "overlap", the datanodes store one batch while the caller produces the
- * next.  The caller then must not use a session without borrowing it, and must
- * call forget_load() if there is an error.
+ * With LOAD_OVERLAP, the datanodes store one batch while the caller produces
+ * the next.  The caller then must not use a session without borrowing it, and
+ * must call forget_load() if there is an error.
  */
 Load *
-begin_load(bool overlap)
+begin_load(int options)
 {
 	Load *load = palloc0(sizeof(Load));
 
@@ -88,7 +89,7 @@ begin_load(bool overlap)
 		load->context, "dist_join load row", ALLOCSET_DEFAULT_SIZES);
 	load->tuple_context = AllocSetContextCreate(
 		load->context, "dist_join load tuples", ALLOCSET_DEFAULT_SIZES);
-	load->overlap = overlap;
+	load->options = options;
 	return load;
 }
 
@@ -164,8 +165,9 @@ add_load_target(Load *load, const Datanode *node, Oid userid, const char *table,
 		target->binary &= has_portable_binary_form(column->atttypid);
 	}
 	target->command =
-		psprintf("COPY %s %s%s FROM STDIN (FORMAT %s)", table, names.data,
-				 names.len ? ")" : "", target->binary ? "binary" : "text");
+		psprintf("COPY %s %s%s FROM STDIN (FORMAT %s%s)", table, names.data,
+				 names.len ? ")" : "", target->binary ? "binary" : "text",
+				 load->options & LOAD_FREEZE ? ", FREEZE" : "");
 
 	for (int i = 0; i < target->ncolumns; i++)
 	{
@@ -183,6 +185,20 @@ add_load_target(Load *load, const Datanode *node, Oid userid, const char *table,
 	load->targets = lappend(load->targets, target);
 	MemoryContextSwitchTo(caller);
 	return target;
+}
+
+/* The tables with a local table's own name on several datanodes. */
+List *
+add_load_targets(Load *load, List *nodes, Relation rel)
+{
+	char *name = qualified_name(RelationGetRelid(rel));
+	List *targets = NIL;
+
+	foreach_ptr (Datanode, node, nodes)
+		targets =
+			lappend(targets, add_load_target(load, node, command_user(node),
+											 name, RelationGetDescr(rel)));
+	return targets;
 }
 
 static void
@@ -402,7 +418,7 @@ flush_load(Load *load)
 		load->running = round;
 		running_load = load;
 		session_release_hook = await_running_load;
-		if (!load->overlap)
+		if (!(load->options & LOAD_OVERLAP))
 			await_running_load();
 	}
 	load->buffered = 0;

@@ -127,18 +127,12 @@ send_rows(TableScanDesc scan, List *targets, AttrNumber key, Progress *progress)
  * each row to the one that its key hashes to, or without a key to all.
  */
 int64
-send_table(Relation rel, List *nodes, AttrNumber key)
+send_table(Relation rel, List *nodes, AttrNumber key, bool is_new)
 {
 	Progress progress = start_progress(rel, PROGRESS_COPY_COMMAND_TO);
-	Load *load = begin_load(true);
-	List *targets = NIL;
+	Load *load = begin_load(LOAD_OVERLAP | (is_new ? LOAD_FREEZE : 0));
+	List *targets = add_load_targets(load, nodes, rel);
 	TableScanDesc scan;
-
-	foreach_ptr (Datanode, node, nodes)
-		targets = lappend(targets,
-						  add_load_target(load, node, command_user(node),
-										  qualified_name(RelationGetRelid(rel)),
-										  RelationGetDescr(rel)));
 
 	PushActiveSnapshot(GetLatestSnapshot());
 	scan = table_beginscan(rel, GetActiveSnapshot(), 0, NULL);
@@ -159,14 +153,14 @@ send_table(Relation rel, List *nodes, AttrNumber key)
 	return progress.rows;
 }
 
-/* send_rows(table, anchors, key attnum or 0) */
+/* send_rows(table, anchors, key attnum or 0, is_new) */
 PG_FUNCTION_INFO_V1(dist_join_send_rows);
 Datum
 dist_join_send_rows(PG_FUNCTION_ARGS)
 {
 	Relation rel = table_open(PG_GETARG_OID(0), AccessShareLock);
-	int64 rows =
-		send_table(rel, datanodes_of(PG_GETARG_DATUM(1)), PG_GETARG_INT16(2));
+	int64 rows = send_table(rel, datanodes_of(PG_GETARG_DATUM(1)),
+							PG_GETARG_INT16(2), PG_GETARG_BOOL(3));
 
 	table_close(rel, NoLock);
 	PG_RETURN_INT64(rows);

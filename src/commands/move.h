@@ -7,6 +7,6 @@
 
 #include "utils/relcache.h"
 
-extern int64 send_table(Relation rel, List *nodes, AttrNumber key);
+extern int64 send_table(Relation rel, List *nodes, AttrNumber key, bool is_new);
 
 #endif /* DIST_JOIN_MOVE_H */

@@ -1,0 +1,177 @@
+
+-- What keeps a table from being distributed or replicated.
+
+-- A table, and its range or list partitions at any depth.
+CREATE FUNCTION dist_join.tree(root regclass) RETURNS SETOF regclass
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT root
+    UNION
+    SELECT relid FROM pg_partition_tree(root) JOIN pg_class c ON c.oid = relid
+    WHERE c.relnamespace IS DISTINCT FROM to_regnamespace('dist_join_shards');
+END;
+
+CREATE FUNCTION dist_join.attnum(rel regclass, column_name name) RETURNS int2
+LANGUAGE sql STABLE
+RETURN (SELECT attnum FROM pg_attribute
+        WHERE attrelid = rel AND attname = column_name AND attnum > 0);
+
+CREATE FUNCTION dist_join.common_obstacles(rel regclass) RETURNS SETOF text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format(problem, rel)
+    FROM pg_class c, LATERAL (VALUES
+        (relpersistence = 't', '%s is temporary.'),
+        (relpersistence = 'u', '%s is unlogged: make it logged.'),
+        (reloftype <> 0, '%s is a typed table: use ALTER TABLE ... NOT OF.'),
+        (relnamespace::regnamespace::text IN ('pg_catalog', 'information_schema', 'dist_join'),
+         '%s belongs to the system.')
+    ) AS rule (applies, problem)
+    WHERE c.oid = rel AND applies
+    UNION ALL
+    SELECT format('%s inherits from %s: use ALTER TABLE ... NO INHERIT.',
+                  inhrelid::regclass, inhparent::regclass)
+    FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid
+    WHERE rel IN (inhrelid, inhparent) AND NOT relispartition
+$$;
+
+CREATE FUNCTION dist_join.replication_obstacles(rel regclass) RETURNS SETOF text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT dist_join.common_obstacles(rel)
+    UNION ALL
+    SELECT format('%s is %s: only a plain table can be replicated.', rel,
+                  CASE WHEN relispartition THEN 'a partition' ELSE 'partitioned' END)
+    FROM pg_class WHERE oid = rel AND (relispartition OR relkind = 'p')
+$$;
+
+-- Those of one table of a tree.
+CREATE FUNCTION dist_join.sharding_obstacles(rel regclass, key name) RETURNS SETOF text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT dist_join.common_obstacles(rel)
+    UNION ALL
+    SELECT format(problem, rel)
+    FROM pg_class c LEFT JOIN pg_partitioned_table ON partrelid = c.oid
+         LEFT JOIN dist_join.table_catalog known ON relid = c.oid, LATERAL (VALUES
+        (relkind = 'f', '%s is a foreign table: detach it.'),
+        (partstrat = 'h' AND relid IS NULL,
+         '%s is partitioned by hash: only range and list partitions can be distributed.'),
+        (replicated, '%s is replicated: undistribute it.'),
+        (NOT replicated AND known.key <> sharding_obstacles.key,
+         '%s is distributed by another key: undistribute it.'),
+        (relkind = 'r' AND relam <> (SELECT oid FROM pg_am WHERE amname = 'heap'),
+         '%s has an access method of its own: set it to heap.'),
+        (relreplident = 'i', '%s has an index as its replica identity: set that to DEFAULT.')
+    ) AS rule (applies, problem)
+    WHERE c.oid = rel AND applies
+    UNION ALL
+    SELECT format(problem, conname, conrelid::regclass)
+    FROM pg_constraint, LATERAL (VALUES
+        (contype = 'f', 'Foreign key %I of %s cannot be enforced across nodes: drop it.'),
+        (contype = 'x', 'Exclusion constraint %I of %s cannot be enforced across nodes: drop it.'),
+        (contype = 't', 'Constraint trigger %I of %s cannot fire for a shard: make it an ordinary trigger.'),
+        (contype IN ('c', 'n') AND connoinherit, 'Constraint %I of %s is NO INHERIT: create it without that.'),
+        (contype IN ('p', 'u') AND condeferred,
+         'Constraint %I of %s is INITIALLY DEFERRED: create it without that.')
+    ) AS rule (applies, problem)
+    WHERE rel IN (conrelid, confrelid) AND conparentid = 0 AND applies
+    UNION ALL
+    SELECT format('Unique key %s does not include column %I: add that, drop the key, or distribute by another column.',
+                  indexrelid::regclass, key)
+    FROM pg_index JOIN pg_class c ON c.oid = indexrelid
+    WHERE indrelid = rel AND indisunique AND NOT relispartition
+      AND NOT EXISTS (
+          SELECT FROM pg_attribute, generate_series(0, indnkeyatts - 1) i
+          WHERE attrelid = rel AND attname = key
+            AND indkey[i] = attnum AND indcollation[i] = attcollation)
+    UNION ALL
+    SELECT format('Index %s is invalid: drop or reindex it.', indexrelid::regclass)
+    FROM pg_index JOIN pg_class c ON c.oid = indexrelid
+    WHERE indrelid = rel AND relkind = 'i' AND NOT indisvalid
+    UNION ALL
+    SELECT format('Trigger %I of %s has transition tables: make it a row trigger without them.', tgname, rel)
+    FROM pg_trigger
+    WHERE tgrelid = rel AND num_nonnulls(tgoldtable, tgnewtable) > 0
+    UNION ALL
+    SELECT format('Publication %I would miss the changes to %s: take the table out of it.', pubname, rel)
+    FROM pg_publication p
+    WHERE puballtables
+       OR p.oid IN (SELECT prpubid FROM pg_publication_rel WHERE prrelid = rel)
+       OR p.oid IN (SELECT pnpubid FROM pg_publication_namespace, pg_class c
+                    WHERE c.oid = rel AND pnnspid = relnamespace)
+    UNION ALL
+    SELECT format('A subscription cannot write to the shards of %s: take the table out of it.', rel)
+    FROM pg_subscription_rel WHERE srrelid = rel
+    UNION ALL
+    SELECT DISTINCT format('%s reads ONLY %s, which would be empty: leave out ONLY.', ev_class::regclass, rel)
+    FROM pg_depend JOIN pg_rewrite r ON r.oid = objid AND classid = 'pg_rewrite'::regclass
+    WHERE (refclassid, refobjid) = ('pg_class'::regclass, rel)
+      AND position(format('ONLY %s ', rel) IN translate(pg_get_ruledef(r.oid), E'\n;)', '   ')) > 0
+$$;
+
+CREATE FUNCTION dist_join.distribution_obstacles(root regclass, key name) RETURNS SETOF text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT dist_join.sharding_obstacles(rel, key) FROM dist_join.tree(root) rel
+    UNION
+    SELECT format('%s is a partition of %s, which is not distributed: distribute the whole table.',
+                  root, pg_partition_root(root))
+    WHERE pg_partition_root(root) <> root
+$$;
+
+-- The users' own objects that a table on a datanode needs, each with a test.
+CREATE FUNCTION dist_join.prerequisites(rel regclass, as_copy boolean)
+RETURNS TABLE (object text, test text)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    WITH user_of (class, id) AS (
+        SELECT 'pg_class'::regclass, rel::oid
+        UNION ALL
+        SELECT 'pg_class', indexrelid FROM pg_index WHERE indrelid = rel AND NOT indisexclusion
+        UNION ALL
+        SELECT 'pg_constraint', oid FROM pg_constraint
+        WHERE conrelid = rel AND contype = 'c' AND NOT as_copy
+        UNION ALL
+        SELECT 'pg_attrdef', d.oid
+        FROM pg_attrdef d JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
+        WHERE adrelid = rel AND attgenerated <> '')
+    SELECT DISTINCT format('%s %s', type, identity), format(
+        'EXISTS (SELECT FROM %s WHERE oid >= 16384 AND (pg_identify_object(tableoid, oid, 0)).identity = %L)',
+        refclassid::regclass, identity)
+    FROM user_of JOIN pg_depend ON (classid, objid) = (class, id),
+         pg_identify_object(refclassid, refobjid, 0)
+    WHERE refclassid::regclass::text IN
+              ('pg_type', 'pg_collation', 'pg_proc', 'pg_operator', 'pg_opclass', 'pg_ts_config')
+      AND refobjid >= 16384     -- FirstNormalObjectId: the rest come with initdb
+$$;
+
+-- What the datanodes lack, or have already, for a table that is to come.
+CREATE FUNCTION dist_join.remote_obstacles(rel regclass, anchors regclass[], as_copy boolean)
+RETURNS SETOF text
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    WITH rule (problem, remedy, test) AS (
+        SELECT format('The %s is missing', object),
+               'create it with dist_join.run_on_datanodes()', test
+        FROM dist_join.prerequisites(rel, as_copy)
+        UNION ALL
+        SELECT format('A relation %s exists already', c.oid::regclass), 'drop or rename it there',
+               format('NOT EXISTS (SELECT FROM pg_class, pg_namespace n
+                                   WHERE n.oid = relnamespace AND (nspname, relname) = (%L, %L))',
+                      nspname, relname)
+        FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+        WHERE c.oid = rel OR c.oid IN (SELECT indexrelid FROM pg_index WHERE indrelid = rel))
+    SELECT format('%s on %s: %s.', problem,
+                  string_agg(dist_join.server_of(anchor), ', ' ORDER BY place), remedy)
+    FROM rule, unnest(anchors, dist_join.execute_on(anchors, 'SELECT ' || test))
+             WITH ORDINALITY AS node (anchor, passed, place)
+    WHERE NOT passed::boolean
+    GROUP BY problem, remedy
+$$;
+
+CREATE FUNCTION dist_join.refuse(action text, rel regclass, obstacles text[]) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF cardinality(obstacles) > 0 THEN
+        RAISE feature_not_supported USING
+            MESSAGE = format('cannot %s table %s', action, rel),
+            DETAIL = (SELECT string_agg(DISTINCT o COLLATE "C", E'\n' ORDER BY o COLLATE "C")
+                      FROM unnest(obstacles) o);
+    END IF;
+END
+$$;

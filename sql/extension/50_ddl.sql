@@ -1,0 +1,292 @@
+
+-- Carrying DDL to the shards and the copies; see src/commands/ddl.c.
+
+-- What DDL must not bring about, because distribute() would have refused it.
+CREATE FUNCTION dist_join.obstacles(root regclass) RETURNS SETOF text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT dist_join.replication_obstacles(root)
+    FROM dist_join.table_catalog WHERE relid = root AND replicated
+    UNION ALL
+    SELECT dist_join.distribution_obstacles(root, key)
+    FROM dist_join.table_catalog WHERE relid = root AND NOT replicated
+$$;
+
+-- The topmost of a table and its ancestors that is ours.
+CREATE FUNCTION dist_join.root_of(rel regclass) RETURNS regclass
+LANGUAGE sql STABLE
+RETURN coalesce((SELECT relid FROM pg_partition_ancestors(rel) WITH ORDINALITY
+                 WHERE relid IN (SELECT relid FROM dist_join.table_catalog)
+                 ORDER BY ordinality DESC LIMIT 1), rel);
+
+CREATE TYPE dist_join.description AS (
+    rel oid,
+    as_copy boolean,
+    anchors regclass[],
+    parts dist_join.part[],
+    obstacles text[]
+);
+
+CREATE FUNCTION dist_join.describe_tree(root regclass) RETURNS dist_join.description[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+RETURN ARRAY(
+    SELECT ROW(relid, replicated, dist_join.anchors_of(relid),
+               dist_join.parts(relid, replicated),
+               ARRAY(SELECT dist_join.obstacles(root) WHERE relid = root ORDER BY 1)
+           )::dist_join.description
+    FROM dist_join.table_catalog
+    WHERE relid IN (SELECT dist_join.tree(root))
+    ORDER BY relid);
+
+-- A statement that renames or moves something does nothing else.
+CREATE FUNCTION dist_join.rename_command(old dist_join.part[], new dist_join.part[])
+RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN (SELECT format(CASE
+            WHEN o.name = n.name THEN 'SELECT dist_join.ensure_schema(%5$L); ALTER TABLE %1$s SET SCHEMA %5$I'
+            WHEN kind = 'table' THEN 'ALTER TABLE %1$s RENAME TO %3$I'
+            WHEN kind = 'column' THEN 'ALTER TABLE %1$s RENAME %2$I TO %3$I'
+            WHEN kind = 'constraint' THEN 'ALTER TABLE %1$s RENAME CONSTRAINT %2$I TO %3$I'
+            ELSE 'ALTER INDEX %4$I.%2$I RENAME TO %3$I' END,
+            dist_join.table_name(old), o.name, n.name,
+            (SELECT definition FROM unnest(old) WHERE kind = 'table'), n.definition)
+        FROM unnest(old) o JOIN unnest(new) n USING (kind, id)
+        WHERE kind IN ('table', 'column', 'constraint', 'index', 'unique index')
+          AND (o.name <> n.name OR (kind = 'table' AND o.definition <> n.definition)));
+
+-- On a datanode.
+CREATE FUNCTION dist_join.require_empty(rel regclass, column_name name) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF dist_join.on_latest_snapshot(format('SELECT 1 FROM %s LIMIT 1', rel)) IS NOT NULL THEN
+        RAISE feature_not_supported USING
+            MESSAGE = format('cannot compute column "%s" for the existing rows of distributed table %s',
+                             column_name, rel),
+            DETAIL = 'It needs a sequence or a function that only the coordinator can run.',
+            HINT = 'Add a column without a default, fill it with UPDATE, and then give it its default or identity.';
+    END IF;
+END
+$$;
+
+/*
+ * The commands that take a shard from one description to another.  What fills
+ * a new column, or converts an old one, is in "expressions" by its name.
+ */
+CREATE FUNCTION dist_join.alter_commands(old dist_join.part[], new dist_join.part[], expressions jsonb)
+RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    WITH pair AS (
+        SELECT kind, id, coalesce(n.name, o.name) AS name, n AS part,
+               o.definition AS was, n.definition AS becomes,
+               expressions ->> n.name AS expression,
+               dist_join.table_name(new) AS tab,
+               id IN (SELECT id FROM unnest(old) WHERE kind = 'column'
+                      INTERSECT SELECT id FROM unnest(new) WHERE kind = 'column') AS column_stays
+        FROM unnest(old) o FULL JOIN unnest(new) n USING (kind, id)),
+    command (step, id, sql) AS (
+        SELECT 1, id, format('SELECT dist_join.require_empty(%L, %L)', tab, name)
+        FROM pair WHERE kind = 'column' AND becomes IS NOT NULL
+                    AND expressions ? name AND expression IS NULL
+        UNION ALL
+        SELECT 2, id, format('ALTER TABLE %s DROP CONSTRAINT IF EXISTS %I', tab, name)
+        FROM pair WHERE kind = 'constraint' AND was IS NOT NULL
+                    AND (becomes IS NULL OR (id = 0 AND becomes <> was))
+        UNION ALL
+        SELECT 2, id, format('DROP INDEX IF EXISTS %I.%I',
+                             (SELECT definition FROM unnest(new) WHERE kind = 'table'), name)
+        FROM pair WHERE kind IN ('index', 'unique index') AND becomes IS NULL
+        UNION ALL
+        SELECT 3, id, format('ALTER TABLE %s ALTER %I %s', tab, name, CASE kind
+            WHEN 'generation' THEN 'DROP EXPRESSION'
+            WHEN 'not null' THEN 'DROP NOT NULL'
+            WHEN 'compression' THEN 'SET COMPRESSION DEFAULT'
+            WHEN 'statistics' THEN 'SET STATISTICS -1'
+            WHEN 'storage' THEN 'SET STORAGE ' || (
+                SELECT dist_join.storage_name(attstorage) FROM pg_attribute
+                WHERE attrelid = tab::regclass AND attnum = id) END)
+        FROM pair WHERE kind <> 'column' AND column_stays AND becomes IS NULL
+        UNION ALL
+        -- One command, so that the table is rewritten once and from its old values.
+        SELECT 4, 0, format('ALTER TABLE %s ', tab) || string_agg(CASE
+            WHEN becomes IS NULL THEN format('DROP %I', name)
+            WHEN was IS NULL THEN format('ADD %s%s',
+                dist_join.column_definition(new, id), ' DEFAULT (' || expression || ')')
+            ELSE format('ALTER %I TYPE %s%s', name, becomes, ' USING ' ||
+                CASE WHEN expressions ? name THEN coalesce(expression, 'NULL') END)
+            END, ', ' ORDER BY id)
+        FROM pair WHERE kind = 'column' AND (was IS DISTINCT FROM becomes OR expressions ? name)
+        GROUP BY tab
+        UNION ALL
+        SELECT 5, id, format('ALTER TABLE %s ALTER %I DROP DEFAULT', tab, name)
+        FROM pair WHERE kind = 'column' AND was IS NULL AND expression IS NOT NULL
+        UNION ALL
+        SELECT 6, id, CASE
+            WHEN kind = 'constraint' AND id <> 0 AND was IS NOT NULL
+            THEN format('ALTER TABLE %s VALIDATE CONSTRAINT %I', tab, name)
+            ELSE dist_join.add_command(tab, part) END
+        FROM pair WHERE kind NOT IN ('table', 'column', 'generation')
+                    AND becomes IS NOT NULL AND becomes IS DISTINCT FROM was)
+    SELECT string_agg(sql, '; ' ORDER BY step, id) FROM command
+$$;
+
+-- Tells a table's foreign partitions the present name of its shards.
+CREATE FUNCTION dist_join.follow_name(rel regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    shard record;
+BEGIN
+    FOR shard IN
+        SELECT partition, nspname, relname
+        FROM dist_join.partitions_of(rel), pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+        WHERE c.oid = rel
+    LOOP
+        EXECUTE format('ALTER FOREIGN TABLE %s OPTIONS (SET schema_name %L, SET table_name %L)',
+                       shard.partition, shard.nspname, shard.relname);
+    END LOOP;
+END
+$$;
+
+CREATE FUNCTION dist_join.rename_schema(old name, new name) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    tables CONSTANT regclass[] := ARRAY(
+        SELECT relid FROM dist_join.table_catalog JOIN pg_class ON oid = relid
+        WHERE relnamespace = to_regnamespace(quote_ident(new)) ORDER BY relid);
+BEGIN
+    IF old IN ('dist_join', 'dist_join_shards') THEN
+        RAISE feature_not_supported USING MESSAGE = format('cannot rename schema "%s"', old);
+    END IF;
+    PERFORM dist_join.lock_table(rel), dist_join.follow_name(rel) FROM unnest(tables) rel;
+
+    -- The whole schema, so that the types and functions in it go along.
+    PERFORM dist_join.execute_as_admin(anchor, format('ALTER SCHEMA %I RENAME TO %I', old, new))
+    FROM (SELECT DISTINCT unnest(dist_join.anchors_of(rel)) FROM unnest(tables) rel) node (anchor);
+END
+$$;
+
+CREATE FUNCTION dist_join.forget_dropped_tables() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    dropped CONSTANT regclass[] := ARRAY(
+        SELECT relid FROM dist_join.table_catalog
+        WHERE NOT EXISTS (SELECT FROM pg_class WHERE oid = relid));
+BEGIN
+    -- Even a DELETE of nothing would discard every cached plan.
+    IF cardinality(dropped) > 0 THEN
+        DELETE FROM dist_join.table_catalog WHERE relid = ANY (dropped);
+    END IF;
+END
+$$;
+
+-- Returns whether there was a rename.
+CREATE FUNCTION dist_join.propagate_rename(old dist_join.description) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    new CONSTANT dist_join.part[] := dist_join.parts(old.rel, old.as_copy);
+    command CONSTANT text := dist_join.rename_command(old.parts, new);
+BEGIN
+    IF command IS NOT NULL THEN
+        PERFORM dist_join.execute_on(old.anchors, command);
+        PERFORM dist_join.follow_name(old.rel);
+        UPDATE dist_join.table_catalog SET key = n.name
+        FROM unnest(old.parts) o JOIN unnest(new) n USING (kind, id)
+        WHERE relid = old.rel AND kind = 'column' AND o.name = key;
+    END IF;
+    RETURN command IS NOT NULL;
+END
+$$;
+
+CREATE FUNCTION dist_join.propagate_changes(old dist_join.description, expressions jsonb, settings text[])
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    new CONSTANT dist_join.part[] := dist_join.parts(old.rel, old.as_copy);
+    command text := dist_join.alter_commands(old.parts, new, expressions);
+BEGIN
+    IF old.as_copy THEN
+        PERFORM dist_join.enable_triggers(old.rel);
+        IF expressions <> '{}'
+            OR ARRAY(SELECT p FROM unnest(old.parts) p WHERE kind <> 'index')
+            <> ARRAY(SELECT p FROM unnest(new) p WHERE kind <> 'index') THEN
+            PERFORM dist_join.remake_copies(old.rel);
+            RETURN;
+        END IF;
+    END IF;
+
+    IF command IS NOT NULL THEN
+        -- Afterwards the session must be as postgres_fdw set it up.
+        PERFORM dist_join.execute_on(old.anchors, concat_ws('; ',
+            array_to_string(settings, '; '), command,
+            'SET LOCAL timezone = UTC; SET LOCAL datestyle = ISO',
+            'SET LOCAL intervalstyle = postgres; SET LOCAL extra_float_digits = 3',
+            'SET LOCAL bytea_output = hex'));
+    END IF;
+END
+$$;
+
+-- Gives back the foreign partitions that drop_partitions() took away.
+CREATE FUNCTION dist_join.restore_partitions(old dist_join.description) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF cardinality(dist_join.anchors_of(old.rel)) = cardinality(old.anchors) THEN
+        RETURN false;
+    END IF;
+    PERFORM dist_join.create_partitions(old.rel, old.anchors);
+    RETURN true;
+END
+$$;
+
+CREATE FUNCTION dist_join.propagate(trees text[], columns name[], expressions text[], settings text[])
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    tables CONSTANT dist_join.description[] := ARRAY(
+        SELECT unnest(tree::dist_join.description[]) FROM unnest(trees) tree);
+    old dist_join.description;
+    kept dist_join.description[] := '{}';
+    roots regclass[];
+    renamed boolean := false;
+BEGIN
+    FOREACH old IN ARRAY tables LOOP
+        IF EXISTS (SELECT FROM pg_class WHERE oid = old.rel) THEN
+            kept := kept || old;
+            renamed := dist_join.propagate_rename(old) OR renamed;
+        ELSE
+            PERFORM dist_join.execute_on(old.anchors,
+                'DROP TABLE IF EXISTS ' || dist_join.table_name(old.parts));
+        END IF;
+    END LOOP;
+    PERFORM dist_join.forget_dropped_tables();
+    roots := ARRAY(SELECT DISTINCT dist_join.root_of(rel) FROM unnest(kept));
+
+    IF NOT renamed THEN
+        PERFORM dist_join.refuse('make this change to', root, ARRAY(
+            SELECT dist_join.obstacles(root) EXCEPT SELECT unnest(obstacles) FROM unnest(tables)))
+        FROM unnest(roots) root;
+
+        PERFORM dist_join.propagate_changes(t, jsonb_object(columns::text[], expressions), settings)
+        FROM unnest(kept) t;
+        PERFORM dist_join.analyze_if_analyzed(root)
+        FROM (SELECT DISTINCT dist_join.root_of(rel)
+              FROM unnest(kept) t WHERE dist_join.restore_partitions(t) ORDER BY 1) remade (root);
+        PERFORM dist_join.follow_owner(rel) FROM unnest(kept);
+        PERFORM dist_join.distribute_new_partitions(root) FROM unnest(roots) root;
+    END IF;
+    PERFORM dist_join.sync_access(roots) WHERE cardinality(roots) > 0;
+END
+$$;
+
+-- Foreign partitions belong to the owner of their table.
+CREATE FUNCTION dist_join.follow_owner(rel regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    owner CONSTANT regrole := (SELECT relowner FROM pg_class WHERE oid = rel);
+    shard regclass;
+BEGIN
+    FOR shard IN
+        SELECT partition FROM dist_join.partitions_of(rel) JOIN pg_class ON oid = partition
+        WHERE relowner <> owner
+    LOOP
+        EXECUTE format('ALTER FOREIGN TABLE %s OWNER TO %s', shard, owner);
+    END LOOP;
+END
+$$;

@@ -1,0 +1,317 @@
+/*
+ * ddl.c
+ *		Carrying DDL to the shards and the copies.
+ *
+ * Core runs the statement on the coordinator.  Each table that it touches is
+ * described before and after, and dist_join.propagate() sends the difference.
+ * So the datanodes get the names that core chose, and what it did by cascade.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/xact.h"
+#include "catalog/index.h"
+#include "catalog/namespace.h"
+#include "catalog/objectaccess.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_constraint.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "cluster/command.h"
+#include "commands/commands.h"
+#include "compat.h"
+
+/* The tables that the running statement has touched. */
+typedef struct Journal
+{
+	MemoryContext context;
+	List *roots;		/* of their partition trees */
+	List *descriptions; /* of each tree, before the statement */
+	List *orphans;		/* tables that have lost a foreign partition */
+} Journal;
+
+static Journal *journal = NULL;
+static object_access_hook_type next_object_access_hook;
+
+static char *
+describe_tree(Oid root)
+{
+	const char *query = "SELECT dist_join.describe_tree($1::pg_catalog.oid)";
+	List *arguments = list_make1(oid_literal(root));
+	char *description = call_as_superuser(query, arguments);
+
+	/* The rest of our work reads the catalogs at the transaction's snapshot. */
+	if (IsolationUsesXactSnapshot() &&
+		strcmp(description, query_latest(query, arguments)) != 0)
+		ereport(
+			ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+			errmsg(
+				"could not serialize access due to a concurrent change of table \"%s\"",
+				get_rel_name(root)));
+	return description;
+}
+
+static void
+note_table(Oid relid)
+{
+	MemoryContext caller = MemoryContextSwitchTo(journal->context);
+	Oid root = partition_root(relid);
+
+	if (!list_member_oid(journal->roots, root))
+	{
+		journal->roots = lappend_oid(journal->roots, root);
+		if (datanodes_are_claimed())
+			use_table(root, GetUserId(), USE_EXCLUSIVE);
+		journal->descriptions =
+			lappend(journal->descriptions, describe_tree(root));
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+static Oid
+table_of_constraint(Oid constraint)
+{
+	HeapTuple tuple = SearchSysCache1(CONSTROID, ObjectIdGetDatum(constraint));
+	Oid relid;
+
+	if (!HeapTupleIsValid(tuple))
+		return InvalidOid;
+	relid = ((Form_pg_constraint) GETSTRUCT(tuple))->conrelid;
+	ReleaseSysCache(tuple);
+	return relid;
+}
+
+/* Called before each object goes, and for a table's parts before the table. */
+static void
+note_drop(Oid class, Oid object, int column)
+{
+	char relkind = class == RelationRelationId ? get_rel_relkind(object) : '\0';
+	Oid relid = object;
+
+	if (class == ConstraintRelationId)
+		relid = table_of_constraint(object);
+	else if (relkind == RELKIND_INDEX || relkind == RELKIND_PARTITIONED_INDEX)
+		relid = IndexGetRelation(object, true);
+	else if (relkind == RELKIND_FOREIGN_TABLE && column == 0)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(journal->context);
+
+		relid = distributed_table_of(object);
+		journal->orphans = list_append_unique_oid(journal->orphans, relid);
+		MemoryContextSwitchTo(caller);
+	}
+	else if (class != RelationRelationId)
+		return;
+
+	if (get_table_kind(relid) != TABLE_LOCAL)
+		note_table(relid);
+}
+
+static void
+watch_objects(ObjectAccessType access, Oid class, Oid object, int column,
+			  void *arg)
+{
+	if (next_object_access_hook)
+		next_object_access_hook(access, class, object, column, arg);
+	if (access == OAT_DROP && journal != NULL && dist_join_propagate_ddl)
+		note_drop(class, object, column);
+}
+
+static void
+check_orphans(List *orphans)
+{
+	foreach_oid (relid, orphans)
+	{
+		if (get_rel_name(relid) != NULL)
+			ereport(
+				ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+				errmsg("cannot drop a shard of distributed table \"%s\"",
+					   get_rel_name(relid)),
+				errdetail("Queries would silently return part of the table."),
+				errhint(
+					"Drop or undistribute the table first, or use dist_join.remove_datanode()."));
+	}
+}
+
+static bool
+is_datanode(const char *server)
+{
+	List *nodes = get_datanodes();
+
+	foreach_ptr (Datanode, node, nodes)
+	{
+		if (strcmp(node->name, server) == 0)
+			return true;
+	}
+	return false;
+}
+
+static void
+check_dropped_servers(DropStmt *stmt)
+{
+	if (stmt->removeType != OBJECT_FOREIGN_SERVER &&
+		stmt->removeType != OBJECT_EXTENSION)
+		return;
+
+	foreach_node (String, name, stmt->objects)
+	{
+		if (stmt->removeType == OBJECT_EXTENSION &&
+			strcmp(strVal(name), "postgres_fdw") == 0 &&
+			get_managed_tables() != NIL)
+			ereport(
+				ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+				errmsg(
+					"cannot drop extension \"postgres_fdw\" while there are tables on the datanodes"),
+				errhint("Drop or undistribute them first."));
+		if (stmt->removeType == OBJECT_FOREIGN_SERVER &&
+			is_datanode(strVal(name)))
+			ereport(
+				ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+				errmsg("cannot drop server \"%s\" because it is a datanode",
+					   strVal(name)),
+				errhint(
+					"Use dist_join.remove_datanode(), which moves its rows away first."));
+	}
+}
+
+static void
+follow_rename(RenameStmt *stmt)
+{
+	if (stmt->renameType == OBJECT_FOREIGN_SERVER)
+		call_as_superuser(
+			"UPDATE dist_join.node_catalog SET name = $2 WHERE name = $1",
+			list_make2(strVal(stmt->object), stmt->newname));
+	else if (stmt->renameType == OBJECT_SCHEMA && datanodes_are_claimed())
+		call_as_superuser("SELECT dist_join.rename_schema($1, $2)",
+						  list_make2(stmt->subname, stmt->newname));
+}
+
+/* Bring the rights on the datanodes up to date, if they may have changed. */
+static void
+follow_privileges(Node *stmt)
+{
+	GrantStmt *grant = IsA(stmt, GrantStmt) ? (GrantStmt *) stmt : NULL;
+
+	if (grant && grant->objtype == OBJECT_TABLE &&
+		grant->targtype == ACL_TARGET_OBJECT)
+	{
+		List *tables = NIL;
+
+		foreach_node (RangeVar, name, grant->objects)
+		{
+			Oid relid = RangeVarGetRelid(name, NoLock, false);
+
+			if (get_table_kind(relid) != TABLE_LOCAL)
+				tables = lappend(tables, oid_literal(relid));
+		}
+		if (tables != NIL)
+			call_as_superuser("SELECT dist_join.sync_access($1::regclass[])",
+							  list_make1(array_literal(tables)));
+	}
+	else if (grant
+				 ? grant->objtype == OBJECT_TABLE ||
+					   grant->objtype == OBJECT_SCHEMA
+				 : IsA(stmt, GrantRoleStmt) || IsA(stmt, AlterRoleStmt) ||
+					   IsA(stmt, ReassignOwnedStmt) || IsA(stmt, DropOwnedStmt))
+		call_as_superuser("SELECT dist_join.sync_access(NULL)", NIL);
+}
+
+/* The settings on which a conversion between types can depend. */
+static char *
+conversion_settings(void)
+{
+	static const char *const names[] = {"timezone", "datestyle",
+										"intervalstyle", "extra_float_digits",
+										"bytea_output"};
+	List *settings = NIL;
+
+	for (int i = 0; i < lengthof(names); i++)
+		settings =
+			lappend(settings, psprintf("SET LOCAL %s = %s", names[i],
+									   quote_literal_cstr(GetConfigOption(
+										   names[i], false, false))));
+	return array_literal(settings);
+}
+
+static void
+propagate(const Journal *done, const DdlPlan *plan)
+{
+	/* A restore goes on to create indexes that the shards already have. */
+	if (!datanodes_are_claimed())
+	{
+		ereport(NOTICE, errmsg("the change does not reach the datanodes"),
+				errdetail("This database has not claimed them."));
+		call_as_superuser("SELECT dist_join.forget_dropped_tables()", NIL);
+		return;
+	}
+	call_as_superuser(
+		"SELECT dist_join.propagate($1::text[], $2::name[], $3::text[], $4::text[])",
+		list_make4(array_literal(done->descriptions),
+				   array_literal(plan->columns),
+				   array_literal(plan->expressions), conversion_settings()));
+}
+
+static void
+run_journaled(const UtilityCall *call, DdlPlan *plan)
+{
+	*plan = plan_ddl(call->pstmt->utilityStmt, call->query);
+	foreach_oid (relid, plan->tables)
+		note_table(relid);
+	if (plan->remake_shards)
+		call_as_superuser("SELECT dist_join.drop_partitions($1::oid)",
+						  list_make1(oid_literal(linitial_oid(plan->tables))));
+	run_utility(call);
+}
+
+void
+process_ddl(const UtilityCall *call)
+{
+	Node *stmt = call->pstmt->utilityStmt;
+	Journal *outer = journal;
+	Journal own = {.context = CurrentMemoryContext};
+	DdlPlan plan = {0};
+
+	/* Parts of a statement, such as a new key's index, go with the whole. */
+	if (call->context == PROCESS_UTILITY_SUBCOMMAND && outer != NULL)
+	{
+		run_utility(call);
+		return;
+	}
+	if (IsA(stmt, DropStmt))
+		check_dropped_servers((DropStmt *) stmt);
+
+	PG_TRY();
+	{
+		/* The parts of CREATE SCHEMA are statements in their own right. */
+		journal = IsA(stmt, CreateSchemaStmt) ? NULL : &own;
+		run_journaled(call, &plan);
+	}
+	PG_FINALLY();
+	{
+		journal = outer;
+	}
+	PG_END_TRY();
+
+	CommandCounterIncrement();
+	check_orphans(own.orphans);
+	if (!has_datanodes())
+		return;
+
+	if (own.roots != NIL)
+		propagate(&own, &plan);
+	if (IsA(stmt, RenameStmt))
+		follow_rename((RenameStmt *) stmt);
+	if (datanodes_are_claimed())
+		follow_privileges(stmt);
+}
+
+void
+init_ddl(void)
+{
+	next_object_access_hook = object_access_hook;
+	object_access_hook = watch_objects;
+}

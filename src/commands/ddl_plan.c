@@ -1,0 +1,350 @@
+/*
+ * ddl_plan.c
+ *		What a DDL statement will do to distributed and replicated tables.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/transam.h"
+#include "catalog/heap.h"
+#include "catalog/index.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_proc.h"
+#include "commands/tablecmds.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_collate.h"
+#include "parser/parse_expr.h"
+#include "parser/parse_relation.h"
+#include "parser/parse_type.h"
+#include "utils/fmgroids.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/ruleutils.h"
+
+#include "cluster/command.h"
+#include "commands/commands.h"
+#include "compat.h"
+
+/* The distributed or replicated table that a relation is, or is an index of. */
+static Oid
+managed_table_of(Oid relid)
+{
+	char relkind = get_rel_relkind(relid);
+
+	if (relkind == RELKIND_INDEX || relkind == RELKIND_PARTITIONED_INDEX)
+		relid = IndexGetRelation(relid, true);
+	return get_table_kind(relid) != TABLE_LOCAL ? relid : InvalidOid;
+}
+
+/*
+ * If the statement names one of our tables, lock it as core will, so that it
+ * can be described as it is just before.
+ */
+static Oid
+add_table(DdlPlan *plan, RangeVar *name, LOCKMODE lockmode)
+{
+	Oid relid = name ? RangeVarGetRelid(name, NoLock, true) : InvalidOid;
+
+	if (get_rel_relkind(relid) == RELKIND_FOREIGN_TABLE &&
+		OidIsValid(distributed_table_of(relid)))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("\"%s\" stands for a shard of distributed table \"%s\"",
+					   name->relname,
+					   get_rel_name(distributed_table_of(relid))),
+				errhint("Alter the distributed table instead."));
+	if (!OidIsValid(managed_table_of(relid)))
+		return InvalidOid;
+
+	relid = managed_table_of(RangeVarGetRelidExtended(
+		name, lockmode, RVR_MISSING_OK, RangeVarCallbackOwnsRelation, NULL));
+	if (OidIsValid(relid))
+		plan->tables = list_append_unique_oid(plan->tables, relid);
+	return relid;
+}
+
+static void
+add_expression(DdlPlan *plan, char *column, Node *expr, Relation rel)
+{
+	int settings = set_transmission_settings();
+	List *context = deparse_context_for(RelationGetRelationName(rel),
+										RelationGetRelid(rel));
+
+	plan->columns = lappend(plan->columns, column);
+	plan->expressions =
+		lappend(plan->expressions,
+				expr ? deparse_expression(expr, context, false, true) : NULL);
+	AtEOXact_GUC(true, settings);
+}
+
+static bool
+is_coordinator_function(Oid function, void *context)
+{
+	return function == F_NEXTVAL ||
+		   (function >= FirstGenbkiObjectId &&
+			func_volatile(function) != PROVOLATILE_IMMUTABLE);
+}
+
+/* Would a datanode compute something else, or nothing? */
+static bool
+needs_coordinator(Node *node, void *context)
+{
+	return node != NULL &&
+		   (IsA(node, SQLValueFunction) ||
+			check_functions_in_node(node, is_coordinator_function, NULL) ||
+			expression_tree_walker(node, needs_coordinator, NULL));
+}
+
+static bool
+is_serial(const TypeName *type)
+{
+	static const char *const names[] = {"smallserial", "serial",  "bigserial",
+										"serial2",	   "serial4", "serial8"};
+
+	for (int i = 0; i < lengthof(names); i++)
+	{
+		if (list_length(type->names) == 1 &&
+			strcmp(strVal(linitial(type->names)), names[i]) == 0)
+			return true;
+	}
+	return false;
+}
+
+/* What the existing rows get in a new column. */
+static void
+plan_default(DdlPlan *plan, ParseState *pstate, Relation rel, ColumnDef *column,
+			 Node *raw_default)
+{
+	Oid type;
+	int32 typmod;
+	Node *expr;
+
+	typenameTypeIdAndMod(pstate, column->typeName, &type, &typmod);
+	expr = cookDefault(pstate, copyObject(raw_default), type, typmod,
+					   column->colname, '\0');
+
+	if (!contain_volatile_functions(expr))
+		expr = (Node *) evaluate_expr((Expr *) expr, type, exprTypmod(expr),
+									  get_typcollation(type));
+	else if (needs_coordinator(expr, NULL))
+		expr = NULL;
+	add_expression(plan, column->colname, expr, rel);
+}
+
+static void
+plan_constraint(DdlPlan *plan, const Constraint *constraint)
+{
+	if (constraint->contype == CONSTR_PRIMARY ||
+		constraint->contype == CONSTR_UNIQUE ||
+		constraint->contype == CONSTR_EXCLUSION ||
+		constraint->contype == CONSTR_FOREIGN)
+		plan->remake_shards = true;
+}
+
+static void
+plan_new_column(DdlPlan *plan, ParseState *pstate, Relation rel,
+				ColumnDef *column)
+{
+	if (is_serial(column->typeName))
+		add_expression(plan, column->colname, NULL, rel);
+
+	foreach_node (Constraint, constraint, column->constraints)
+	{
+		if (constraint->contype == CONSTR_IDENTITY)
+			add_expression(plan, column->colname, NULL, rel);
+		else if (constraint->contype == CONSTR_DEFAULT)
+			plan_default(plan, pstate, rel, column, constraint->raw_expr);
+		plan_constraint(plan, constraint);
+	}
+}
+
+static void
+plan_conversion(DdlPlan *plan, ParseState *pstate, Relation rel,
+				AlterTableCmd *cmd)
+{
+	Node *expr = castNode(ColumnDef, cmd->def)->raw_default;
+
+	plan->remake_shards = true;
+	if (expr == NULL)
+		return;
+
+	addNSItemToQuery(pstate,
+					 addRangeTableEntryForRelation(pstate, rel, AccessShareLock,
+												   NULL, false, true),
+					 false, true, true);
+	expr =
+		transformExpr(pstate, copyObject(expr), EXPR_KIND_ALTER_COL_TRANSFORM);
+	assign_expr_collations(pstate, expr);
+	add_expression(plan, cmd->name, needs_coordinator(expr, NULL) ? NULL : expr,
+				   rel);
+}
+
+static void
+plan_subcommand(DdlPlan *plan, Relation rel, AlterTableCmd *cmd,
+				const char *query)
+{
+	ParseState *pstate = make_parsestate(NULL);
+
+	pstate->p_sourcetext = query;
+	switch (cmd->subtype)
+	{
+		case AT_AddColumn:
+			plan_new_column(plan, pstate, rel, castNode(ColumnDef, cmd->def));
+			break;
+		case AT_AlterColumnType:
+			plan_conversion(plan, pstate, rel, cmd);
+			break;
+		case AT_AddConstraint:
+			plan_constraint(plan, castNode(Constraint, cmd->def));
+			break;
+		case AT_DetachPartition:
+			if (castNode(PartitionCmd, cmd->def)->concurrent)
+				ereport(
+					ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg(
+						"cannot detach a partition of distributed table \"%s\" concurrently",
+						RelationGetRelationName(rel)),
+					errhint("Leave out CONCURRENTLY."));
+			break;
+
+			/* These reach the shards through the table's description. */
+		case AT_AttachPartition:
+		case AT_ChangeOwner:
+		case AT_DropColumn:
+		case AT_DropConstraint:
+		case AT_DropExpression:
+		case AT_DropNotNull:
+		case AT_SetCompression:
+		case AT_SetNotNull:
+		case AT_SetStatistics:
+		case AT_SetStorage:
+		case AT_ValidateConstraint:
+
+			/* These concern only the coordinator. */
+		case AT_AddIdentity:
+		case AT_ColumnDefault:
+		case AT_DisableRowSecurity:
+		case AT_DisableRule:
+		case AT_DisableTrig:
+		case AT_DisableTrigAll:
+		case AT_DisableTrigUser:
+		case AT_DropIdentity:
+		case AT_EnableAlwaysRule:
+		case AT_EnableAlwaysTrig:
+		case AT_EnableReplicaRule:
+		case AT_EnableReplicaTrig:
+		case AT_EnableRowSecurity:
+		case AT_EnableRule:
+		case AT_EnableTrig:
+		case AT_EnableTrigAll:
+		case AT_EnableTrigUser:
+		case AT_ForceRowSecurity:
+		case AT_NoForceRowSecurity:
+		case AT_ResetOptions:
+		case AT_SetIdentity:
+		case AT_SetOptions:
+			break;
+
+		default:
+			ereport(
+				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg(
+					"this form of ALTER TABLE is not supported on distributed table \"%s\"",
+					RelationGetRelationName(rel)),
+				errhint(
+					"Change how the shards are stored with dist_join.run_on_datanodes(). For anything else, undistribute the table first."));
+	}
+}
+
+static void
+plan_alter_table(DdlPlan *plan, AlterTableStmt *stmt, const char *query)
+{
+	LOCKMODE lockmode = AlterTableGetLockLevel(stmt->cmds);
+	Oid relid = add_table(plan, stmt->relation, lockmode);
+	Relation rel = NULL;
+
+	if (is_distributed_table(relid) &&
+		relid == RangeVarGetRelid(stmt->relation, NoLock, true))
+		rel = table_open(relid, NoLock);
+
+	foreach_node (AlterTableCmd, cmd, stmt->cmds)
+	{
+		if (cmd->subtype == AT_AddInherit)
+			add_table(plan, castNode(RangeVar, cmd->def),
+					  ShareUpdateExclusiveLock);
+		else if (cmd->subtype == AT_AttachPartition ||
+				 cmd->subtype == AT_DetachPartition)
+			add_table(plan, castNode(PartitionCmd, cmd->def)->name,
+					  AccessExclusiveLock);
+
+		if (rel)
+			plan_subcommand(plan, rel, cmd, query);
+
+		/* A replicated table is converted here, and its copies made anew. */
+		else if (OidIsValid(relid) && cmd->subtype == AT_AlterColumnType)
+		{
+			plan->columns = lappend(plan->columns, cmd->name);
+			plan->expressions = lappend(plan->expressions, NULL);
+		}
+	}
+	if (rel)
+		table_close(rel, NoLock);
+}
+
+static void
+plan_create_index(DdlPlan *plan, IndexStmt *stmt)
+{
+	Oid relid =
+		add_table(plan, stmt->relation,
+				  stmt->concurrent ? ShareUpdateExclusiveLock : ShareLock);
+
+	if (!is_distributed_table(relid))
+		return;
+	if (stmt->concurrent)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg(
+				"cannot create an index on distributed table \"%s\" concurrently",
+				stmt->relation->relname),
+			errhint("Leave out CONCURRENTLY."));
+	plan->remake_shards = stmt->unique;
+}
+
+/* Statements that drop things are followed by ddl.c as they do it. */
+DdlPlan
+plan_ddl(Node *stmt, const char *query)
+{
+	DdlPlan plan = {0};
+
+	switch (nodeTag(stmt))
+	{
+		case T_AlterTableStmt:
+			plan_alter_table(&plan, (AlterTableStmt *) stmt, query);
+			break;
+		case T_IndexStmt:
+			plan_create_index(&plan, (IndexStmt *) stmt);
+			break;
+		case T_RenameStmt:
+			add_table(&plan, ((RenameStmt *) stmt)->relation,
+					  AccessExclusiveLock);
+			break;
+		case T_AlterObjectSchemaStmt:
+			add_table(&plan, ((AlterObjectSchemaStmt *) stmt)->relation,
+					  AccessExclusiveLock);
+			break;
+		case T_CreateStmt:
+		case T_CreateForeignTableStmt:
+			foreach_node (RangeVar, parent, ((CreateStmt *) stmt)->inhRelations)
+				add_table(&plan, parent, AccessExclusiveLock);
+			break;
+		default:
+			break;
+	}
+
+	/* The shards are out of reach, and must stay attached. */
+	if (!datanodes_are_claimed())
+		plan.remake_shards = false;
+	return plan;
+}
