@@ -9,10 +9,22 @@
 #error "dist_join supports PostgreSQL 15 to 18"
 #endif
 
+#include "catalog/pg_type.h"
+#include "commands/explain.h"
 #include "executor/executor.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "nodes/pathnodes.h"
 #include "nodes/plannodes.h"
+#include "parser/parse_relation.h"
 #include "storage/latch.h"
+#include "utils/guc_tables.h"
 #include "utils/resowner.h"
+
+#if PG_VERSION_NUM >= 180000
+#include "commands/explain_format.h"
+#include "commands/explain_state.h"
+#endif
 
 /* Export functions that SQL calls, as in 16. */
 #if PG_VERSION_NUM < 160000
@@ -74,5 +86,115 @@ typedef RTEPermissionInfo TablePermissions;
 typedef RangeTblEntry TablePermissions;
 #define planned_permissions(stmt) ((stmt)->rtable)
 #endif
+
+#if PG_VERSION_NUM < 180000
+#define EXECUTOR_RUN_PARAMS \
+	QueryDesc *query, ScanDirection direction, uint64 count, bool execute_once
+#define EXECUTOR_RUN_ARGS query, direction, count, execute_once
+#define path_disabled_nodes(path) 0
+#define expand_entry(rte, rtindex, names, vars) \
+	expandRTE(rte, rtindex, 0, -1, false, names, vars)
+#else
+#define EXECUTOR_RUN_PARAMS \
+	QueryDesc *query, ScanDirection direction, uint64 count
+#define EXECUTOR_RUN_ARGS query, direction, count
+#define path_disabled_nodes(path) ((path)->disabled_nodes)
+#define expand_entry(rte, rtindex, names, vars) \
+	expandRTE(rte, rtindex, 0, VAR_RETURNING_DEFAULT, -1, false, names, vars)
+#endif
+
+#define EXPLAIN_ANALYZE_SHOWS_BUFFERS (PG_VERSION_NUM >= 180000)
+#define JOIN_HOOK_SKIPS_PSEUDOCONSTANTS (PG_VERSION_NUM < 170000)
+
+/* postgres_fdw keeps these to itself. */
+#define DEFAULT_FDW_STARTUP_COST 100.0
+#define DEFAULT_FDW_TUPLE_COST (PG_VERSION_NUM >= 170000 ? 0.2 : 0.01)
+
+static inline struct config_generic **
+all_guc_variables(int *count)
+{
+#if PG_VERSION_NUM >= 160000
+	return get_guc_variables(count);
+#else
+	*count = GetNumConfigOptions();
+	return get_guc_variables();
+#endif
+}
+
+/*
+ * Since 16 a Var says which outer joins may have nulled it, so one column is
+ * not equal() to itself.  This returns an expression without those marks.
+ */
+static inline Node *
+strip_nulling_mutator(Node *node, void *context)
+{
+#if PG_VERSION_NUM >= 160000
+	node = expression_tree_mutator(node, strip_nulling_mutator, context);
+	if (node && IsA(node, Var))
+		((Var *) node)->varnullingrels = NULL;
+	else if (node && IsA(node, PlaceHolderVar))
+		((PlaceHolderVar *) node)->phnullingrels = NULL;
+#endif
+	return node;
+}
+#define strip_nulling(node) strip_nulling_mutator(node, NULL)
+
+static inline void
+mark_nulled_by(Var *var, Index join_rtindex)
+{
+#if PG_VERSION_NUM >= 160000
+	var->varnullingrels = bms_make_singleton(join_rtindex);
+#endif
+}
+
+/* Add a table to a query, with the privileges that another query needs on it.
+ */
+static inline void
+copy_table_entry(Query *to, const Query *from, RangeTblEntry *table)
+{
+	table = copyObject(table);
+	to->rtable = lappend(to->rtable, table);
+#if PG_VERSION_NUM >= 160000
+	to->rteperminfos =
+		lappend(to->rteperminfos,
+				copyObject(getRTEPermissionInfo(from->rteperminfos, table)));
+	table->perminfoindex = list_length(to->rteperminfos);
+#endif
+}
+
+/* The quals that end a window's partitions early.  17 moved them to the
+ * functions. */
+static inline List *
+window_run_conditions(const WindowClause *clause, List *functions)
+{
+#if PG_VERSION_NUM >= 170000
+	List *quals = NIL;
+
+	foreach_node (WindowFunc, function, functions)
+	{
+		foreach_node (WindowFuncRunCondition, condition, function->runCondition)
+			quals = lappend(
+				quals,
+				make_opclause(
+					condition->opno, BOOLOID, false,
+					condition->wfunc_left ? (Expr *) function : condition->arg,
+					condition->wfunc_left ? condition->arg : (Expr *) function,
+					InvalidOid, condition->inputcollid));
+	}
+	return quals;
+#else
+	return clause->runCondition;
+#endif
+}
+
+static inline WindowFunc *
+without_run_conditions(WindowFunc *function)
+{
+#if PG_VERSION_NUM >= 170000
+	function = copyObject(function);
+	function->runCondition = NIL;
+#endif
+	return function;
+}
 
 #endif /* DIST_JOIN_COMPAT_H */

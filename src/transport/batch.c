@@ -1,0 +1,435 @@
+/*
+ * batch.c
+ *		Rows packed into batches, the unit that travels between nodes.
+ *
+ * A batch begins with one OID per column: the type of a column that holds raw
+ * datums, else zero.  The reader insists on its own types, so raw bytes are
+ * never taken for another type's.
+ *
+ * Each row is a byte that says whether it has nulls, then if so a byte per
+ * column, then the values that are not null.  Values passed by reference are
+ * aligned as in a heap tuple, so that they can be used where they lie.
+ */
+#include "postgres.h"
+
+#include "access/detoast.h"
+#include "access/transam.h"
+#include "access/tupmacs.h"
+#include "catalog/pg_type.h"
+#include "fmgr.h"
+#include "mb/pg_wchar.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/syscache.h"
+
+#include "compat.h"
+#include "transport/batch.h"
+#include "typewalk.h"
+
+typedef enum Encoding
+{
+	ENCODE_WORD32, /* raw, the commonest widths passed by value */
+	ENCODE_WORD64,
+	ENCODE_BYVAL,	/* raw, any other width passed by value */
+	ENCODE_FIXED,	/* raw, passed by reference */
+	ENCODE_VARLENA, /* raw, never toasted */
+	ENCODE_BINARY,	/* a length, then what the send function gives */
+	ENCODE_TEXT		/* a length, then what the output function gives */
+} Encoding;
+
+typedef struct Column
+{
+	Encoding encoding;
+	int16 typlen;
+	char typalign;
+	Oid ioparam;
+	FmgrInfo write; /* for ENCODE_BINARY and ENCODE_TEXT */
+	FmgrInfo read;
+} Column;
+
+struct RowCodec
+{
+	int ncolumns;
+	int reserve;   /* room for all of a row except its variable-length data */
+	Oid *rawtypes; /* the batch header */
+	MemoryContext scratch; /* holds one row's converted values, if any */
+	Column columns[FLEXIBLE_ARRAY_MEMBER];
+};
+
+/* Could the in-memory form hold an OID that differs between nodes? */
+static bool
+is_node_specific(Oid type)
+{
+	return type >= FirstGenbkiObjectId || type_names_local_object(type) ||
+		   get_typtype(type) == TYPTYPE_PSEUDO ||
+		   get_typtype(type) == TYPTYPE_COMPOSITE;
+}
+
+static bool
+lacks_binary_io(Oid type)
+{
+	HeapTuple tuple = SearchSysCache1(TYPEOID, ObjectIdGetDatum(type));
+	Form_pg_type form;
+	bool lacks;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for type %u", type);
+	form = (Form_pg_type) GETSTRUCT(tuple);
+	lacks = !OidIsValid(form->typsend) || !OidIsValid(form->typreceive);
+	ReleaseSysCache(tuple);
+
+	return lacks || type_names_local_object(type);
+}
+
+static void
+choose_encoding(Column *column, Oid type)
+{
+	bool byval;
+	bool isvarlena;
+	Oid write;
+	Oid read;
+
+	get_typlenbyvalalign(type, &column->typlen, &byval, &column->typalign);
+
+	if (!type_contains(type, is_node_specific))
+	{
+		if (!byval)
+			column->encoding =
+				column->typlen > 0 ? ENCODE_FIXED : ENCODE_VARLENA;
+		else if (column->typlen == sizeof(int32))
+			column->encoding = ENCODE_WORD32;
+		else if (column->typlen == sizeof(int64))
+			column->encoding = ENCODE_WORD64;
+		else
+			column->encoding = ENCODE_BYVAL;
+		return;
+	}
+
+	if (type_contains(type, lacks_binary_io))
+	{
+		column->encoding = ENCODE_TEXT;
+		getTypeOutputInfo(type, &write, &isvarlena);
+		getTypeInputInfo(type, &read, &column->ioparam);
+	}
+	else
+	{
+		column->encoding = ENCODE_BINARY;
+		getTypeBinaryOutputInfo(type, &write, &isvarlena);
+		getTypeBinaryInputInfo(type, &read, &column->ioparam);
+	}
+	fmgr_info(write, &column->write);
+	fmgr_info(read, &column->read);
+}
+
+/* A codec for the first ncolumns of a tuple descriptor. */
+RowCodec *
+codec_create(TupleDesc desc, int ncolumns)
+{
+	RowCodec *codec =
+		palloc0(offsetof(RowCodec, columns) + ncolumns * sizeof(Column));
+
+	codec->ncolumns = ncolumns;
+	codec->reserve = 1 + ncolumns;
+	codec->rawtypes = palloc0(ncolumns * sizeof(Oid));
+
+	for (int i = 0; i < ncolumns; i++)
+	{
+		/* Outer joins put nulls in any domain, so skip its constraints. */
+		Oid type = getBaseType(TupleDescAttr(desc, i)->atttypid);
+		Column *column = &codec->columns[i];
+
+		choose_encoding(column, type);
+		codec->reserve += Max(column->typlen, 0) + MAXIMUM_ALIGNOF;
+		if (column->encoding < ENCODE_BINARY)
+			codec->rawtypes[i] = type;
+		else if (codec->scratch == NULL)
+			codec->scratch = AllocSetContextCreate(
+				CurrentMemoryContext, "dist_join row", ALLOCSET_DEFAULT_SIZES);
+	}
+	return codec;
+}
+
+/*
+ * Send and receive functions convert text to and from the client's encoding.
+ * Our peer is another server, so hide that encoding from them.
+ */
+static Datum
+call_without_client_encoding(Column *column, FmgrInfo *function, Datum input)
+{
+	int client_encoding = pg_get_client_encoding();
+	Datum result;
+
+	SetClientEncoding(GetDatabaseEncoding());
+	PG_TRY();
+	{
+		if (function == &column->write)
+			result = PointerGetDatum(SendFunctionCall(function, input));
+		else
+			result = ReceiveFunctionCall(function,
+										 (StringInfo) DatumGetPointer(input),
+										 column->ioparam, -1);
+	}
+	PG_FINALLY();
+	{
+		SetClientEncoding(client_encoding);
+	}
+	PG_END_TRY();
+
+	return result;
+}
+
+/* Make room behind "end", the unrecorded end of the batch, which may move. */
+static inline char *
+make_room(StringInfo batch, char *end, Size needed)
+{
+	batch->len = end - batch->data;
+	if (unlikely(needed >= (Size) (batch->maxlen - batch->len)))
+		enlargeStringInfo(batch, Min(needed, MaxAllocSize));
+	return batch->data + batch->len;
+}
+
+/* Padding is zero, which no short varlena header is. */
+static inline char *
+write_padding(char *end, char typalign)
+{
+	memset(end, 0, MAXIMUM_ALIGNOF);
+	return (char *) att_align_nominal(end, typalign);
+}
+
+static char *
+write_varlena(const RowCodec *codec, const Column *column, StringInfo batch,
+			  char *end, Datum value)
+{
+	struct varlena *given = (struct varlena *) DatumGetPointer(value);
+	struct varlena *plain = given;
+	Size size;
+
+	if (unlikely(VARATT_IS_EXTERNAL(given) || VARATT_IS_COMPRESSED(given)))
+		plain = detoast_attr(given);
+
+	size = VARSIZE_ANY(plain);
+	end = make_room(batch, end, size + codec->reserve);
+	if (!VARATT_IS_SHORT(plain))
+		end = write_padding(end, column->typalign);
+	memcpy(end, plain, size);
+
+	if (plain != given)
+		pfree(plain);
+	return end + size;
+}
+
+static char *
+write_converted(RowCodec *codec, Column *column, StringInfo batch, char *end,
+				Datum value)
+{
+	MemoryContext caller = MemoryContextSwitchTo(codec->scratch);
+	const char *data;
+	uint32 size;
+
+	if (column->encoding == ENCODE_TEXT)
+	{
+		data = OutputFunctionCall(&column->write, value);
+		size = strlen(data);
+	}
+	else
+	{
+		const bytea *sent = (bytea *) DatumGetPointer(
+			call_without_client_encoding(column, &column->write, value));
+
+		data = VARDATA(sent);
+		size = VARSIZE(sent) - VARHDRSZ;
+	}
+
+	end = make_room(batch, end, (Size) size + codec->reserve);
+	memcpy(end, &size, sizeof(size));
+	memcpy(end + sizeof(size), data, size);
+
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(codec->scratch);
+	return end + sizeof(size) + size;
+}
+
+/* Add a row to a batch.  An empty string is an empty batch. */
+void
+batch_append(RowCodec *codec, StringInfo batch, const Datum *values,
+			 const bool *isnull)
+{
+	int ncolumns = codec->ncolumns;
+	bool has_nulls = false;
+	char *end;
+
+	if (unlikely(batch->len == 0))
+		appendBinaryStringInfo(batch, (char *) codec->rawtypes,
+							   ncolumns * sizeof(Oid));
+	end = make_room(batch, batch->data + batch->len, codec->reserve);
+
+	for (int i = 0; i < ncolumns; i++)
+		has_nulls |= isnull[i];
+	*end++ = has_nulls;
+	if (has_nulls)
+	{
+		memcpy(end, isnull, ncolumns);
+		end += ncolumns;
+	}
+
+	for (int i = 0; i < ncolumns; i++)
+	{
+		Column *column = &codec->columns[i];
+
+		if (isnull[i])
+			continue;
+
+		if (column->encoding == ENCODE_WORD32)
+		{
+			int32 word = DatumGetInt32(values[i]);
+
+			memcpy(end, &word, sizeof(word));
+			end += sizeof(word);
+		}
+		else if (column->encoding == ENCODE_WORD64)
+		{
+			memcpy(end, &values[i], sizeof(Datum));
+			end += sizeof(Datum);
+		}
+		else if (column->encoding == ENCODE_VARLENA)
+			end = write_varlena(codec, column, batch, end, values[i]);
+		else if (column->encoding >= ENCODE_BINARY)
+			end = write_converted(codec, column, batch, end, values[i]);
+		else
+		{
+			end = write_padding(end, column->typalign);
+			if (column->encoding == ENCODE_BYVAL)
+				store_att_byval(end, values[i], column->typlen);
+			else
+				memcpy(end, DatumGetPointer(values[i]), column->typlen);
+			end += column->typlen;
+		}
+	}
+	batch->len = end - batch->data;
+}
+
+static void
+report_malformed_batch(void)
+{
+	ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+			errmsg("received a malformed batch of rows"));
+}
+
+/* Step over bytes that must be there, and return where they start. */
+static inline const char *
+take(BatchCursor *cursor, Size size)
+{
+	const char *start = cursor->next;
+
+	if (unlikely(size > (Size) (cursor->end - start)))
+		report_malformed_batch();
+	cursor->next += size;
+	return start;
+}
+
+static inline void
+take_padding(BatchCursor *cursor, char typalign)
+{
+	take(cursor, (const char *) att_align_nominal(cursor->next, typalign) -
+					 cursor->next);
+}
+
+/* Check the header of the batch that the cursor spans, and step over it. */
+void
+batch_open(const RowCodec *codec, BatchCursor *cursor)
+{
+	Size size = codec->ncolumns * sizeof(Oid);
+
+	if (memcmp(take(cursor, size), codec->rawtypes, size) != 0)
+		ereport(
+			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+			errmsg("received rows of other types than expected"),
+			errhint(
+				"Make sure that tables, types and functions are defined alike on every node."));
+}
+
+static Datum
+read_varlena(const Column *column, BatchCursor *cursor)
+{
+	const char *start;
+
+	if (likely(batch_has_rows(cursor) && VARATT_IS_SHORT(cursor->next)))
+	{
+		if (VARATT_IS_EXTERNAL(cursor->next))
+			report_malformed_batch();
+		return PointerGetDatum(take(cursor, VARSIZE_SHORT(cursor->next)));
+	}
+
+	take_padding(cursor, column->typalign);
+	start = take(cursor, VARHDRSZ);
+	if (!VARATT_IS_4B_U(start) || VARSIZE(start) < VARHDRSZ)
+		report_malformed_batch();
+	take(cursor, VARSIZE(start) - VARHDRSZ);
+	return PointerGetDatum(start);
+}
+
+static Datum
+read_converted(RowCodec *codec, Column *column, BatchCursor *cursor)
+{
+	MemoryContext caller = MemoryContextSwitchTo(codec->scratch);
+	StringInfoData input;
+	uint32 size;
+	Datum value;
+
+	memcpy(&size, take(cursor, sizeof(size)), sizeof(size));
+	initStringInfo(&input);
+	appendBinaryStringInfo(&input, take(cursor, size), size);
+
+	if (column->encoding == ENCODE_TEXT)
+		value =
+			InputFunctionCall(&column->read, input.data, column->ioparam, -1);
+	else
+		value = call_without_client_encoding(column, &column->read,
+											 PointerGetDatum(&input));
+
+	MemoryContextSwitchTo(caller);
+	return value;
+}
+
+/*
+ * Read the next row.  Its values last as long as the batch does, and until the
+ * codec is next used.
+ */
+void
+batch_read(RowCodec *codec, BatchCursor *cursor, Datum *values, bool *isnull)
+{
+	int ncolumns = codec->ncolumns;
+	const char *nulls = *take(cursor, 1) ? take(cursor, ncolumns) : NULL;
+
+	if (codec->scratch)
+		MemoryContextReset(codec->scratch);
+
+	for (int i = 0; i < ncolumns; i++)
+	{
+		Column *column = &codec->columns[i];
+
+		isnull[i] = nulls && nulls[i];
+		if (isnull[i])
+			values[i] = (Datum) 0;
+		else if (column->encoding == ENCODE_WORD32)
+		{
+			int32 word;
+
+			memcpy(&word, take(cursor, sizeof(word)), sizeof(word));
+			values[i] = Int32GetDatum(word);
+		}
+		else if (column->encoding == ENCODE_WORD64)
+			memcpy(&values[i], take(cursor, sizeof(Datum)), sizeof(Datum));
+		else if (column->encoding == ENCODE_VARLENA)
+			values[i] = read_varlena(column, cursor);
+		else if (column->encoding >= ENCODE_BINARY)
+			values[i] = read_converted(codec, column, cursor);
+		else
+		{
+			take_padding(cursor, column->typalign);
+			values[i] =
+				fetch_att(take(cursor, column->typlen),
+						  column->encoding == ENCODE_BYVAL, column->typlen);
+		}
+	}
+}

@@ -1,0 +1,38 @@
+/*
+ * batch.h
+ *		Rows packed into batches, the unit that travels between nodes.
+ */
+#ifndef DIST_JOIN_BATCH_H
+#define DIST_JOIN_BATCH_H
+
+#include "access/tupdesc.h"
+#include "lib/stringinfo.h"
+
+/* A batch is sent once it is this large; its last row may run over. */
+#define BATCH_SIZE (60 * 1024)
+
+/* How rows of one shape are written and read. */
+typedef struct RowCodec RowCodec;
+
+/* The part of a batch that is still to be read.  Batches are MAXALIGNed. */
+typedef struct BatchCursor
+{
+	const char *next;
+	const char *end;
+} BatchCursor;
+
+extern RowCodec *codec_create(TupleDesc desc, int ncolumns);
+
+extern void batch_append(RowCodec *codec, StringInfo batch, const Datum *values,
+						 const bool *isnull);
+extern void batch_open(const RowCodec *codec, BatchCursor *cursor);
+extern void batch_read(RowCodec *codec, BatchCursor *cursor, Datum *values,
+					   bool *isnull);
+
+static inline bool
+batch_has_rows(const BatchCursor *cursor)
+{
+	return cursor->next < cursor->end;
+}
+
+#endif /* DIST_JOIN_BATCH_H */

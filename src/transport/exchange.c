@@ -1,0 +1,171 @@
+/*
+ * exchange.c
+ *		A datanode's streams of batches to and from its peers.
+ *
+ * Every wait here moves whatever has arrived into the streams' spools, so two
+ * nodes that both want to send never block each other.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "storage/latch.h"
+#include "utils/wait_event.h"
+
+#include "transport/exchange.h"
+#include "transport/inbox.h"
+
+/* How often a waiting node looks whether one of its links has failed. */
+#define LINK_CHECK_INTERVAL_MS 1000
+
+typedef struct Sender
+{
+	uint64 nreceived;
+	StringInfoData pieces; /* of a batch too large for one message */
+} Sender;
+
+struct Exchange
+{
+	int self;
+	Outbox *outbox;
+	int nstreams;
+	Inflow *inflows;
+	int nsenders;
+	Sender senders[FLEXIBLE_ARRAY_MEMBER];
+};
+
+static void
+accept_batch(Exchange *exchange, int stream, uint32 flags, const char *batch,
+			 Size size)
+{
+	Inflow *inflow = &exchange->inflows[stream];
+
+	if (size > 0 && inflow->spool)
+		spool_append(inflow->spool, batch, size);
+	if (flags & MESSAGE_LAST)
+		inflow->senders--;
+}
+
+static void
+accept_message(void *arg, const Message *message, Size size)
+{
+	Exchange *exchange = arg;
+	const MessageHeader *header = &message->header;
+	Sender *sender;
+
+	if (header->sender < 0 || header->sender >= exchange->nsenders ||
+		header->stream < 0 || header->stream >= exchange->nstreams ||
+		header->sequence != exchange->senders[header->sender].nreceived)
+		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+				errmsg("received a batch out of sequence"));
+	sender = &exchange->senders[header->sender];
+	sender->nreceived++;
+
+	if (sender->pieces.len == 0 && !(header->flags & MESSAGE_CONTINUED))
+	{
+		accept_batch(exchange, header->stream, header->flags, message->payload,
+					 size);
+		return;
+	}
+
+	appendBinaryStringInfo(&sender->pieces, message->payload, size);
+	if (!(header->flags & MESSAGE_CONTINUED))
+	{
+		accept_batch(exchange, header->stream, header->flags,
+					 sender->pieces.data, sender->pieces.len);
+		resetStringInfo(&sender->pieces);
+	}
+}
+
+/* Spool what has arrived, without waiting, and say if anything had. */
+bool
+exchange_receive(Exchange *exchange)
+{
+	return inbox_drain(accept_message, exchange);
+}
+
+/* Unless something has arrived, sleep; true if that timed out. */
+static bool
+receive_or_sleep(Exchange *exchange, pgsocket socket, int events)
+{
+	ResetLatch(MyLatch);
+	CHECK_FOR_INTERRUPTS();
+	if (exchange_receive(exchange))
+		return false;
+
+	events |= WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH;
+	if (socket == PGINVALID_SOCKET)
+		events = WaitLatch(MyLatch, events, LINK_CHECK_INTERVAL_MS,
+						   PG_WAIT_EXTENSION);
+	else
+		events = WaitLatchOrSocket(MyLatch, events, socket,
+								   LINK_CHECK_INTERVAL_MS, PG_WAIT_EXTENSION);
+	return (events & WL_TIMEOUT) != 0;
+}
+
+static void
+wait_for_link(void *arg, pgsocket socket, int events)
+{
+	receive_or_sleep(arg, socket, events);
+}
+
+/* Wait for something to arrive.  May return sooner. */
+void
+exchange_wait(Exchange *exchange)
+{
+	/* A peer that misses a batch of ours would never send its own. */
+	if (receive_or_sleep(exchange, PGINVALID_SOCKET, 0))
+		outbox_check(exchange->outbox);
+}
+
+/* Join an exchange as datanode number "self".  The caller owns the inflows. */
+Exchange *
+exchange_open(const Token *token, List *datanodes, int self, Inflow *inflows,
+			  int nstreams)
+{
+	int nsenders = list_length(datanodes) + 1;
+	Exchange *exchange =
+		palloc0(offsetof(Exchange, senders) + nsenders * sizeof(Sender));
+	Address address = {.token = *token, .node = self};
+
+	exchange->self = self;
+	exchange->nstreams = nstreams;
+	exchange->inflows = inflows;
+	exchange->nsenders = nsenders;
+	for (int i = 0; i < nsenders; i++)
+		initStringInfo(&exchange->senders[i].pieces);
+
+	exchange->outbox =
+		outbox_open(token, datanodes, self, wait_for_link, exchange);
+	inbox_open(&address);
+	return exchange;
+}
+
+void
+exchange_send(Exchange *exchange, int node, int stream, uint32 flags,
+			  const char *batch, Size size)
+{
+	if (node == exchange->self)
+		accept_batch(exchange, stream, flags, batch, size);
+	else
+		outbox_send(exchange->outbox, node, stream, flags, batch, size);
+}
+
+/* Wait until all that we sent is delivered, and every sender has finished. */
+void
+exchange_finish(Exchange *exchange)
+{
+	for (int stream = 0; stream < exchange->nstreams; stream++)
+	{
+		while (exchange->inflows[stream].senders > 0)
+			exchange_wait(exchange);
+	}
+	outbox_flush(exchange->outbox);
+}
+
+/* Leave the exchange.  Must be called after an error, too. */
+void
+exchange_close(Exchange *exchange)
+{
+	inbox_close();
+	outbox_close(exchange->outbox);
+}

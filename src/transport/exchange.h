@@ -1,0 +1,29 @@
+/*
+ * exchange.h
+ *		A datanode's streams of batches to and from its peers.
+ */
+#ifndef DIST_JOIN_EXCHANGE_H
+#define DIST_JOIN_EXCHANGE_H
+
+#include "transport/link.h"
+#include "transport/spool.h"
+
+/* What arrives on one stream. */
+typedef struct Inflow
+{
+	Spool *spool; /* NULL to discard it */
+	int senders;  /* who have not yet finished */
+} Inflow;
+
+typedef struct Exchange Exchange;
+
+extern Exchange *exchange_open(const Token *token, List *datanodes, int self,
+							   Inflow *inflows, int nstreams);
+extern void exchange_send(Exchange *exchange, int node, int stream,
+						  uint32 flags, const char *batch, Size size);
+extern bool exchange_receive(Exchange *exchange);
+extern void exchange_wait(Exchange *exchange);
+extern void exchange_finish(Exchange *exchange);
+extern void exchange_close(Exchange *exchange);
+
+#endif /* DIST_JOIN_EXCHANGE_H */

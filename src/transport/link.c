@@ -1,0 +1,353 @@
+/*
+ * link.c
+ *		Sending batches to datanodes.
+ *
+ * A link is a libpq connection, as the peer's link role, that calls
+ * dist_join.deliver() once per message in pipeline mode.  Links outlive the
+ * query.  They carry no state, so an idle one can be replaced at any time.
+ */
+#include "postgres.h"
+
+#include "libpq-fe.h"
+#include "miscadmin.h"
+#include "storage/fd.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+#include "utils/wait_event.h"
+
+#include "cluster/remote.h"
+#include "compat.h"
+#include "transport/link.h"
+
+/*
+ * The peer ends a link that has been idle for a minute.  We stop using it well
+ * before, so that no message crosses that.
+ */
+#define LINK_OPTIONS \
+	"-c idle_session_timeout=60s -c client_connection_check_interval=1s " \
+	"-c statement_timeout=0 -c jit=off"
+#define LINK_REUSE_MS 45000
+#define LINK_CONNECT_TIMEOUT_MS 30000
+
+typedef struct Link
+{
+	char *node_id;
+	char *conninfo;
+	PGconn *conn;		/* NULL while closed */
+	int unacknowledged; /* messages sent and not known to be delivered */
+	TimestampTz last_sent;
+} Link;
+
+typedef struct Recipient
+{
+	const Datanode *datanode;
+	Link *link; /* NULL for the sender itself */
+	uint64 nsent;
+} Recipient;
+
+struct Outbox
+{
+	WaitCallback wait;
+	void *wait_arg;
+	Message message;
+	int nrecipients;
+	Recipient recipients[FLEXIBLE_ARRAY_MEMBER];
+};
+
+static List *links = NIL; /* in TopMemoryContext */
+
+static void
+close_link(Link *link)
+{
+	if (link->conn)
+	{
+		PQfinish(link->conn);
+		ReleaseExternalFD();
+	}
+	link->conn = NULL;
+	link->unacknowledged = 0;
+}
+
+static void
+report_link_failure(const Recipient *to, PGresult *result)
+{
+	ErrorData *error = remote_error(to->datanode->name, to->link->conn, result);
+
+	PQclear(result);
+	close_link(to->link);
+	ThrowErrorData(error);
+}
+
+static void
+report_connect_failure(const Recipient *to, const char *reason)
+{
+	reason = pchomp(reason);
+	close_link(to->link);
+	ereport(
+		ERROR, errcode(ERRCODE_SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION),
+		errmsg("could not open a link to datanode \"%s\"", to->datanode->name),
+		errdetail_internal("%s", reason),
+		errhint(
+			"The datanode must accept its link role from every other node: check its pg_hba.conf and \"max_connections\"."));
+}
+
+/* What the peer says on closing an idle link is of no interest. */
+static void
+ignore_notice(void *arg, const char *message)
+{
+}
+
+static void
+connect_link(const Outbox *outbox, const Recipient *to)
+{
+	Link *link = to->link;
+	const char *const keywords[] = {"dbname", "options", "application_name",
+									NULL};
+	const char *const values[] = {link->conninfo, LINK_OPTIONS,
+								  "dist_join link", NULL};
+	TimestampTz started = GetCurrentTimestamp();
+	PostgresPollingStatusType status = PGRES_POLLING_WRITING;
+
+	if (!AcquireExternalFD())
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_RESOURCES),
+				errmsg("too many open files for a link to datanode \"%s\"",
+					   to->datanode->name),
+				errhint("Raise \"max_files_per_process\"."));
+	link->conn = PQconnectStartParams(keywords, values, true);
+	if (link->conn == NULL)
+		ReleaseExternalFD();
+
+	while (status != PGRES_POLLING_OK)
+	{
+		int ready;
+
+		if (PQstatus(link->conn) == CONNECTION_BAD)
+			report_connect_failure(to, PQerrorMessage(link->conn));
+		if (TimestampDifferenceExceeds(started, GetCurrentTimestamp(),
+									   LINK_CONNECT_TIMEOUT_MS))
+			report_connect_failure(to, "timeout expired");
+
+		/* Connecting depends on no fragment, so there is no need to drain. */
+		ready = WaitLatchOrSocket(
+			MyLatch,
+			WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH |
+				(status == PGRES_POLLING_READING ? WL_SOCKET_READABLE
+												 : WL_SOCKET_WRITEABLE),
+			PQsocket(link->conn), 1000, PG_WAIT_EXTENSION);
+		ResetLatch(MyLatch);
+		CHECK_FOR_INTERRUPTS();
+		if (ready & WL_SOCKET_MASK)
+			status = PQconnectPoll(link->conn);
+	}
+
+	/* The first message's acknowledgement covers the preparation. */
+	PQsetNoticeProcessor(link->conn, ignore_notice, NULL);
+	if (PQsetnonblocking(link->conn, true) != 0 ||
+		!PQenterPipelineMode(link->conn) ||
+		!PQsendPrepare(link->conn, "deliver", "SELECT dist_join.deliver($1)", 0,
+					   NULL))
+		report_link_failure(to, NULL);
+}
+
+static Link *
+find_link(const Datanode *datanode)
+{
+	const char *conninfo = get_link_conninfo(datanode->node_id);
+	MemoryContext caller;
+	Link *link;
+
+	if (conninfo == NULL)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("datanode \"%s\" is not known on this node", datanode->name),
+			errhint("Call dist_join.refresh_links() on the coordinator."));
+
+	foreach_ptr (Link, known, links)
+	{
+		if (strcmp(known->node_id, datanode->node_id) == 0 &&
+			strcmp(known->conninfo, conninfo) == 0)
+			return known;
+	}
+
+	caller = MemoryContextSwitchTo(TopMemoryContext);
+	link = palloc0(sizeof(Link));
+	link->node_id = pstrdup(datanode->node_id);
+	link->conninfo = pstrdup(conninfo);
+	links = lappend(links, link);
+	MemoryContextSwitchTo(caller);
+	return link;
+}
+
+/* Get ready to send to the Datanodes, as the one numbered "sender". */
+Outbox *
+outbox_open(const Token *token, List *datanodes, int sender, WaitCallback wait,
+			void *arg)
+{
+	Outbox *outbox = palloc(offsetof(Outbox, recipients) +
+							list_length(datanodes) * sizeof(Recipient));
+
+	outbox->wait = wait;
+	outbox->wait_arg = arg;
+	outbox->message.header =
+		(MessageHeader){.to.token = *token, .sender = sender};
+	outbox->nrecipients = list_length(datanodes);
+
+	foreach_ptr (Datanode, datanode, datanodes)
+	{
+		int node = foreach_current_index(datanode);
+
+		outbox->recipients[node] =
+			(Recipient){.datanode = datanode,
+						.link = node == sender ? NULL : find_link(datanode)};
+	}
+	return outbox;
+}
+
+/* Read the acknowledgements that have come, without waiting. */
+static void
+collect_acknowledgements(const Recipient *to)
+{
+	Link *link = to->link;
+
+	if (link->unacknowledged > 0 && !PQconsumeInput(link->conn))
+		report_link_failure(to, NULL);
+
+	while (link->unacknowledged > 0 && !PQisBusy(link->conn))
+	{
+		PGresult *result = PQgetResult(link->conn);
+
+		if (PQstatus(link->conn) == CONNECTION_BAD ||
+			(result && PQresultStatus(result) == PGRES_FATAL_ERROR))
+			report_link_failure(to, result);
+		if (result && PQresultStatus(result) == PGRES_PIPELINE_SYNC)
+			link->unacknowledged--;
+		PQclear(result);
+	}
+}
+
+static void
+await_acknowledgements(const Outbox *outbox, const Recipient *to)
+{
+	for (;;)
+	{
+		collect_acknowledgements(to);
+		if (to->link->unacknowledged == 0)
+			break;
+		outbox->wait(outbox->wait_arg, PQsocket(to->link->conn),
+					 WL_SOCKET_READABLE);
+	}
+}
+
+/* Has the peer closed this idle link, or could it be about to? */
+static bool
+is_stale(Link *link, TimestampTz now)
+{
+	/* The first read may find only the peer's last words. */
+	return TimestampDifferenceExceeds(link->last_sent, now, LINK_REUSE_MS) ||
+		   !PQconsumeInput(link->conn) || !PQconsumeInput(link->conn);
+}
+
+static void
+send_message(Outbox *outbox, Recipient *to, Size payload_size)
+{
+	Link *link = to->link;
+	const char *value = (const char *) &outbox->message;
+	int length = offsetof(Message, payload) + payload_size;
+	int binary = 1;
+	int unflushed;
+	TimestampTz now;
+
+	/*
+	 * The first message may have to wait for the fragment to start.  Were more
+	 * queued behind it, the peer could not notice that we have gone.
+	 */
+	if (to->nsent == 1)
+		await_acknowledgements(outbox, to);
+	else
+		collect_acknowledgements(to);
+
+	now = GetCurrentTimestamp();
+	if (link->conn && link->unacknowledged == 0 &&
+		(to->nsent == 0 ||
+		 TimestampDifferenceExceeds(link->last_sent, now, LINK_REUSE_MS)) &&
+		is_stale(link, now))
+		close_link(link);
+
+	/* Counted from here, so that an error leaves no half-made link behind. */
+	link->unacknowledged++;
+	link->last_sent = now;
+	if (link->conn == NULL)
+		connect_link(outbox, to);
+
+	outbox->message.header.sequence = to->nsent++;
+	if (!PQsendQueryPrepared(link->conn, "deliver", 1, &value, &length, &binary,
+							 1) ||
+		!PQpipelineSync(link->conn))
+		report_link_failure(to, NULL);
+
+	/* Leave nothing in libpq's buffer: no one would come back to send it. */
+	while ((unflushed = PQflush(link->conn)) > 0)
+	{
+		outbox->wait(outbox->wait_arg, PQsocket(link->conn),
+					 WL_SOCKET_READABLE | WL_SOCKET_WRITEABLE);
+		collect_acknowledgements(to);
+	}
+	if (unflushed < 0)
+		report_link_failure(to, NULL);
+}
+
+/* Send a batch of any size, even none, with the given MESSAGE_ flags. */
+void
+outbox_send(Outbox *outbox, int node, int stream, uint32 flags,
+			const char *batch, Size size)
+{
+	Message *message = &outbox->message;
+
+	message->header.to.node = node;
+	message->header.stream = stream;
+	do
+	{
+		Size piece = Min(size, MESSAGE_PAYLOAD_SIZE);
+
+		message->header.flags = piece < size ? MESSAGE_CONTINUED : flags;
+		memcpy(message->payload, batch, piece);
+		send_message(outbox, &outbox->recipients[node], piece);
+		batch += piece;
+		size -= piece;
+	} while (size > 0);
+}
+
+/* Raise an error if a message is known to be lost. */
+void
+outbox_check(Outbox *outbox)
+{
+	for (int node = 0; node < outbox->nrecipients; node++)
+	{
+		if (outbox->recipients[node].link)
+			collect_acknowledgements(&outbox->recipients[node]);
+	}
+}
+
+/* Wait until everything has been delivered. */
+void
+outbox_flush(Outbox *outbox)
+{
+	for (int node = 0; node < outbox->nrecipients; node++)
+	{
+		if (outbox->recipients[node].link)
+			await_acknowledgements(outbox, &outbox->recipients[node]);
+	}
+}
+
+/* Give up on undelivered messages.  Must be called after an error, too. */
+void
+outbox_close(Outbox *outbox)
+{
+	for (int node = 0; node < outbox->nrecipients; node++)
+	{
+		Link *link = outbox->recipients[node].link;
+
+		if (link && link->unacknowledged > 0)
+			close_link(link);
+	}
+}

@@ -1,0 +1,43 @@
+/*
+ * message.h
+ *		What travels over a link: a header, then a batch or a piece of one.
+ *
+ * All nodes have the same architecture, so headers are sent as they are.
+ */
+#ifndef DIST_JOIN_MESSAGE_H
+#define DIST_JOIN_MESSAGE_H
+
+#define MESSAGE_PAYLOAD_SIZE (64 * 1024)
+
+/* Random, and new for each run of a fragment. */
+typedef struct Token
+{
+	uint8 bytes[16];
+} Token;
+
+/* Names an inbox.  One server may hold several datanodes. */
+typedef struct Address
+{
+	Token token;
+	int32 node;
+} Address;
+
+#define MESSAGE_CONTINUED 0x01 /* the batch goes on in the next message */
+#define MESSAGE_LAST 0x02	   /* the sender has no more for this stream */
+
+typedef struct MessageHeader
+{
+	Address to;
+	int32 sender; /* a node; the coordinator comes after the last one */
+	int32 stream;
+	uint32 flags;
+	uint64 sequence; /* counts from 0 between one sender and one inbox */
+} MessageHeader;
+
+typedef struct Message
+{
+	MessageHeader header;
+	char payload[MESSAGE_PAYLOAD_SIZE];
+} Message;
+
+#endif /* DIST_JOIN_MESSAGE_H */

@@ -1,0 +1,14 @@
+/*
+ * typewalk.h
+ *		Questions about a type and the types that it is made of.
+ */
+#ifndef DIST_JOIN_TYPEWALK_H
+#define DIST_JOIN_TYPEWALK_H
+
+#include "nodes/pg_list.h"
+
+extern List *type_parts(Oid type);
+extern bool type_contains(Oid type, bool (*test)(Oid type));
+extern bool type_names_local_object(Oid type);
+
+#endif /* DIST_JOIN_TYPEWALK_H */
