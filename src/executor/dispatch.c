@@ -1,0 +1,548 @@
+/*
+ * dispatch.c
+ *		Running a fragment on the datanodes, from the coordinator.
+ *
+ * At most one run is active, meaning that it occupies the borrowed sessions.
+ * Whoever needs them next has the rest of its rows spooled first.  No run stays
+ * active past the executor call that started it; see guard.c.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "storage/ipc.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+#include "utils/wait_event.h"
+
+#include "cluster/remote.h"
+#include "cluster/session.h"
+#include "compat.h"
+#include "executor/dispatch.h"
+#include "executor/router.h"
+#include "transport/link.h"
+#include "transport/spool.h"
+
+/* A fragment that is about to end anyway is cheaper to wait for than to cancel.
+ */
+#define STOP_GRACE_MS 10
+
+/* A cancel request is lost if it overtakes the command, so it is repeated. */
+#define CANCEL_RETRY_MS 250
+#define CANCEL_TIMEOUT_MS 10000
+
+typedef struct NodeRun
+{
+	const Datanode *datanode;
+	PGconn *conn;
+	bool busy; /* are results still to come? */
+	Spool *spool;
+	SpoolReader *reader;
+} NodeRun;
+
+struct Dispatch
+{
+	MemoryContext context;
+	const Fragment *fragment;
+	Request request;
+
+	/* Only with a savepoint can we cancel and keep the remote transaction. */
+	bool has_savepoint;
+	bool stopped;
+	ErrorData *failure; /* raised while spooling for someone else */
+
+	Outbox *outbox; /* for the streams that we feed */
+	int fed_stream;
+
+	char *plan_text;
+	int next_node; /* where to look first for a batch from any node */
+	int nnodes;
+	NodeRun nodes[FLEXIBLE_ARRAY_MEMBER];
+};
+
+static Dispatch *active = NULL;
+
+static void release_for_others(void);
+
+static void
+set_active(Dispatch *dispatch)
+{
+	active = dispatch;
+	session_release_hook = dispatch ? release_for_others : NULL;
+}
+
+static void
+report_failure(const NodeRun *node, PGresult *result)
+{
+	ErrorData *error = remote_error(node->datanode->name, node->conn, result);
+
+	PQclear(result);
+	ThrowErrorData(error);
+}
+
+/* Run a short command on all nodes at once. */
+static void
+command_all(Dispatch *dispatch, const char *sql)
+{
+	for (int i = 0; i < dispatch->nnodes; i++)
+	{
+		NodeRun *node = &dispatch->nodes[i];
+
+		if (node->conn && !PQsendQuery(node->conn, sql))
+			report_failure(node, NULL);
+		node->busy = node->conn != NULL;
+	}
+	for (int i = 0; i < dispatch->nnodes; i++)
+	{
+		NodeRun *node = &dispatch->nodes[i];
+
+		if (node->busy)
+			PQclear(remote_last_result(node->datanode->name, node->conn));
+		node->busy = false;
+	}
+}
+
+static void
+accept_row(Dispatch *dispatch, NodeRun *node, const PGresult *result)
+{
+	const char *reply = PQgetvalue(result, 0, 0);
+	int size = PQgetlength(result, 0, 0) - 1;
+
+	if (size >= 0 && reply[0] == REPLY_BATCH)
+		spool_append(node->spool, reply + 1, size);
+	else if (size >= 0 && reply[0] == REPLY_PLAN)
+		dispatch->plan_text = pnstrdup(reply + 1, size);
+}
+
+/* Spool what a node has sent, without waiting. */
+static void
+receive(Dispatch *dispatch, NodeRun *node)
+{
+	bool connected = PQconsumeInput(node->conn);
+
+	while (node->busy && !PQisBusy(node->conn))
+	{
+		PGresult *result = PQgetResult(node->conn);
+
+		if (result == NULL)
+			node->busy = false;
+		else if (PQresultStatus(result) == PGRES_SINGLE_TUPLE)
+		{
+			PG_TRY();
+			{
+				accept_row(dispatch, node, result);
+			}
+			PG_FINALLY();
+			{
+				PQclear(result);
+			}
+			PG_END_TRY();
+		}
+		else if (PQresultStatus(result) == PGRES_TUPLES_OK)
+			PQclear(result);
+		else
+			report_failure(node, result);
+	}
+	if (!connected)
+		report_failure(node, NULL);
+}
+
+/*
+ * Wait for any node, or for one more socket, and spool what comes.  A node that
+ * we did not read might block, and with it the peers that it has to send to.
+ */
+static void
+wait_for_nodes(void *arg, pgsocket socket, int socket_events)
+{
+	Dispatch *dispatch = arg;
+	MemoryContext caller = MemoryContextSwitchTo(dispatch->context);
+	int capacity = dispatch->nnodes + 3;
+	WaitEvent *events = palloc(capacity * sizeof(WaitEvent));
+	WaitEventSet *set = CreateWaitEventSetCompat(capacity);
+	volatile int nevents = 0;
+
+	PG_TRY();
+	{
+		AddWaitEventToSet(set, WL_LATCH_SET, PGINVALID_SOCKET, MyLatch, NULL);
+		AddWaitEventToSet(set, WL_EXIT_ON_PM_DEATH, PGINVALID_SOCKET, NULL,
+						  NULL);
+		if (socket != PGINVALID_SOCKET)
+			AddWaitEventToSet(set, socket_events, socket, NULL, NULL);
+		for (int i = 0; i < dispatch->nnodes; i++)
+		{
+			NodeRun *node = &dispatch->nodes[i];
+
+			if (node->busy)
+				AddWaitEventToSet(set, WL_SOCKET_READABLE, PQsocket(node->conn),
+								  NULL, node);
+		}
+		nevents =
+			WaitEventSetWait(set, -1, events, capacity, PG_WAIT_EXTENSION);
+	}
+	PG_FINALLY();
+	{
+		FreeWaitEventSet(set);
+	}
+	PG_END_TRY();
+
+	ResetLatch(MyLatch);
+	CHECK_FOR_INTERRUPTS();
+
+	for (int i = 0; i < nevents; i++)
+	{
+		if (events[i].user_data)
+			receive(dispatch, events[i].user_data);
+	}
+	pfree(events);
+	MemoryContextSwitchTo(caller);
+}
+
+static bool
+any_node_is_busy(const Dispatch *dispatch)
+{
+	for (int i = 0; i < dispatch->nnodes; i++)
+	{
+		if (dispatch->nodes[i].busy)
+			return true;
+	}
+	return false;
+}
+
+/* Throw a node's results away, until it is idle or the time is up. */
+static void
+discard_results(NodeRun *node, TimestampTz deadline)
+{
+	while (node->busy)
+	{
+		long timeout;
+
+		if (!PQconsumeInput(node->conn))
+			node->busy = false;
+		while (node->busy && !PQisBusy(node->conn))
+		{
+			PGresult *result = PQgetResult(node->conn);
+
+			node->busy = result != NULL;
+			PQclear(result);
+		}
+
+		timeout =
+			TimestampDifferenceMilliseconds(GetCurrentTimestamp(), deadline);
+		if (!node->busy || timeout == 0)
+			break;
+		WaitLatchOrSocket(NULL,
+						  WL_SOCKET_READABLE | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+						  PQsocket(node->conn), timeout, PG_WAIT_EXTENSION);
+	}
+}
+
+static void
+discard_all_results(Dispatch *dispatch, int timeout_ms)
+{
+	TimestampTz deadline =
+		TimestampTzPlusMilliseconds(GetCurrentTimestamp(), timeout_ms);
+
+	for (int i = 0; i < dispatch->nnodes; i++)
+		discard_results(&dispatch->nodes[i], deadline);
+}
+
+static void
+request_cancel(const NodeRun *node)
+{
+	PGcancel *cancel = PQgetCancel(node->conn);
+	char ignored[256];
+
+	PQcancel(cancel, ignored, sizeof(ignored));
+	PQfreeCancel(cancel);
+}
+
+/* End whatever the nodes are running.  Raises no error. */
+static void
+cancel_all(Dispatch *dispatch)
+{
+	discard_all_results(dispatch, STOP_GRACE_MS);
+
+	for (int waited = 0;
+		 waited < CANCEL_TIMEOUT_MS && any_node_is_busy(dispatch);
+		 waited += CANCEL_RETRY_MS)
+	{
+		for (int i = 0; i < dispatch->nnodes; i++)
+		{
+			if (dispatch->nodes[i].busy)
+				request_cancel(&dispatch->nodes[i]);
+		}
+		discard_all_results(dispatch, CANCEL_RETRY_MS);
+	}
+}
+
+/*
+ * After an error: leave the sessions idle, for postgres_fdw to roll back.  It
+ * would cancel them itself, but one by one, and only once.
+ */
+void
+dispatch_abandon_active(void)
+{
+	Dispatch *dispatch = active;
+
+	if (dispatch == NULL)
+		return;
+
+	set_active(NULL);
+	dispatch->stopped = true;
+	if (dispatch->outbox)
+		outbox_close(dispatch->outbox);
+	cancel_all(dispatch);
+}
+
+static void
+abandon_at_exit(int code, Datum arg)
+{
+	dispatch_abandon_active();
+}
+
+/* Wait for every node to end, keeping their rows. */
+void
+dispatch_complete(Dispatch *dispatch)
+{
+	if (dispatch != active)
+		return;
+
+	while (any_node_is_busy(dispatch))
+		wait_for_nodes(dispatch, PGINVALID_SOCKET, 0);
+	if (dispatch->has_savepoint)
+		command_all(dispatch, "RELEASE SAVEPOINT dist_join");
+	set_active(NULL);
+}
+
+/*
+ * The newcomer may catch an error that is raised here, so keep it to be raised
+ * again in the query that it belongs to.
+ */
+static void
+release_for_others(void)
+{
+	Dispatch *dispatch = active;
+
+	PG_TRY();
+	{
+		dispatch_complete(dispatch);
+	}
+	PG_CATCH();
+	{
+		MemoryContext caller = MemoryContextSwitchTo(dispatch->context);
+
+		dispatch->failure = CopyErrorData();
+		MemoryContextSwitchTo(caller);
+		dispatch_abandon_active();
+		PG_RE_THROW();
+	}
+	PG_END_TRY();
+}
+
+/* No more rows are wanted.  The remote transactions carry on. */
+void
+dispatch_stop_active(void)
+{
+	Dispatch *dispatch = active;
+
+	if (dispatch == NULL)
+		return;
+
+	/* The figures for EXPLAIN ANALYZE come last. */
+	if (!dispatch->has_savepoint || dispatch->request.explain.wanted)
+	{
+		dispatch_complete(dispatch);
+		return;
+	}
+
+	dispatch_abandon_active();
+	command_all(dispatch,
+				"ROLLBACK TO SAVEPOINT dist_join; RELEASE SAVEPOINT dist_join");
+}
+
+static void
+send_fragment(NodeRun *node, const bytea *packed, const Request *request)
+{
+	const bytea *packed_request = request_pack(request);
+	const char *const values[] = {VARDATA(packed), VARDATA(packed_request)};
+	const int lengths[] = {VARSIZE(packed) - VARHDRSZ,
+						   VARSIZE(packed_request) - VARHDRSZ};
+	const int binary[] = {1, 1};
+
+	if (!PQsendQueryParams(node->conn, "SELECT dist_join.run_fragment($1, $2)",
+						   2, NULL, values, lengths, binary, 1))
+		report_failure(node, NULL);
+	node->busy = true;
+	PQsetSingleRowMode(node->conn);
+}
+
+/*
+ * Start a fragment.  request->node is the node that explains its plan, if that
+ * is wanted, and the only one to run if request->alone.
+ */
+Dispatch *
+dispatch_start(const Fragment *fragment, const bytea *packed, Oid userid,
+			   const Request *request)
+{
+	static bool exit_callback_registered = false;
+	MemoryContext context = AllocSetContextCreate(
+		CurrentMemoryContext, "dist_join dispatch", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	int nnodes = list_length(fragment->datanodes);
+	Dispatch *dispatch =
+		palloc0(offsetof(Dispatch, nodes) + nnodes * sizeof(NodeRun));
+
+	if (!exit_callback_registered)
+		before_shmem_exit(abandon_at_exit, 0);
+	exit_callback_registered = true;
+
+	dispatch->context = context;
+	dispatch->fragment = fragment;
+	dispatch->request = *request;
+	dispatch->nnodes = nnodes;
+	if (!pg_strong_random(&dispatch->request.token, sizeof(Token)))
+		elog(ERROR, "could not generate a random token");
+
+	for (int i = 0; i < nnodes; i++)
+	{
+		NodeRun *node = &dispatch->nodes[i];
+
+		node->datanode = list_nth(fragment->datanodes, i);
+		node->spool = spool_create(false);
+		node->reader = spool_reader(node->spool);
+		if (!request->alone || i == request->node)
+			node->conn = borrow_session(node->datanode->anchor, userid);
+	}
+
+	set_active(dispatch);
+	if (request->send_early)
+		command_all(dispatch, "SAVEPOINT dist_join");
+	dispatch->has_savepoint = request->send_early;
+
+	for (int i = 0; i < nnodes; i++)
+	{
+		Request own = dispatch->request;
+
+		own.node = i;
+		own.explain.wanted &= i == request->node;
+		if (dispatch->nodes[i].conn)
+			send_fragment(&dispatch->nodes[i], packed, &own);
+	}
+
+	MemoryContextSwitchTo(caller);
+	return dispatch;
+}
+
+static void
+send_batch(void *arg, int node, uint32 flags, const char *batch, Size size)
+{
+	const Dispatch *dispatch = arg;
+
+	outbox_send(dispatch->outbox, node, dispatch->fed_stream, flags, batch,
+				size);
+}
+
+/* Send the rows of a stream that the coordinator produces. */
+void
+dispatch_feed(Dispatch *dispatch, int stream, TupleDesc desc,
+			  Tuplestorestate *rows)
+{
+	const Fragment *fragment = dispatch->fragment;
+	MemoryContext caller = MemoryContextSwitchTo(dispatch->context);
+	TupleTableSlot *slot = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
+	Router *router = router_create(list_nth(fragment->streams, stream), desc,
+								   dispatch->nnodes, send_batch, dispatch);
+
+	if (dispatch->outbox == NULL)
+		dispatch->outbox =
+			outbox_open(&dispatch->request.token, fragment->datanodes,
+						dispatch->nnodes, wait_for_nodes, dispatch);
+	dispatch->fed_stream = stream;
+
+	while (tuplestore_gettupleslot(rows, true, false, slot))
+	{
+		CHECK_FOR_INTERRUPTS();
+		router_add(router, slot);
+	}
+	router_finish(router);
+	outbox_flush(dispatch->outbox);
+
+	ExecDropSingleTupleTableSlot(slot);
+	MemoryContextSwitchTo(caller);
+}
+
+static bool
+read_any_node(Dispatch *dispatch, BatchCursor *batch)
+{
+	for (int n = 0; n < dispatch->nnodes; n++)
+	{
+		int i = dispatch->next_node;
+
+		dispatch->next_node = (i + 1) % dispatch->nnodes;
+		if (spool_read(dispatch->nodes[i].reader, batch))
+			return true;
+	}
+	return false;
+}
+
+static bool
+read_batch(Dispatch *dispatch, int node, BatchCursor *batch)
+{
+	if (dispatch->failure)
+		ReThrowError(dispatch->failure);
+	if (dispatch->stopped)
+		elog(ERROR, "cannot read from a fragment that was stopped");
+
+	for (;;)
+	{
+		if (node == ANY_NODE ? read_any_node(dispatch, batch)
+							 : spool_read(dispatch->nodes[node].reader, batch))
+			return true;
+
+		if (!any_node_is_busy(dispatch))
+		{
+			dispatch_complete(dispatch);
+			return false;
+		}
+		if (node != ANY_NODE && !dispatch->nodes[node].busy)
+			return false;
+		wait_for_nodes(dispatch, PGINVALID_SOCKET, 0);
+	}
+}
+
+/*
+ * Fetch the next row of one node or of ANY_NODE; false at the end.  The cursor
+ * holds the reader's place, and starts out zeroed.
+ */
+bool
+dispatch_read_row(Dispatch *dispatch, int node, RowCodec *codec,
+				  BatchCursor *cursor, Datum *values, bool *isnull)
+{
+	while (!batch_has_rows(cursor))
+	{
+		if (!read_batch(dispatch, node, cursor))
+			return false;
+		batch_open(codec, cursor);
+	}
+	batch_read(codec, cursor, values, isnull);
+	return true;
+}
+
+/* The plan that was asked for, once the run is complete; else NULL. */
+const char *
+dispatch_plan_text(const Dispatch *dispatch)
+{
+	return dispatch->plan_text;
+}
+
+void
+dispatch_end(Dispatch *dispatch)
+{
+	if (dispatch->failure)
+		ReThrowError(dispatch->failure);
+	if (dispatch == active)
+		dispatch_stop_active();
+
+	for (int i = 0; i < dispatch->nnodes; i++)
+		spool_destroy(dispatch->nodes[i].spool);
+	MemoryContextDelete(dispatch->context);
+}

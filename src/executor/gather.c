@@ -1,0 +1,421 @@
+/*
+ * gather.c
+ *		The plan node that returns the datanodes' rows on the coordinator.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "cluster/catalog.h"
+#include "compat.h"
+#include "executor/dispatch.h"
+#include "executor/explain.h"
+#include "executor/gather.h"
+#include "executor/merge.h"
+#include "executor/router.h"
+#include "settings.h"
+
+typedef struct GatherScanState
+{
+	CustomScanState css;
+	const bytea *packed;
+	Fragment *fragment;
+	List *params;	/* ExprStates for the fragment's parameters */
+	List *pins;		/* and for the key values that pin it to one node */
+	List *children; /* PlanStates of the custom_plans */
+	List *inputs;	/* PlanStates that feed streams, in the streams' order */
+	GatherUse use;
+	ExplainRequest explain;
+	char *analyzed_plan; /* from the last complete run */
+
+	/* The current run. */
+	MemoryContext context;
+	Dispatch *dispatch;
+	Merge *merge; /* NULL if the order does not matter */
+	RowCodec *codec;
+	BatchCursor batch;
+} GatherScanState;
+
+static const CustomExecMethods gather_exec_methods;
+
+static void *
+private_item(const GatherScanState *state, GatherPrivate item)
+{
+	return list_nth(((CustomScan *) state->css.ss.ps.plan)->custom_private,
+					item);
+}
+
+static Node *
+create_gather(CustomScan *plan)
+{
+	GatherScanState *state =
+		(GatherScanState *) newNode(sizeof(GatherScanState), T_CustomScanState);
+
+	state->css.methods = &gather_exec_methods;
+	return (Node *) state;
+}
+
+static void
+begin_gather(CustomScanState *node, EState *estate, int eflags)
+{
+	GatherScanState *state = (GatherScanState *) node;
+	const CustomScan *plan = (CustomScan *) node->ss.ps.plan;
+	const Const *packed = private_item(state, GATHER_FRAGMENT);
+	int next_child = 0;
+	List *exprs;
+
+	state->packed = DatumGetByteaP(packed->constvalue);
+	state->fragment = fragment_unpack(state->packed);
+	foreach_ptr (Datanode, datanode, state->fragment->datanodes)
+		datanode->anchor = list_nth_oid(private_item(state, GATHER_ANCHORS),
+										foreach_current_index(datanode));
+
+	exprs = ExecInitExprList(plan->custom_exprs, &node->ss.ps);
+	state->pins = list_truncate(
+		list_copy_tail(exprs, list_length(state->fragment->param_types)),
+		intVal(private_item(state, GATHER_PIN_KEYS)));
+	state->params =
+		list_truncate(exprs, list_length(state->fragment->param_types));
+
+	foreach_ptr (Plan, child, plan->custom_plans)
+		state->children = lappend(
+			state->children,
+			ExecInitNode(child, estate,
+						 eflags & ~(EXEC_FLAG_REWIND | EXEC_FLAG_BACKWARD |
+									EXEC_FLAG_MARK)));
+	node->custom_ps = state->children;
+	foreach_int (plan_id, private_item(state, GATHER_INPUTS))
+		state->inputs = lappend(
+			state->inputs, plan_id > 0
+							   ? list_nth(estate->es_subplanstates, plan_id - 1)
+							   : list_nth(state->children, next_child++));
+
+	if (estate->es_instrument)
+		state->explain = guard_explain_request();
+	state->context = AllocSetContextCreate(
+		CurrentMemoryContext, "dist_join gather", ALLOCSET_DEFAULT_SIZES);
+	guard_note_gather();
+}
+
+static bool
+contains_param(Node *node, ParamKind *kind)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Param))
+		return ((Param *) node)->paramkind == *kind;
+	return expression_tree_walker(node, contains_param, kind);
+}
+
+static bool
+uses_params(const ExprState *expr, ParamKind kind)
+{
+	return contains_param((Node *) expr->expr, &kind);
+}
+
+/* EXPLAIN alone runs no subplans, and may have no values for $1 and so on. */
+static bool
+can_evaluate(const GatherScanState *state, const ExprState *expr,
+			 bool plan_only)
+{
+	return !plan_only || (!uses_params(expr, PARAM_EXEC) &&
+						  (state->css.ss.ps.state->es_param_list_info ||
+						   !uses_params(expr, PARAM_EXTERN)));
+}
+
+/* The only node that has the rows wanted; -1 if there is none, or no telling.
+ */
+static int
+pinned_node(GatherScanState *state, bool plan_only)
+{
+	List *exprs = NIL;
+	TupleTableSlot *key;
+
+	foreach_ptr (ExprState, pin, state->pins)
+	{
+		if (!can_evaluate(state, pin, plan_only))
+			return -1;
+		exprs = lappend(exprs, pin->expr);
+	}
+	if (exprs == NIL)
+		return -1;
+
+	key = MakeSingleTupleTableSlot(ExecTypeFromExprList(exprs), &TTSOpsVirtual);
+	foreach_ptr (ExprState, pin, state->pins)
+	{
+		int i = foreach_current_index(pin);
+
+		key->tts_values[i] = ExecEvalExprSwitchContext(
+			pin, state->css.ss.ps.ps_ExprContext, &key->tts_isnull[i]);
+	}
+	return route_key(private_item(state, GATHER_PIN_ROUTE), key);
+}
+
+static ParamValue *
+evaluate_param(GatherScanState *state, ExprState *param, bool plan_only)
+{
+	ExprContext *econtext = state->css.ss.ps.ps_ExprContext;
+	ParamValue *result = palloc0(sizeof(ParamValue));
+	bool isnull;
+	Datum value;
+
+	result->is_constant = !uses_params(param, PARAM_EXEC);
+	result->is_known = can_evaluate(state, param, plan_only);
+	if (!result->is_known)
+		return result;
+
+	value = ExecEvalExprSwitchContext(param, econtext, &isnull);
+	if (!isnull)
+	{
+		int nest_level = push_portable_output();
+		Oid output;
+		bool isvarlena;
+
+		getTypeOutputInfo(exprType((Node *) param->expr), &output, &isvarlena);
+		result->text = OidOutputFunctionCall(output, value);
+		pop_settings(nest_level);
+	}
+	return result;
+}
+
+static Request
+make_request(GatherScanState *state, ExplainRequest explain)
+{
+	bool plan_only = explain.wanted && !explain.analyze;
+	int pinned = pinned_node(state, plan_only);
+	Request request = {
+		.node = pinned >= 0 ? pinned
+							: intVal(private_item(state, GATHER_SHOWN_NODE)),
+		.alone = pinned >= 0 || plan_only,
+		.send_early = state->use == GATHER_PARTIAL && !plan_only,
+		.explain = explain,
+		.settings = settings_to_carry(state->fragment->uses_locale)};
+
+	foreach_ptr (ExprState, param, state->params)
+		request.params =
+			lappend(request.params, evaluate_param(state, param, plan_only));
+	return request;
+}
+
+static Dispatch *
+start_fragment(const GatherScanState *state, const Request *request)
+{
+	return dispatch_start(state->fragment, state->packed,
+						  (Oid) intVal(private_item(state, GATHER_USER)),
+						  request);
+}
+
+/* Run an input to its end now, since it may need the sessions itself. */
+static Tuplestorestate *
+collect_input(PlanState *input)
+{
+	Tuplestorestate *rows = tuplestore_begin_heap(false, false, work_mem);
+	MemoryContext caller = MemoryContextSwitchTo(input->state->es_query_cxt);
+
+	ExecReScan(input);
+	for (;;)
+	{
+		TupleTableSlot *slot = ExecProcNode(input);
+
+		if (TupIsNull(slot))
+			break;
+		tuplestore_puttupleslot(rows, slot);
+	}
+	MemoryContextSwitchTo(caller);
+	return rows;
+}
+
+static void
+start_run(GatherScanState *state)
+{
+	MemoryContext caller = MemoryContextSwitchTo(state->context);
+	TupleDesc desc = state->css.ss.ss_ScanTupleSlot->tts_tupleDescriptor;
+	List *order = private_item(state, GATHER_MERGE_ORDER);
+	Request request = make_request(state, state->explain);
+	List *collected = NIL;
+	int next_input = 0;
+
+	foreach_ptr (PlanState, input, state->inputs)
+		collected = lappend(collected, collect_input(input));
+
+	state->dispatch = start_fragment(state, &request);
+
+	foreach_ptr (StreamSpec, stream, state->fragment->streams)
+	{
+		if (!stream->from_coordinator)
+			continue;
+		dispatch_feed(state->dispatch, foreach_current_index(stream),
+					  ExecGetResultType(list_nth(state->inputs, next_input)),
+					  list_nth(collected, next_input));
+		tuplestore_end(list_nth(collected, next_input++));
+	}
+
+	if (state->use == GATHER_SHARED)
+		dispatch_complete(state->dispatch);
+
+	if (order != NIL)
+		state->merge =
+			merge_begin(state->dispatch,
+						list_length(state->fragment->datanodes), desc, order);
+	else
+		state->codec = codec_create(desc, desc->natts);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+end_run(GatherScanState *state)
+{
+	if (state->dispatch == NULL)
+		return;
+
+	if (state->explain.wanted)
+	{
+		const char *plan;
+
+		dispatch_complete(state->dispatch);
+		if ((plan = dispatch_plan_text(state->dispatch)) != NULL)
+			state->analyzed_plan =
+				MemoryContextStrdup(state->css.ss.ps.state->es_query_cxt, plan);
+	}
+
+	dispatch_end(state->dispatch);
+	MemoryContextReset(state->context);
+	state->dispatch = NULL;
+	state->merge = NULL;
+	state->batch = (BatchCursor){0};
+}
+
+static bool
+next_row(GatherScanState *state, TupleTableSlot *slot)
+{
+	if (state->merge)
+		return merge_next(state->merge, slot->tts_values, slot->tts_isnull);
+	return dispatch_read_row(state->dispatch, ANY_NODE, state->codec,
+							 &state->batch, slot->tts_values, slot->tts_isnull);
+}
+
+/* Not through ExecScan(), whose row rechecks assume a pushed-down join. */
+static TupleTableSlot *
+exec_gather(CustomScanState *node)
+{
+	GatherScanState *state = (GatherScanState *) node;
+	TupleTableSlot *slot = ExecClearTuple(node->ss.ss_ScanTupleSlot);
+	ExprContext *econtext = node->ss.ps.ps_ExprContext;
+
+	ResetExprContext(econtext);
+	if (state->dispatch == NULL)
+		start_run(state);
+	if (!next_row(state, slot))
+		return NULL;
+
+	ExecStoreVirtualTuple(slot);
+	if (node->ss.ps.ps_ProjInfo == NULL)
+		return slot;
+	econtext->ecxt_scantuple = slot;
+	return ExecProject(node->ss.ps.ps_ProjInfo);
+}
+
+static void
+rescan_gather(CustomScanState *node)
+{
+	GatherScanState *state = (GatherScanState *) node;
+
+	end_run(state);
+	foreach_ptr (PlanState, child, state->children)
+	{
+		if (node->ss.ps.chgParam)
+			UpdateChangedParamSet(child, node->ss.ps.chgParam);
+	}
+}
+
+static void
+end_gather(CustomScanState *node)
+{
+	GatherScanState *state = (GatherScanState *) node;
+
+	end_run(state);
+	foreach_ptr (PlanState, child, state->children)
+		ExecEndNode(child);
+}
+
+/* Ask a datanode how it would run the fragment. */
+static char *
+fetch_plan(GatherScanState *state, const ExplainState *es)
+{
+	ExplainRequest explain = {.wanted = true,
+							  .verbose = es->verbose,
+							  .costs = es->costs,
+							  .format = es->format};
+	Request request = make_request(state, explain);
+	char *volatile plan = NULL;
+
+	PG_TRY();
+	{
+		Dispatch *dispatch = start_fragment(state, &request);
+
+		dispatch_complete(dispatch);
+		plan = pstrdup(dispatch_plan_text(dispatch));
+		dispatch_end(dispatch);
+	}
+	PG_FINALLY();
+	{
+		dispatch_abandon_active();
+	}
+	PG_END_TRY();
+
+	return plan;
+}
+
+static void
+explain_gather_node(CustomScanState *node, List *ancestors, ExplainState *es)
+{
+	GatherScanState *state = (GatherScanState *) node;
+	const char *plan;
+
+	end_run(state);
+	if (state->analyzed_plan && state->explain.format == es->format)
+		plan = state->analyzed_plan;
+	else
+		plan = fetch_plan(state, es);
+
+	explain_gather(node, state->fragment, pinned_node(state, true), ancestors,
+				   es);
+	node->custom_ps = lcons(explain_stand_in(plan), list_copy(state->children));
+}
+
+bool
+is_gather(const PlanState *node)
+{
+	return IsA(node, CustomScanState) &&
+		   ((const CustomScanState *) node)->methods == &gather_exec_methods;
+}
+
+void
+gather_set_use(PlanState *node, GatherUse use)
+{
+	((GatherScanState *) node)->use = use;
+}
+
+static const CustomExecMethods gather_exec_methods = {
+	.CustomName = "Streaming",
+	.BeginCustomScan = begin_gather,
+	.ExecCustomScan = exec_gather,
+	.EndCustomScan = end_gather,
+	.ReScanCustomScan = rescan_gather,
+	.ExplainCustomScan = explain_gather_node,
+};
+
+const CustomScanMethods gather_scan_methods = {
+	.CustomName = "Streaming (type: GATHER)",
+	.CreateCustomScanState = create_gather,
+};
+
+void
+gather_init(void)
+{
+	RegisterCustomScanMethods(&gather_scan_methods);
+}

@@ -1,0 +1,24 @@
+/*
+ * router.h
+ *		Sorting a stream's rows into batches for the nodes that receive them.
+ */
+#ifndef DIST_JOIN_ROUTER_H
+#define DIST_JOIN_ROUTER_H
+
+#include "executor/tuptable.h"
+
+#include "fragment.h"
+
+/* Takes a batch for a node; flags are those of a message. */
+typedef void (*BatchSink)(void *arg, int node, uint32 flags, const char *batch,
+						  Size size);
+
+typedef struct Router Router;
+
+extern Router *router_create(const StreamSpec *spec, TupleDesc desc, int nnodes,
+							 BatchSink sink, void *arg);
+extern bool router_add(Router *router, TupleTableSlot *slot);
+extern void router_finish(Router *router);
+extern int route_key(List *route, TupleTableSlot *key);
+
+#endif /* DIST_JOIN_ROUTER_H */

@@ -1,0 +1,261 @@
+/*
+ * run_fragment.c
+ *		Running a fragment on a datanode.
+ *
+ * The coordinator calls dist_join.run_fragment() and gets one row per batch.
+ * A set-returning function would have to leave its settings, its inbox and
+ * parallel mode in place while the caller's statement runs between calls.  So
+ * this one writes those rows to the client itself, and returns only the last.
+ */
+#include "postgres.h"
+
+/* libpq.h would want Kerberos headers, for a part of it that we do not use. */
+#undef ENABLE_GSS
+
+#include "access/xact.h"
+#include "catalog/pg_type.h"
+#include "executor/executor.h"
+#include "libpq/libpq.h"
+#include "libpq/pqformat.h"
+#include "miscadmin.h"
+#include "parser/parse_type.h"
+#include "tcop/tcopprot.h"
+#include "utils/backend_status.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+#include "utils/timeout.h"
+
+#include "compat.h"
+#include "executor/explain.h"
+#include "executor/stream.h"
+#include "settings.h"
+
+#define COORDINATOR_CHECK_INTERVAL_MS 1000
+
+PG_FUNCTION_INFO_V1(dist_join_run_fragment);
+
+static int
+apply_settings(const Request *request)
+{
+	List *own = list_make4("client_connection_check_interval",
+						   CppAsString2(COORDINATOR_CHECK_INTERVAL_MS),
+						   "dist_join.enabled", "off");
+	int nest_level = push_settings(list_concat_copy(request->settings, own));
+
+	/* Notice a coordinator that has gone, however long we compute or wait. */
+	enable_timeout_after(CLIENT_CONNECTION_CHECK_TIMEOUT,
+						 COORDINATOR_CHECK_INTERVAL_MS);
+	return nest_level;
+}
+
+static ParamListInfo
+make_params(const Fragment *fragment, const Request *request, Oid **types)
+{
+	int count = FIRST_VALUE_PARAM_ID - 1 + list_length(request->params);
+	ParamListInfo params = makeParamList(count);
+
+	*types = palloc(count * sizeof(Oid));
+	(*types)[NODE_PARAM_ID - 1] = INT4OID;
+	params->params[NODE_PARAM_ID - 1] =
+		(ParamExternData){.value = Int32GetDatum(request->node),
+						  .pflags = PARAM_FLAG_CONST,
+						  .ptype = INT4OID};
+
+	foreach_ptr (ParamValue, given, request->params)
+	{
+		int i = foreach_current_index(given);
+		ParamExternData *param = &params->params[FIRST_VALUE_PARAM_ID - 1 + i];
+		Oid type = DatumGetObjectId(DirectFunctionCall1(
+			regtypein, CStringGetDatum(list_nth(fragment->param_types, i))));
+
+		/* Input functions of pseudo-types are no way to make up a value. */
+		if (get_typtype(type) == TYPTYPE_PSEUDO)
+			ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+					errmsg("a fragment cannot have a parameter of type %s",
+						   format_type_be(type)));
+
+		(*types)[FIRST_VALUE_PARAM_ID - 1 + i] = type;
+		*param = (ParamExternData){
+			.isnull = given->text == NULL,
+			.pflags = given->is_constant ? PARAM_FLAG_CONST : 0,
+			.ptype = given->is_known ? type : InvalidOid};
+		if (given->text)
+		{
+			Oid input;
+			Oid ioparam;
+
+			getTypeInputInfo(type, &input, &ioparam);
+			param->value =
+				OidInputFunctionCall(input, given->text, ioparam, -1);
+		}
+	}
+	return params;
+}
+
+static PlannedStmt *
+plan_fragment(const char *sql, ParamListInfo params, const Oid *types)
+{
+	List *statements = pg_parse_query(sql);
+	Query *query = NULL;
+
+	if (list_length(statements) == 1 &&
+		IsA(linitial_node(RawStmt, statements)->stmt, SelectStmt))
+		query = linitial(pg_analyze_and_rewrite_fixedparams(
+			linitial(statements), sql, types, params->numParams, NULL));
+
+	if (query == NULL || query->commandType != CMD_SELECT ||
+		query->hasModifyingCTE || query->hasForUpdate)
+		ereport(
+			ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+			errmsg("a fragment must be a single SELECT that changes nothing"));
+
+	return pg_plan_query(query, sql, CURSOR_OPT_PARALLEL_OK, params);
+}
+
+/* Send a batch as a row of one binary column. */
+static void
+reply_with_batch(StringInfo batch)
+{
+	StringInfoData row;
+
+	pq_beginmessage(&row, 'D');
+	pq_sendint16(&row, 1);
+	pq_sendint32(&row, 1 + batch->len);
+	pq_sendbyte(&row, REPLY_BATCH);
+	pq_sendbytes(&row, batch->data, batch->len);
+	pq_endmessage(&row);
+	resetStringInfo(batch);
+}
+
+static void
+send_result(PlanState *top, const StreamSet *streams, bool send_early)
+{
+	int ncolumns = streams->fragment->ncolumns;
+	RowCodec *codec = codec_create(ExecGetResultType(top), ncolumns);
+	int threshold = send_early ? 1 : BATCH_SIZE;
+	StringInfoData batch;
+
+	initStringInfo(&batch);
+	for (;;)
+	{
+		TupleTableSlot *slot = ExecProcNode(top);
+
+		if (TupIsNull(slot))
+			break;
+		slot_getsomeattrs(slot, ncolumns);
+		batch_append(codec, &batch, slot->tts_values, slot->tts_isnull);
+		if (batch.len >= threshold)
+		{
+			threshold = Min(Min(batch.len, BATCH_SIZE) * 4, BATCH_SIZE);
+			reply_with_batch(&batch);
+			pq_flush();
+		}
+	}
+
+	if (batch.len > 0)
+		reply_with_batch(&batch);
+	if (!streams_are_finished(streams))
+		pq_flush();
+}
+
+/* In place of ExecutorRun(), which would end parallel mode before producers do.
+ */
+static void
+execute(QueryDesc *query, StreamSet *streams, const Request *request)
+{
+	EState *estate = query->estate;
+	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
+
+	streams->context = estate->es_query_cxt;
+	stream_scans_connect(streams, query->planstate);
+	streams_start(streams, request);
+
+	estate->es_use_parallel_mode = query->plannedstmt->parallelModeNeeded;
+	if (estate->es_use_parallel_mode)
+		EnterParallelMode();
+
+	send_result(query->planstate, streams, request->send_early);
+	ExecShutdownNode(query->planstate);
+	streams_finish(streams);
+
+	if (estate->es_use_parallel_mode)
+		ExitParallelMode();
+
+	streams_close(streams);
+	MemoryContextSwitchTo(caller);
+	ExecutorFinish(query);
+}
+
+/* Returns the plan's text, if that was asked for. */
+static char *
+run(StreamSet *streams, const Request *request, const Oid *types)
+{
+	const ExplainRequest *explain = &request->explain;
+	bool plan_only = explain->wanted && !explain->analyze;
+	char *sql = psprintf("/* dist_join.run_fragment */ %s",
+						 fragment_sql(streams->fragment, request->node));
+	char *plan_text = NULL;
+	QueryDesc *query;
+
+	pgstat_report_activity(STATE_RUNNING, sql);
+	query = CreateQueryDesc(plan_fragment(sql, streams->params, types), sql,
+							GetActiveSnapshot(), InvalidSnapshot, None_Receiver,
+							streams->params, NULL,
+							explain_instrument_options(explain));
+	ExecutorStart(query, plan_only ? EXEC_FLAG_EXPLAIN_ONLY : 0);
+	if (ExecGetResultType(query->planstate)->natts <
+		streams->fragment->ncolumns)
+		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+				errmsg("fragment does not match its description"));
+	streams_prepare(streams, query->estate);
+
+	if (!plan_only)
+		execute(query, streams, request);
+
+	if (explain->wanted)
+	{
+		stream_scans_show_producers(streams);
+		plan_text = explain_fragment(query, explain);
+	}
+
+	ExecutorEnd(query);
+	FreeQueryDesc(query);
+	return plan_text;
+}
+
+/* dist_join.run_fragment(description bytea, request bytea) */
+Datum
+dist_join_run_fragment(PG_FUNCTION_ARGS)
+{
+	const Fragment *fragment = fragment_unpack(PG_GETARG_BYTEA_PP(0));
+	const Request *request = request_unpack(PG_GETARG_BYTEA_PP(1), fragment);
+	StreamSet *streams;
+	int nest_level;
+	Oid *types;
+	char *volatile plan_text = NULL;
+
+	if (whereToSendOutput != DestRemote || current_streams != NULL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a fragment can only be run for a coordinator"));
+
+	nest_level = apply_settings(request);
+	streams = streams_create(fragment, make_params(fragment, request, &types));
+
+	PG_TRY();
+	{
+		current_streams = streams;
+		plan_text = run(streams, request, types);
+	}
+	PG_FINALLY();
+	{
+		current_streams = NULL;
+		streams_close(streams);
+	}
+	PG_END_TRY();
+
+	pop_settings(nest_level);
+	if (plan_text == NULL)
+		PG_RETURN_NULL();
+	PG_RETURN_TEXT_P(cstring_to_text(psprintf("%c%s", REPLY_PLAN, plan_text)));
+}

@@ -1,0 +1,204 @@
+/*
+ * stream_scan.c
+ *		The plan node that consumes a BROADCAST or REDISTRIBUTE stream.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+
+#include "compat.h"
+#include "executor/explain.h"
+#include "executor/stream.h"
+
+typedef struct StreamScanState
+{
+	CustomScanState css;
+	Stream *stream;
+	bool never_rescanned;
+	RowCodec *codec;
+	SpoolReader *reader;
+	BatchCursor batch;
+} StreamScanState;
+
+static const CustomExecMethods stream_exec_methods;
+
+static StreamScanState *
+as_stream_scan(PlanState *state)
+{
+	if (IsA(state, CustomScanState) &&
+		((CustomScanState *) state)->methods == &stream_exec_methods)
+		return (StreamScanState *) state;
+	return NULL;
+}
+
+static Node *
+create_stream_scan(CustomScan *plan)
+{
+	StreamScanState *state =
+		(StreamScanState *) newNode(sizeof(StreamScanState), T_CustomScanState);
+
+	state->css.methods = &stream_exec_methods;
+	state->stream =
+		&current_streams->streams[linitial_int(plan->custom_private)];
+	return (Node *) state;
+}
+
+static void
+begin_stream_scan(CustomScanState *node, EState *estate, int eflags)
+{
+	StreamScanState *state = (StreamScanState *) node;
+	TupleDesc desc = node->ss.ss_ScanTupleSlot->tts_tupleDescriptor;
+
+	state->codec = codec_create(desc, desc->natts);
+	state->stream->consumers = lappend(state->stream->consumers, state);
+}
+
+static TupleTableSlot *
+next_row(ScanState *node)
+{
+	StreamScanState *state = (StreamScanState *) node;
+	TupleTableSlot *slot = ExecClearTuple(node->ss_ScanTupleSlot);
+
+	while (unlikely(!batch_has_rows(&state->batch)))
+	{
+		if (!stream_read(state->stream, state->reader, &state->batch))
+			return slot;
+		batch_open(state->codec, &state->batch);
+	}
+
+	batch_read(state->codec, &state->batch, slot->tts_values, slot->tts_isnull);
+	return ExecStoreVirtualTuple(slot);
+}
+
+static TupleTableSlot *
+exec_stream_scan(CustomScanState *node)
+{
+	if (node->ss.ps.qual == NULL && node->ss.ps.ps_ProjInfo == NULL)
+		return next_row(&node->ss);
+
+	/* Fragments lock no rows, so there is nothing to recheck. */
+	return ExecScan(&node->ss, next_row, NULL);
+}
+
+/* The producer runs only once; a rescan reads the spool again. */
+static void
+rescan_stream_scan(CustomScanState *node)
+{
+	StreamScanState *state = (StreamScanState *) node;
+
+	spool_rewind(state->reader);
+	state->batch = (BatchCursor){0};
+}
+
+static void
+end_stream_scan(CustomScanState *node)
+{
+}
+
+static void
+explain_stream_scan(CustomScanState *node, List *ancestors, ExplainState *es)
+{
+	const Stream *stream = ((StreamScanState *) node)->stream;
+
+	explain_stream(node, stream->set->fragment, stream->spec, ancestors, es);
+}
+
+/* Mark the scans below a node that run at most once if that node does. */
+static void
+mark_single_pass(PlanState *node, bool in_result)
+{
+	StreamScanState *scan;
+
+	if (node == NULL)
+		return;
+	check_stack_depth();
+
+	if ((scan = as_stream_scan(node)) != NULL)
+	{
+		scan->never_rescanned = true;
+		scan->stream->only_for_result =
+			in_result && list_length(scan->stream->consumers) == 1;
+	}
+	else if (IsA(node, AppendState))
+	{
+		for (int i = 0; i < castNode(AppendState, node)->as_nplans; i++)
+			mark_single_pass(castNode(AppendState, node)->appendplans[i],
+							 in_result);
+	}
+	else if (IsA(node, SubqueryScanState))
+		mark_single_pass(castNode(SubqueryScanState, node)->subplan, in_result);
+	else
+	{
+		mark_single_pass(outerPlanState(node), in_result);
+		if (!IsA(node, NestLoopState) && !IsA(node, RecursiveUnionState))
+			mark_single_pass(innerPlanState(node), in_result);
+	}
+}
+
+/* Give each stream that is read a spool, which keeps only what it must. */
+void
+stream_scans_connect(StreamSet *set, PlanState *top)
+{
+	mark_single_pass(top, true);
+	for (int i = 0; i < set->nstreams; i++)
+		mark_single_pass(set->streams[i].producer, false);
+
+	for (int i = 0; i < set->nstreams; i++)
+	{
+		List *consumers = set->streams[i].consumers;
+
+		foreach_ptr (StreamScanState, scan, consumers)
+		{
+			if (set->inflows[i].spool == NULL)
+				set->inflows[i].spool = spool_create(
+					list_length(consumers) > 1 || !scan->never_rescanned);
+			scan->reader = spool_reader(set->inflows[i].spool);
+		}
+	}
+}
+
+/*
+ * For EXPLAIN, hang each producer below its consumer, and have the consumer's
+ * columns named after the producer's.  The plan cannot be run afterwards.
+ */
+void
+stream_scans_show_producers(StreamSet *set)
+{
+	for (int i = 0; i < set->nstreams; i++)
+	{
+		const Stream *stream = &set->streams[i];
+		PlanState *consumer;
+
+		if (stream->producer == NULL || stream->consumers == NIL)
+			continue;
+
+		consumer = linitial(stream->consumers);
+		outerPlanState(consumer) = stream->producer;
+		outerPlan(consumer->plan) = stream->producer->plan;
+		foreach_node (TargetEntry, column,
+					  castNode(CustomScan, consumer->plan)->custom_scan_tlist)
+			column->expr = (Expr *) makeVarFromTargetEntry(OUTER_VAR, column);
+	}
+}
+
+static const CustomExecMethods stream_exec_methods = {
+	.CustomName = "Streaming",
+	.BeginCustomScan = begin_stream_scan,
+	.ExecCustomScan = exec_stream_scan,
+	.EndCustomScan = end_stream_scan,
+	.ReScanCustomScan = rescan_stream_scan,
+	.ExplainCustomScan = explain_stream_scan,
+};
+
+const CustomScanMethods broadcast_scan_methods = {
+	.CustomName = "Streaming(type: BROADCAST)",
+	.CreateCustomScanState = create_stream_scan,
+};
+
+const CustomScanMethods redistribute_scan_methods = {
+	.CustomName = "Streaming(type: REDISTRIBUTE)",
+	.CreateCustomScanState = create_stream_scan,
+};

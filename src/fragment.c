@@ -1,0 +1,280 @@
+/*
+ * fragment.c
+ *		Packing fragments and requests for the trip to a datanode.
+ *
+ * Anyone may call dist_join.run_fragment(), so unpacking trusts nothing.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "access/htup_details.h"
+#include "libpq/pqformat.h"
+#include "mb/pg_wchar.h"
+
+#include "cluster/catalog.h"
+#include "compat.h"
+#include "fragment.h"
+
+/* Changes whenever anything that nodes send each other does. */
+#define PROTOCOL_VERSION 1
+
+static void
+pack_string(StringInfo buf, const char *string)
+{
+	pq_sendint32(buf, strlen(string));
+	pq_sendbytes(buf, string, strlen(string));
+}
+
+static void
+pack_strings(StringInfo buf, List *strings)
+{
+	pq_sendint32(buf, list_length(strings));
+	foreach_ptr (char, string, strings)
+		pack_string(buf, string);
+}
+
+static void
+pack_ints(StringInfo buf, List *ints)
+{
+	pq_sendint32(buf, list_length(ints));
+	foreach_int (value, ints)
+		pq_sendint32(buf, value);
+}
+
+static void
+pack_stream(StringInfo buf, const StreamSpec *stream)
+{
+	pq_sendbyte(buf, stream->broadcast);
+	pq_sendbyte(buf, stream->from_coordinator);
+	pq_sendfloat8(buf, stream->rows);
+	pq_sendint32(buf, stream->ncolumns);
+	for (int i = 0; i < stream->ncolumns; i++)
+		pq_sendfloat8(buf, stream->ndistinct[i]);
+	pack_ints(buf, stream->route);
+	pack_ints(buf, stream->keys);
+	pack_string(buf, stream->decision);
+}
+
+bytea *
+fragment_pack(const Fragment *fragment)
+{
+	StringInfoData buf;
+
+	pq_begintypsend(&buf);
+	pq_sendint32(&buf, PROTOCOL_VERSION);
+	pq_sendint32(&buf, list_length(fragment->datanodes));
+	foreach_ptr (Datanode, datanode, fragment->datanodes)
+	{
+		pack_string(&buf, datanode->name);
+		pack_string(&buf, datanode->node_id);
+		pack_string(
+			&buf, list_nth(fragment->shards, foreach_current_index(datanode)));
+	}
+	pack_string(&buf, fragment->body);
+	pq_sendint32(&buf, fragment->ncolumns);
+	pq_sendint32(&buf, list_length(fragment->streams));
+	foreach_ptr (StreamSpec, stream, fragment->streams)
+		pack_stream(&buf, stream);
+	pack_strings(&buf, fragment->param_types);
+	pq_sendbyte(&buf, fragment->uses_locale);
+	return pq_endtypsend(&buf);
+}
+
+bytea *
+request_pack(const Request *request)
+{
+	StringInfoData buf;
+
+	pq_begintypsend(&buf);
+	pq_sendbytes(&buf, (const char *) &request->token, sizeof(Token));
+	pq_sendint32(&buf, request->node);
+	pq_sendbyte(&buf, request->send_early);
+	pq_sendbyte(&buf, request->explain.wanted);
+	pq_sendbyte(&buf, request->explain.analyze);
+	pq_sendbyte(&buf, request->explain.verbose);
+	pq_sendbyte(&buf, request->explain.costs);
+	pq_sendbyte(&buf, request->explain.buffers);
+	pq_sendbyte(&buf, request->explain.timing);
+	pq_sendint32(&buf, request->explain.format);
+	foreach_ptr (ParamValue, param, request->params)
+	{
+		pq_sendbyte(&buf, param->is_known);
+		pq_sendbyte(&buf, param->is_constant);
+		pq_sendbyte(&buf, param->text != NULL);
+		if (param->text)
+			pack_string(&buf, param->text);
+	}
+	pack_strings(&buf, request->settings);
+	return pq_endtypsend(&buf);
+}
+
+static void
+require(bool condition)
+{
+	if (!condition)
+		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+				errmsg("invalid fragment description"));
+}
+
+static StringInfoData
+begin_unpacking(const bytea *packed)
+{
+	return (StringInfoData){.data = VARDATA_ANY(packed),
+							.len = VARSIZE_ANY_EXHDR(packed)};
+}
+
+static bool
+unpack_bool(StringInfo buf)
+{
+	return pq_getmsgbyte(buf) != 0;
+}
+
+/* An integer from 0 to limit - 1. */
+static int
+unpack_below(StringInfo buf, int limit)
+{
+	uint32 value = pq_getmsgint(buf, 4);
+
+	require(value < (uint32) limit);
+	return value;
+}
+
+/* Nothing can have more parts than there are bytes. */
+static int
+unpack_count(StringInfo buf)
+{
+	return unpack_below(buf, buf->len);
+}
+
+static double
+unpack_estimate(StringInfo buf)
+{
+	double value = pq_getmsgfloat8(buf);
+
+	require(isfinite(value) && value >= 0);
+	return value;
+}
+
+static char *
+unpack_string(StringInfo buf)
+{
+	int length = unpack_count(buf);
+	const char *bytes = pq_getmsgbytes(buf, length);
+
+	pg_verifymbstr(bytes, length, false);
+	return pnstrdup(bytes, length);
+}
+
+static List *
+unpack_strings(StringInfo buf)
+{
+	List *strings = NIL;
+
+	for (int n = unpack_count(buf); n > 0; n--)
+		strings = lappend(strings, unpack_string(buf));
+	return strings;
+}
+
+static List *
+unpack_ints(StringInfo buf, int limit)
+{
+	List *ints = NIL;
+
+	for (int n = unpack_count(buf); n > 0; n--)
+		ints = lappend_int(ints, unpack_below(buf, limit));
+	return ints;
+}
+
+static StreamSpec *
+unpack_stream(StringInfo buf, int nnodes)
+{
+	StreamSpec *stream = palloc0(sizeof(StreamSpec));
+
+	stream->broadcast = unpack_bool(buf);
+	stream->from_coordinator = unpack_bool(buf);
+	stream->rows = unpack_estimate(buf);
+	stream->ncolumns = unpack_below(buf, MaxTupleAttributeNumber + 1);
+	stream->ndistinct = palloc(stream->ncolumns * sizeof(double));
+	for (int i = 0; i < stream->ncolumns; i++)
+		stream->ndistinct[i] = unpack_estimate(buf);
+	stream->route = unpack_ints(buf, nnodes);
+	require(stream->route != NIL);
+	stream->keys = unpack_ints(buf, stream->ncolumns);
+	stream->decision = unpack_string(buf);
+	return stream;
+}
+
+Fragment *
+fragment_unpack(const bytea *packed)
+{
+	StringInfoData buf = begin_unpacking(packed);
+	Fragment *fragment = palloc0(sizeof(Fragment));
+
+	if (pq_getmsgint(&buf, 4) != PROTOCOL_VERSION)
+		ereport(
+			ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+			errmsg("the coordinator runs another release of dist_join"),
+			errhint(
+				"Install the same release on every node and restart them."));
+
+	for (int n = unpack_count(&buf); n > 0; n--)
+	{
+		Datanode *datanode = palloc0(sizeof(Datanode));
+
+		datanode->name = unpack_string(&buf);
+		datanode->node_id = unpack_string(&buf);
+		fragment->datanodes = lappend(fragment->datanodes, datanode);
+		fragment->shards = lappend(fragment->shards, unpack_string(&buf));
+	}
+	fragment->body = unpack_string(&buf);
+	fragment->ncolumns = unpack_below(&buf, MaxTupleAttributeNumber + 1);
+	for (int n = unpack_count(&buf); n > 0; n--)
+		fragment->streams =
+			lappend(fragment->streams,
+					unpack_stream(&buf, list_length(fragment->datanodes)));
+	fragment->param_types = unpack_strings(&buf);
+	fragment->uses_locale = unpack_bool(&buf);
+	pq_getmsgend(&buf);
+	return fragment;
+}
+
+Request *
+request_unpack(const bytea *packed, const Fragment *fragment)
+{
+	StringInfoData buf = begin_unpacking(packed);
+	Request *request = palloc0(sizeof(Request));
+
+	pq_copymsgbytes(&buf, (char *) &request->token, sizeof(Token));
+	request->node = unpack_below(&buf, list_length(fragment->datanodes));
+	request->send_early = unpack_bool(&buf);
+	request->explain.wanted = unpack_bool(&buf);
+	request->explain.analyze = unpack_bool(&buf);
+	request->explain.verbose = unpack_bool(&buf);
+	request->explain.costs = unpack_bool(&buf);
+	request->explain.buffers = unpack_bool(&buf);
+	request->explain.timing = unpack_bool(&buf);
+	request->explain.format = unpack_below(&buf, EXPLAIN_FORMAT_YAML + 1);
+	for (int n = list_length(fragment->param_types); n > 0; n--)
+	{
+		ParamValue *param = palloc0(sizeof(ParamValue));
+
+		param->is_known = unpack_bool(&buf);
+		param->is_constant = unpack_bool(&buf);
+		if (unpack_bool(&buf))
+			param->text = unpack_string(&buf);
+		request->params = lappend(request->params, param);
+	}
+	request->settings = unpack_strings(&buf);
+	require(list_length(request->settings) % 2 == 0);
+	pq_getmsgend(&buf);
+	return request;
+}
+
+/* The statement that one datanode runs. */
+char *
+fragment_sql(const Fragment *fragment, int node)
+{
+	return psprintf("WITH %s%s", (char *) list_nth(fragment->shards, node),
+					fragment->body);
+}

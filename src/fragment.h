@@ -1,0 +1,117 @@
+/*
+ * fragment.h
+ *		The description of the work below one GATHER.
+ *
+ * This is all that the planner and the executor share.
+ */
+#ifndef DIST_JOIN_FRAGMENT_H
+#define DIST_JOIN_FRAGMENT_H
+
+#include "nodes/extensible.h"
+
+#include "transport/message.h"
+
+/* Streams are the common table expressions stream_1, stream_2 and so on. */
+#define STREAM_NAME_PREFIX "stream_"
+
+/* $1 is the number of the datanode; the coordinator's values follow. */
+#define NODE_PARAM_ID 1
+#define FIRST_VALUE_PARAM_ID 2
+
+typedef struct StreamSpec
+{
+	bool broadcast;
+	bool from_coordinator;
+
+	/*
+	 * The nodes that receive.  Unless broadcast, a row goes to the entry that
+	 * hash partitioning on the key columns picks, with this many partitions.
+	 */
+	List *route;
+	List *keys; /* column numbers, from 0 */
+
+	/* Estimates for one receiver. */
+	double rows;
+	int ncolumns;
+	double *ndistinct; /* per column, or 0 if unknown */
+
+	char *decision; /* the costs that decided, for EXPLAIN; may be empty */
+} StreamSpec;
+
+typedef struct Fragment
+{
+	List *datanodes;   /* Datanodes; a node's number is its place here */
+	List *shards;	   /* per node, the WITH items that name its tables */
+	char *body;		   /* the streams' WITH items, then the SELECT */
+	int ncolumns;	   /* of the result */
+	List *streams;	   /* StreamSpecs, producers before their consumers */
+	List *param_types; /* names, for the coordinator's values */
+	bool uses_locale;  /* could the lc_ settings change the result? */
+} Fragment;
+
+typedef struct ParamValue
+{
+	bool is_known;	  /* false only for EXPLAIN without ANALYZE */
+	bool is_constant; /* may the planner fold it? */
+	char *text;		  /* NULL for null */
+} ParamValue;
+
+/* How a datanode should explain its plan. */
+typedef struct ExplainRequest
+{
+	bool wanted;
+	bool analyze;
+	bool verbose;
+	bool costs;
+	bool buffers;
+	bool timing;
+	uint8 format;
+} ExplainRequest;
+
+/* One run of a fragment on one datanode. */
+typedef struct Request
+{
+	Token token;
+	int node;
+	bool alone;		 /* no other node takes part; not sent */
+	bool send_early; /* the coordinator may need only the first rows */
+	ExplainRequest explain;
+	List *params;	/* ParamValues */
+	List *settings; /* names and values in turn */
+} Request;
+
+/* Each row that a datanode returns begins with one of these. */
+#define REPLY_BATCH 'B'
+#define REPLY_PLAN 'P'
+
+extern bytea *fragment_pack(const Fragment *fragment);
+extern Fragment *fragment_unpack(const bytea *packed);
+extern char *fragment_sql(const Fragment *fragment, int node);
+extern bytea *request_pack(const Request *request);
+extern Request *request_unpack(const bytea *packed, const Fragment *fragment);
+
+/* The custom_private list of a GATHER.  Its custom_exprs are described below.
+ */
+typedef enum GatherPrivate
+{
+	GATHER_FRAGMENT,	/* Const: the packed Fragment */
+	GATHER_ANCHORS,		/* OID list: each Datanode's anchor */
+	GATHER_USER,		/* Integer: whose user mappings to use, or 0 */
+	GATHER_SHOWN_NODE,	/* Integer: the node whose plan EXPLAIN shows */
+	GATHER_ALL_NODES,	/* Boolean: does every datanode take part? */
+	GATHER_MERGE_ORDER, /* SortGroupClauses, their refs being column numbers */
+	GATHER_INPUTS,		/* integer list, see below */
+	GATHER_PIN_KEYS,  /* Integer: how many values decide the only node, or 0 */
+	GATHER_PIN_ROUTE, /* integer list: the route for their hash */
+	GATHER_PRIVATE_ITEMS
+} GatherPrivate;
+
+/*
+ * custom_exprs holds the fragment's parameters, then the values that pin it to
+ * one node, then any SubPlans that feed streams.  GATHER_INPUTS has an entry
+ * for each stream from the coordinator: the plan_id of its SubPlan, or 0 for
+ * the next custom_plan.
+ */
+extern const CustomScanMethods gather_scan_methods;
+
+#endif /* DIST_JOIN_FRAGMENT_H */

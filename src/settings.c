@@ -1,0 +1,120 @@
+/*
+ * settings.c
+ *		Making a fragment mean on a datanode what it means in this session.
+ *
+ * Lists of settings hold names and values in turn.
+ */
+#include "postgres.h"
+
+#include "utils/guc_tables.h"
+#include "utils/memutils.h"
+
+#include "compat.h"
+#include "settings.h"
+
+/* What the stable functions that we ship depend on. */
+static const char *const result_settings[] = {
+	"TimeZone", "DateStyle", "IntervalStyle", "extra_float_digits",
+	"bytea_output"};
+
+/* Sent only when needed, since a datanode may lack the locale. */
+static const char *const locale_settings[] = {"lc_monetary", "lc_numeric",
+											  "lc_time"};
+
+static List *
+add_setting(List *settings, const char *name, const char *value)
+{
+	return lappend(lappend(settings, pstrdup(name)), pstrdup(value));
+}
+
+static List *
+add_current_value(List *settings, const char *name)
+{
+	return add_setting(settings, name, GetConfigOption(name, false, false));
+}
+
+/* PostgreSQL's own settings that steer plans and that any user may change. */
+static List *
+planner_settings(void)
+{
+	static List *found = NIL;
+
+	if (found == NIL)
+	{
+		int count;
+		struct config_generic **all = all_guc_variables(&count);
+		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+		for (int i = 0; i < count; i++)
+		{
+			if ((all[i]->flags & GUC_EXPLAIN) &&
+				all[i]->context == PGC_USERSET &&
+				strchr(all[i]->name, '.') == NULL &&
+				strcmp(all[i]->name, "search_path") != 0 &&
+				strcmp(all[i]->name, "temp_buffers") != 0)
+				found = lappend(found, all[i]);
+		}
+		MemoryContextSwitchTo(caller);
+	}
+	return found;
+}
+
+/*
+ * The settings for a fragment.  Tuning such as work_mem follows the user when
+ * it was chosen for them; a server's configuration file describes that server.
+ */
+List *
+settings_to_carry(bool with_locale)
+{
+	List *settings = NIL;
+
+	for (int i = 0; i < lengthof(result_settings); i++)
+		settings = add_current_value(settings, result_settings[i]);
+	for (int i = 0; with_locale && i < lengthof(locale_settings); i++)
+		settings = add_current_value(settings, locale_settings[i]);
+
+	foreach_ptr (struct config_generic, setting, planner_settings())
+	{
+		if (setting->source >= PGC_S_DATABASE)
+			settings = add_current_value(settings, setting->name);
+	}
+	return settings;
+}
+
+/* Apply settings until pop_settings(), or until an error. */
+int
+push_settings(List *settings)
+{
+	int nest_level = NewGUCNestLevel();
+
+	for (int i = 0; i < list_length(settings); i += 2)
+	{
+		const char *name = list_nth(settings, i);
+		const char *value = list_nth(settings, i + 1);
+
+		if (strcmp(GetConfigOption(name, false, true), value) != 0)
+			set_config_option(name, value, PGC_USERSET, PGC_S_SESSION,
+							  GUC_ACTION_SAVE, true, 0, false);
+	}
+	return nest_level;
+}
+
+/* Print names and values so that they read back the same under any settings. */
+int
+push_portable_output(void)
+{
+	List *settings = NIL;
+
+	settings = add_setting(settings, "search_path", "pg_catalog");
+	settings = add_setting(settings, "standard_conforming_strings", "on");
+	settings = add_setting(settings, "DateStyle", "ISO, MDY");
+	settings = add_setting(settings, "IntervalStyle", "postgres");
+	settings = add_setting(settings, "extra_float_digits", "1");
+	return push_settings(settings);
+}
+
+void
+pop_settings(int nest_level)
+{
+	AtEOXact_GUC(true, nest_level);
+}
