@@ -10,6 +10,10 @@
 
 #include "commands/commands.h"
 #include "dist_join.h"
+#include "executor/gather.h"
+#include "executor/stream.h"
+#include "planner/planner.h"
+#include "transport/inbox.h"
 
 PG_MODULE_MAGIC;
 
@@ -17,6 +21,7 @@ bool dist_join_enabled = true;
 bool dist_join_enable_broadcast = true;
 bool dist_join_enable_redistribute = true;
 bool dist_join_force = false;
+bool dist_join_explain_refusals = false;
 
 extern PGDLLEXPORT void _PG_init(void);
 
@@ -50,5 +55,14 @@ _PG_init(void)
 				  "Takes any legal distributed plan, whatever it costs.",
 				  &dist_join_force);
 	init_commands();
+	define_switch("dist_join.explain_refusals",
+				  "Reports why a query's work stays on the coordinator.",
+				  &dist_join_explain_refusals);
 	MarkGUCPrefixReserved("dist_join");
+
+	inbox_init();
+	planner_init();
+	stream_plan_init();
+	gather_init();
+	guard_init();
 }

@@ -9,5 +9,6 @@ extern bool dist_join_enabled;
 extern bool dist_join_enable_broadcast;
 extern bool dist_join_enable_redistribute;
 extern bool dist_join_force;
+extern bool dist_join_explain_refusals;
 
 #endif /* DIST_JOIN_H */

@@ -1,0 +1,114 @@
+/*
+ * rewrite.c
+ *		Rewriting a query into a form that distributes better.
+ *
+ * Some subqueries are planned before the joins around them, and can then only
+ *be run row by row or on the coordinator.  The copy made here has them as
+ *joins. It is planned as well, and the cheaper plan wins.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_class.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+
+#include "compat.h"
+#include "planner/planner.h"
+
+typedef struct Survey
+{
+	bool has_partitioned_table;
+	bool has_prospect;
+} Survey;
+
+/* Could two runs over the same rows give different results? */
+static bool
+may_differ(Node *node, void *context)
+{
+	const Query *query = (Query *) node;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, Aggref) && !aggregate_ignores_order((Aggref *) node))
+		return true;
+	if (IsA(node, TableSampleClause))
+		return true;
+	if (!IsA(node, Query))
+		return expression_tree_walker(node, may_differ, context);
+
+	return query->limitCount || query->limitOffset || query->hasDistinctOn ||
+		   query->hasWindowFuncs ||
+		   query_tree_walker((Query *) node, may_differ, context, 0);
+}
+
+/* Core inlines only what is used once, and checks the rest of what that needs.
+ */
+static bool
+can_inline(const CommonTableExpr *cte)
+{
+	return cte->ctematerialized == CTEMaterializeDefault &&
+		   cte->cterefcount > 1 && !cte->cterecursive &&
+		   !may_differ(cte->ctequery, NULL);
+}
+
+static bool
+survey_query(Node *node, Survey *survey)
+{
+	if (node == NULL)
+		return false;
+
+	if (IsA(node, RangeTblEntry))
+	{
+		survey->has_partitioned_table |=
+			((RangeTblEntry *) node)->relkind == RELKIND_PARTITIONED_TABLE;
+		return false;
+	}
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, survey_query, survey,
+								 QTW_EXAMINE_RTES_BEFORE);
+
+	if (IsA(node, CommonTableExpr))
+		survey->has_prospect |= can_inline((CommonTableExpr *) node);
+	else if (IsA(node, SubLink) &&
+			 ((SubLink *) node)->subLinkType == EXPR_SUBLINK)
+		survey->has_prospect |=
+			castNode(Query, ((SubLink *) node)->subselect)->hasAggs;
+	return expression_tree_walker(node, survey_query, survey);
+}
+
+static bool
+rewrite_in_place(Node *node, bool *changed)
+{
+	if (node == NULL)
+		return false;
+
+	if (IsA(node, Query))
+	{
+		query_tree_walker((Query *) node, rewrite_in_place, changed, 0);
+		*changed |= decorrelate_subqueries((Query *) node);
+		return false;
+	}
+
+	if (IsA(node, CommonTableExpr) && can_inline((CommonTableExpr *) node))
+	{
+		((CommonTableExpr *) node)->ctematerialized = CTEMaterializeNever;
+		*changed = true;
+	}
+	return expression_tree_walker(node, rewrite_in_place, changed);
+}
+
+/* A rewritten copy of a query, or NULL if there is nothing to rewrite. */
+Query *
+rewrite_for_distribution(Query *query)
+{
+	Survey survey = {false};
+	bool changed = false;
+
+	survey_query((Node *) query, &survey);
+	if (!survey.has_partitioned_table || !survey.has_prospect)
+		return NULL;
+
+	query = copyObject(query);
+	rewrite_in_place((Node *) query, &changed);
+	return changed ? query : NULL;
+}
