@@ -54,15 +54,17 @@ _PG_init(void)
 	define_switch("dist_join.force",
 				  "Takes any legal distributed plan, whatever it costs.",
 				  &dist_join_force);
-	init_commands();
 	define_switch("dist_join.explain_refusals",
 				  "Reports why a query's work stays on the coordinator.",
 				  &dist_join_explain_refusals);
 	MarkGUCPrefixReserved("dist_join");
 
+	init_commands();
 	inbox_init();
 	planner_init();
 	stream_plan_init();
 	gather_init();
+
+	/* Last, so that its hooks run before the others. */
 	guard_init();
 }
