@@ -193,9 +193,9 @@ def run_rounds(
                 round_.check(number, args.every_mode, verbose=args.only is not None)
                 if round_.placed.closed:
                     break
-        if crashed := cluster.crashes():
-            report.fail(f"a server crashed\n{crashed[0]:.1000}", f"in the round of seed {seed}")
-            return
+        cluster.await_recovery()
+        for crash in cluster.new_crashes():
+            report.fail(f"a server crashed\n{crash:.1000}", f"in the round of seed {seed}")
         print(f"seed {seed}: {report.counts['queries']} queries, {report.counts['failed']} failed")
 
 

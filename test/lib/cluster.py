@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -16,9 +17,19 @@ import psycopg2
 import psycopg2.extensions
 
 SCRIPT = Path(__file__).resolve().parents[1] / "cluster"
+RECOVERY_SECONDS = 60
 
 Row = tuple[Any, ...]
 Session = psycopg2.extensions.connection
+
+
+def script(*arguments: str | Path) -> str:
+    # subprocess.run() would kill an interrupted script before it had cleaned up.
+    with subprocess.Popen([SCRIPT, *arguments], stdout=subprocess.PIPE, text=True) as process:
+        output, _ = process.communicate()
+    if process.returncode != 0:
+        sys.exit(f"test/cluster {arguments[0]} failed")
+    return output.strip()
 
 
 def run(session: Session, statement: str) -> list[Row]:
@@ -59,19 +70,31 @@ class Cluster:
             for name, port in zip(names, ports)
         ]
         self.coordinator, *self.datanodes = self.nodes
+        self.log_positions = dict.fromkeys(self.nodes, 0)
 
     def reset(self) -> None:
         """Gives every node a new database."""
-        subprocess.run([SCRIPT, "reset", self.directory], check=True)
+        script("reset", self.directory)
 
-    def crashes(self) -> list[str]:
-        """What the logs say about each backend that crashed."""
-        crash = re.compile(r".*terminated by signal.*\n.*")
-        return [
-            f"{node.name}: {found}"
-            for node in self.nodes
-            for found in crash.findall(node.log.read_text(errors="replace"))
-        ]
+    def await_recovery(self) -> None:
+        """Returns once every node accepts connections."""
+        deadline = time.monotonic() + RECOVERY_SECONDS
+        for node in self.nodes:
+            while subprocess.call([self.directory / "bin/pg_isready", "-qd", node.conninfo]):
+                if time.monotonic() > deadline:
+                    sys.exit(f"{node.name} did not recover")
+                time.sleep(0.1)
+
+    def new_crashes(self) -> list[str]:
+        """What the logs say about each backend that has crashed since the last call."""
+        crash = re.compile(r"terminated by signal.*\n.*")
+        crashes = []
+        for node in self.nodes:
+            with node.log.open(errors="replace") as log:
+                log.seek(self.log_positions[node])
+                crashes += [f"{node.name}: {found}" for found in crash.findall(log.read())]
+                self.log_positions[node] = log.tell()
+        return crashes
 
 
 @contextmanager
@@ -84,8 +107,8 @@ def start_cluster(
     options = ["--datanodes", str(datanodes), *(["--bare"] if bare else [])]
     for name, value in settings.items():
         options += ["--set", f"{name} = '{value}'"]
-    directory = subprocess.check_output([SCRIPT, "start", *options], text=True).strip()
+    directory = script("start", *options)
     try:
         yield Cluster(Path(directory))
     finally:
-        subprocess.run([SCRIPT, "stop", directory], check=True)
+        script("stop", directory)
