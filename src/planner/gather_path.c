@@ -26,6 +26,9 @@
 #define STARTUP_FRACTION 0.5
 #define STARTUP_FRACTION_PER_NODE 0.02
 
+/* A close call goes to the datanodes, where an underestimate hurts less. */
+#define JOIN_MARGIN 1.05
+
 /* A setting of postgres_fdw's cost model, so that both are priced alike. */
 static Cost
 fdw_cost(const char *name, Cost cost)
@@ -187,12 +190,13 @@ cheapest_streaming_path(RelOptInfo *rel, List *candidates, PathTarget *target)
 }
 
 static bool
-is_as_good(const RelOptInfo *rel, const Path *a, const Path *b)
+is_as_good(const RelOptInfo *rel, const Path *a, const Path *b, double margin)
 {
 	return a->param_info == NULL && b->param_info == NULL &&
 		   path_disabled_nodes(a) <= path_disabled_nodes(b) &&
-		   a->total_cost <= b->total_cost &&
-		   (a->startup_cost <= b->startup_cost || !rel->consider_startup) &&
+		   a->total_cost <= b->total_cost * margin &&
+		   (a->startup_cost <= b->startup_cost * margin ||
+			!rel->consider_startup) &&
 		   pathkeys_contained_in(b->pathkeys, a->pathkeys);
 }
 
@@ -217,9 +221,9 @@ offer_path(RelOptInfo *rel, Path *path, bool force)
 	{
 		const Path *old = lfirst(cell);
 
-		if (is_as_good(rel, path, old))
+		if (is_as_good(rel, path, old, IS_JOIN_REL(rel) ? JOIN_MARGIN : 1))
 			rel->pathlist = foreach_delete_current(rel->pathlist, cell);
-		else if (is_as_good(rel, old, path))
+		else if (is_as_good(rel, old, path, 1))
 			return false;
 		else if (path_disabled_nodes(old) <= path_disabled_nodes(path) &&
 				 old->total_cost < path->total_cost)

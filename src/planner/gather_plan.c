@@ -204,6 +204,7 @@ plan_gather(PlannerInfo *root, RelOptInfo *rel, CustomPath *best_path,
 										: output,
 									i + 1, NULL, false));
 	}
+	/* A node that pruning has left out is -1, as if nothing were pinned. */
 	foreach_int (node, candidate->dist.route)
 		route = lappend_int(route, node_number(deparser, node));
 	foreach_ptr (Datanode, datanode, deparser->fragment->datanodes)
@@ -220,8 +221,8 @@ plan_gather(PlannerInfo *root, RelOptInfo *rel, CustomPath *best_path,
 		PointerGetDatum(fragment_pack(deparser->fragment)), false, false);
 	private[GATHER_ANCHORS] = anchors;
 	private[GATHER_USER] = makeInteger(candidate->needs.user);
-	private[GATHER_SHOWN_NODE] =
-		makeInteger(route != NIL ? linitial_int(route) : 0);
+	private[GATHER_SHOWN_NODE] = makeInteger(
+		candidate->dist.kind == DIST_SINGLE ? linitial_int(route) : 0);
 	private[GATHER_ALL_NODES] =
 		makeBoolean(list_length(anchors) == list_length(planning->datanodes));
 	private[GATHER_MERGE_ORDER] = order;

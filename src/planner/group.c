@@ -172,6 +172,11 @@ begin_groups(const Grouping *grouping, Candidate *input)
 
 	foreach_node (Aggref, aggregate, grouping->aggregates)
 	{
+		/* A coarser grouping set would count a value once for each finer group.
+		 */
+		if (aggregate->aggdistinct != NIL && grouping->sets != NIL)
+			return NULL;
+
 		if (aggregate->aggdistinct != NIL &&
 			!can_split_aggregates(list_make1(aggregate), &input->dist))
 		{
