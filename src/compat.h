@@ -87,6 +87,47 @@ typedef RangeTblEntry TablePermissions;
 #define planned_permissions(stmt) ((stmt)->rtable)
 #endif
 
+/* As whom rows are written to a partition; InvalidOid is the current user. */
+#if PG_VERSION_NUM >= 160000
+#define result_relation_user(partition, estate) \
+	ExecGetResultRelCheckAsUser(partition, estate)
+#else
+#define result_relation_user(partition, estate) \
+	(exec_rt_fetch((partition)->ri_RootResultRelInfo->ri_RangeTableIndex, \
+				   estate) \
+		 ->checkAsUser)
+#endif
+
+/* Renamed in 16. */
+#if PG_VERSION_NUM < 160000
+#define RelFileLocator RelFileNode
+#define GetNewRelFileNumber GetNewRelFileNode
+#define RelationAssumeNewRelfilelocator RelationAssumeNewRelfilenode
+#endif
+
+#if PG_VERSION_NUM < 170000
+#define reindex_table(relid, flags, params) \
+	reindex_relation(relid, flags, params)
+#else
+#define reindex_table(relid, flags, params) \
+	reindex_relation(NULL, relid, flags, params)
+#endif
+
+/* May the user vacuum and analyze a table?  17 added a privilege for it. */
+#if PG_VERSION_NUM < 160000
+#define may_maintain(relid) \
+	(pg_class_ownercheck(relid, GetUserId()) || \
+	 pg_database_ownercheck(MyDatabaseId, GetUserId()))
+#elif PG_VERSION_NUM < 170000
+#define may_maintain(relid) \
+	(object_ownercheck(RelationRelationId, relid, GetUserId()) || \
+	 object_ownercheck(DatabaseRelationId, MyDatabaseId, GetUserId()))
+#else
+#define may_maintain(relid) \
+	(pg_class_aclcheck(relid, GetUserId(), ACL_MAINTAIN) == ACLCHECK_OK || \
+	 object_ownercheck(DatabaseRelationId, MyDatabaseId, GetUserId()))
+#endif
+
 #if PG_VERSION_NUM < 180000
 #define EXECUTOR_RUN_PARAMS \
 	QueryDesc *query, ScanDirection direction, uint64 count, bool execute_once

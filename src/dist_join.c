@@ -57,7 +57,6 @@ _PG_init(void)
 	define_switch("dist_join.explain_refusals",
 				  "Reports why a query's work stays on the coordinator.",
 				  &dist_join_explain_refusals);
-	MarkGUCPrefixReserved("dist_join");
 
 	init_commands();
 	inbox_init();
@@ -67,4 +66,6 @@ _PG_init(void)
 
 	/* Last, so that its hooks run before the others. */
 	guard_init();
+
+	MarkGUCPrefixReserved("dist_join");
 }

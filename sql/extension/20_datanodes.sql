@@ -176,12 +176,18 @@ DECLARE
     link CONSTANT name := dist_join.link_role(node_id);
     password CONSTANT text := dist_join.create_login(link);
 BEGIN
-    IF to_regprocedure('dist_join.deliver(bytea)') IS NOT NULL THEN
-        EXECUTE format('GRANT EXECUTE ON FUNCTION dist_join.deliver(bytea) TO %I', link);
-    END IF;
+    EXECUTE format('GRANT EXECUTE ON FUNCTION dist_join.deliver(bytea) TO %I', link);
     RETURN password;
 END
 $$;
+
+-- Those options of a foreign server that are libpq's.
+CREATE FUNCTION dist_join.link_options(server name) RETURNS jsonb
+LANGUAGE sql STABLE
+RETURN (SELECT coalesce(jsonb_object_agg(option_name, option_value), '{}')
+        FROM pg_foreign_server, pg_options_to_table(srvoptions)
+        WHERE srvname = server
+          AND option_name IN (SELECT keyword FROM dist_join.parse_conninfo('')));
 
 -- Gives a datanode's link role a new password, and notes how to reach it.
 CREATE FUNCTION dist_join.store_link(node dist_join.node_catalog) RETURNS void
@@ -190,12 +196,7 @@ DECLARE
     anchor CONSTANT regclass := dist_join.anchor(node.node_id);
     options jsonb;
 BEGIN
-    SELECT coalesce(jsonb_object_agg(option_name, option_value), '{}') INTO options
-    FROM pg_foreign_server, pg_options_to_table(srvoptions)
-    WHERE srvname = node.name
-      AND option_name IN (SELECT keyword FROM dist_join.parse_conninfo(''));
-
-    options := options || jsonb_build_object(
+    options := dist_join.link_options(node.name) || jsonb_build_object(
         'dbname', dist_join.execute_on(anchor, 'SELECT current_database()'),
         'user', dist_join.link_role(node.node_id),
         'password', dist_join.execute_on(anchor,

@@ -91,6 +91,13 @@ RETURN (SELECT format('%I %s', name, string_agg(definition, ' ' ORDER BY kind))
         WHERE id = attnum AND kind IN ('column', 'generation', 'not null')
         GROUP BY name);
 
+CREATE FUNCTION dist_join.storage_options(rel regclass) RETURNS text
+LANGUAGE sql STABLE
+RETURN (SELECT string_agg(format('%s%I = %L', prefix, option_name, option_value), ', ')
+        FROM pg_class heap, LATERAL (VALUES ('', heap.oid), ('toast.', reltoastrelid)) part (prefix, oid),
+             pg_class c, pg_options_to_table(c.reloptions)
+        WHERE heap.oid = rel AND c.oid = part.oid);
+
 -- Adds to a table anything but a column.
 CREATE FUNCTION dist_join.add_command(tab text, p dist_join.part) RETURNS text
 LANGUAGE sql IMMUTABLE
@@ -136,8 +143,7 @@ BEGIN
         rel,
         (SELECT string_agg(dist_join.column_definition(parts, id), ', ' ORDER BY id)
          FROM unnest(parts) WHERE kind = 'column'),
-        (SELECT ' WITH (' || string_agg(format('%I = %L', option_name, option_value), ', ') || ')'
-         FROM pg_class, pg_options_to_table(reloptions) WHERE oid = rel),
+        ' WITH (' || dist_join.storage_options(rel) || ')',
         (SELECT string_agg(dist_join.add_command(rel::text, p), '; ')
          FROM unnest(parts) p WHERE kind IN ('storage', 'compression', 'statistics'))));
 

@@ -11,6 +11,13 @@ BEGIN ATOMIC
     WHERE c.relnamespace IS DISTINCT FROM to_regnamespace('dist_join_shards');
 END;
 
+-- The topmost of a table and its ancestors that is ours.
+CREATE FUNCTION dist_join.root_of(rel regclass) RETURNS regclass
+LANGUAGE sql STABLE
+RETURN coalesce((SELECT relid FROM pg_partition_ancestors(rel) WITH ORDINALITY
+                 WHERE relid IN (SELECT relid FROM dist_join.table_catalog)
+                 ORDER BY ordinality DESC LIMIT 1), rel);
+
 CREATE FUNCTION dist_join.attnum(rel regclass, column_name name) RETURNS int2
 LANGUAGE sql STABLE
 RETURN (SELECT attnum FROM pg_attribute
@@ -41,6 +48,18 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT format('%s is %s: only a plain table can be replicated.', rel,
                   CASE WHEN relispartition THEN 'a partition' ELSE 'partitioned' END)
     FROM pg_class WHERE oid = rel AND (relispartition OR relkind = 'p')
+$$;
+
+CREATE FUNCTION dist_join.key_obstacles(rel regclass, key name) RETURNS SETOF text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format('Unique key %s does not include column %I: add that, drop the key, or distribute by another column.',
+                  indexrelid::regclass, key)
+    FROM pg_index JOIN pg_class c ON c.oid = indexrelid
+    WHERE indrelid = rel AND indisunique AND NOT relispartition
+      AND NOT EXISTS (
+          SELECT FROM pg_attribute, generate_series(0, indnkeyatts - 1) i
+          WHERE attrelid = rel AND attname = key
+            AND indkey[i] = attnum AND indcollation[i] = attcollation)
 $$;
 
 -- Those of one table of a tree.
@@ -74,14 +93,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     ) AS rule (applies, problem)
     WHERE rel IN (conrelid, confrelid) AND conparentid = 0 AND applies
     UNION ALL
-    SELECT format('Unique key %s does not include column %I: add that, drop the key, or distribute by another column.',
-                  indexrelid::regclass, key)
-    FROM pg_index JOIN pg_class c ON c.oid = indexrelid
-    WHERE indrelid = rel AND indisunique AND NOT relispartition
-      AND NOT EXISTS (
-          SELECT FROM pg_attribute, generate_series(0, indnkeyatts - 1) i
-          WHERE attrelid = rel AND attname = key
-            AND indkey[i] = attnum AND indcollation[i] = attcollation)
+    SELECT dist_join.key_obstacles(rel, key)
     UNION ALL
     SELECT format('Index %s is invalid: drop or reindex it.', indexrelid::regclass)
     FROM pg_index JOIN pg_class c ON c.oid = indexrelid
@@ -147,7 +159,7 @@ RETURNS SETOF text
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     WITH rule (problem, remedy, test) AS (
         SELECT format('The %s is missing', object),
-               'create it with dist_join.run_on_datanodes()', test
+               'create it there, or with dist_join.run_on_datanodes()', test
         FROM dist_join.prerequisites(rel, as_copy)
         UNION ALL
         SELECT format('A relation %s exists already', c.oid::regclass), 'drop or rename it there',

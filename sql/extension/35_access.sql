@@ -15,6 +15,10 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     ORDER BY r.oid, umuser DESC
 $$;
 
+-- For src/commands/policy.c.  It is volatile so that it is not called early.
+CREATE FUNCTION dist_join.violate_policy(table_name text, policy text) RETURNS boolean
+LANGUAGE C AS 'MODULE_PATHNAME', 'dist_join_violate_policy';
+
 -- How the names of the roles that we create on a datanode begin.
 CREATE FUNCTION dist_join.role_prefix(node_id text) RETURNS text
 LANGUAGE sql IMMUTABLE
@@ -22,8 +26,8 @@ RETURN 'dist_join_' || node_id || '_';
 
 /*
  * The rights that let postgres_fdw do what a role may do.  It names every
- * column in an INSERT, and finds the rows of an UPDATE or DELETE by locking
- * and reading their ctid, with the columns that policies and triggers need.
+ * column in an INSERT, finds the rows of an UPDATE or DELETE by locking and
+ * reading their ctid, and reads the columns that policies look at.
  */
 CREATE FUNCTION dist_join.needed_privileges(role oid, rel regclass, as_copy boolean)
 RETURNS TABLE (privilege text, column_name name)
@@ -47,6 +51,12 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT needed, 'ctid' FROM held, unnest('{SELECT, UPDATE}'::text[]) needed
     WHERE privilege IN ('UPDATE', 'DELETE') AND NOT as_copy
       AND NOT EXISTS (SELECT FROM held WHERE privilege = needed AND column_name IS NULL)
+    UNION
+    SELECT 'SELECT', attname
+    FROM path JOIN pg_depend ON (refclassid, refobjid) = ('pg_class'::regclass, path.rel)
+         JOIN pg_attribute ON (attrelid, attnum) = (refobjid, refobjsubid)
+    WHERE classid = 'pg_policy'::regclass AND EXISTS (TABLE held)
+      AND NOT EXISTS (SELECT FROM held WHERE privilege = 'SELECT' AND column_name IS NULL)
     UNION
     SELECT 'UPDATE', attname FROM held, pg_attribute
     WHERE privilege = 'UPDATE' AND column_name IS NOT NULL AND NOT as_copy

@@ -11,13 +11,6 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     FROM dist_join.table_catalog WHERE relid = root AND NOT replicated
 $$;
 
--- The topmost of a table and its ancestors that is ours.
-CREATE FUNCTION dist_join.root_of(rel regclass) RETURNS regclass
-LANGUAGE sql STABLE
-RETURN coalesce((SELECT relid FROM pg_partition_ancestors(rel) WITH ORDINALITY
-                 WHERE relid IN (SELECT relid FROM dist_join.table_catalog)
-                 ORDER BY ordinality DESC LIMIT 1), rel);
-
 CREATE TYPE dist_join.description AS (
     rel oid,
     as_copy boolean,

@@ -31,10 +31,19 @@ Oid acting_user = InvalidOid;
 Datanode *
 datanode_of(Oid foreign_table)
 {
-	Datanode *node = palloc0(sizeof(Datanode));
+	Oid serverid = GetForeignServerIdByRelId(foreign_table);
+	List *nodes = get_datanodes();
+	Datanode *node;
 
+	foreach_ptr (Datanode, known, nodes)
+	{
+		if (known->serverid == serverid)
+			return known;
+	}
+
+	node = palloc0(sizeof(Datanode));
 	node->anchor = foreign_table;
-	node->serverid = GetForeignServerIdByRelId(foreign_table);
+	node->serverid = serverid;
 	node->name = GetForeignServer(node->serverid)->servername;
 	return node;
 }
@@ -110,7 +119,7 @@ send_command(const Datanode *node, Oid userid, const char *sql)
 
 /*
  * The rows of the last statement sent, each a list of strings and NULLs.  A
- * statement that returns no rows gives its command tag instead.
+ * statement that is not a query gives its command tag instead.
  */
 static List *
 receive_rows(const Datanode *node, PGconn *conn)

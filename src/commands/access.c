@@ -9,9 +9,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "catalog/partition.h"
 #include "catalog/pg_authid.h"
-#include "catalog/pg_class.h"
 #include "foreign/foreign.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
@@ -33,25 +31,6 @@ typedef struct Access
 
 /* What this transaction has done, oldest first. */
 static List *accesses = NIL;
-
-/* The table itself, or its parent if it is a foreign partition of ours. */
-Oid
-distributed_table_of(Oid relid)
-{
-	if (get_rel_relkind(relid) == RELKIND_FOREIGN_TABLE &&
-		get_rel_relispartition(relid))
-		relid = get_partition_parent(relid, true);
-	return is_distributed_table(relid) ? relid : InvalidOid;
-}
-
-Oid
-partition_root(Oid relid)
-{
-	List *ancestors =
-		get_rel_relispartition(relid) ? get_partition_ancestors(relid) : NIL;
-
-	return ancestors ? llast_oid(ancestors) : relid;
-}
 
 static bool
 share_sessions(Oid a, Oid b)

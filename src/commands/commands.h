@@ -5,6 +5,7 @@
 #ifndef DIST_JOIN_COMMANDS_H
 #define DIST_JOIN_COMMANDS_H
 
+#include "foreign/fdwapi.h"
 #include "tcop/utility.h"
 
 #include "cluster/catalog.h"
@@ -48,11 +49,14 @@ extern void run_utility(const UtilityCall *call);
 
 /* access.c */
 extern void init_access(void);
-extern Oid distributed_table_of(Oid relid);
-extern Oid partition_root(Oid relid);
 extern void use_table(Oid relid, Oid userid, TableUse use);
 extern void use_planned_tables(const PlannedStmt *stmt);
 extern Oid owner_session_user(Oid relid);
+
+/* analyze.c */
+extern void analyze_distributed_table(Oid relid, List *columns, List *options,
+									  bool skip_locked);
+extern void analyze_after_load(Oid relid, uint64 rows);
 
 /* call.c */
 extern char *call_as_superuser(const char *query, List *arguments);
@@ -67,7 +71,31 @@ extern void process_ddl(const UtilityCall *call);
 /* ddl_plan.c */
 extern DdlPlan plan_ddl(Node *stmt, const char *query);
 
+/* insert.c */
+extern bool is_bulk_insert(const PlannedStmt *stmt);
+extern void prepare_bulk_insert(Oid relid);
+extern void abandon_insertions(void);
+
+/* maintain.c */
+extern void process_copy(const UtilityCall *call);
+extern void process_truncate(const UtilityCall *call);
+extern void process_vacuum(const UtilityCall *call);
+extern void process_reindex(const UtilityCall *call);
+extern void process_cluster(const UtilityCall *call);
+extern void process_lock(const UtilityCall *call);
+
+/* policy.c */
+extern void enforce_policies(Query *query);
+
 /* replicate.c */
 extern void send_changes_to_copies(void);
+
+/* tree.c */
+extern Oid distributed_table_of(Oid relid);
+extern Oid partition_root(Oid relid);
+extern List *distributed_tree(Oid relid);
+extern List *shards_of(Oid relid, bool recurse);
+extern List *datanodes_of_shards(List *shards);
+extern FdwRoutine *cached_fdw_routine(Relation shard);
 
 #endif /* DIST_JOIN_COMMANDS_H */

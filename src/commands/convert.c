@@ -13,18 +13,26 @@
 #include "access/relation.h"
 #include "access/table.h"
 #include "access/xact.h"
+#include "catalog/catalog.h"
 #include "catalog/dependency.h"
 #include "catalog/heap.h"
+#include "catalog/index.h"
 #include "catalog/indexing.h"
 #include "catalog/pg_am.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_opclass.h"
 #include "catalog/storage.h"
+#include "catalog/toasting.h"
 #include "commands/defrem.h"
 #include "commands/tablecmds.h"
-#include "utils/inval.h"
+#include "miscadmin.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
+#include "cluster/command.h"
+#include "commands/move.h"
 #include "compat.h"
 
 /* Write back a changed copy of a catalog's row. */
@@ -116,6 +124,83 @@ dist_join_make_partitioned(PG_FUNCTION_ARGS)
 
 	if (OidIsValid(toast.objectId))
 		performDeletion(&toast, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+	PG_RETURN_VOID();
+}
+
+static void
+create_storage(Oid relid, char relkind)
+{
+	Relation rel = relation_open(relid, AccessExclusiveLock);
+	HeapTuple tuple = blank_class_tuple(relid, relkind);
+	Form_pg_class class = (Form_pg_class) GETSTRUCT(tuple);
+	Oid tablespace = OidIsValid(class->reltablespace) ? class->reltablespace
+													  : MyDatabaseTableSpace;
+
+	class->relfilenode =
+		GetNewRelFileNumber(tablespace, NULL, class->relpersistence);
+	RelationCreateStorage(
+		(RelFileLocator){tablespace, MyDatabaseId, class->relfilenode},
+		class->relpersistence, true);
+	RelationAssumeNewRelfilelocator(rel);
+	if (relkind == RELKIND_RELATION)
+	{
+		class->relam = HEAP_TABLE_AM_OID;
+		class->relfrozenxid = RecentXmin;
+		class->relminmxid = GetOldestMultiXactId();
+		class->relhassubclass = false;
+	}
+	update_catalog(RelationRelationId, tuple);
+	relation_close(rel, NoLock);
+}
+
+static void
+remove_hash_key(Oid relid)
+{
+	RemovePartitionKeyByRelId(relid);
+	deleteDependencyRecordsForClass(RelationRelationId, relid,
+									OperatorClassRelationId, DEPENDENCY_NORMAL);
+
+	/* The key's column could not be dropped without the table. */
+	deleteDependencyRecordsForSpecific(RelationRelationId, relid,
+									   DEPENDENCY_INTERNAL, RelationRelationId,
+									   relid);
+}
+
+/*
+ * make_plain(table, anchors) fills the table from its shards.  Its foreign
+ * partitions have been dropped.
+ */
+PG_FUNCTION_INFO_V1(dist_join_make_plain);
+Datum
+dist_join_make_plain(PG_FUNCTION_ARGS)
+{
+	Oid relid = PG_GETARG_OID(0);
+	Relation rel = table_open(relid, AccessExclusiveLock);
+	List *indexes = RelationGetIndexList(rel);
+	ReindexParams reindex = {0};
+
+	if (!is_distributed_table(relid) ||
+		find_inheritance_children(relid, NoLock) != NIL)
+		elog(ERROR, "\"%s\" is not an emptied distributed table",
+			 RelationGetRelationName(rel));
+	CheckTableNotInUse(rel, "undistribute");
+	table_close(rel, NoLock);
+
+	remove_hash_key(relid);
+	create_storage(relid, RELKIND_RELATION);
+	foreach_oid (index, indexes)
+		create_storage(index, RELKIND_INDEX);
+	CommandCounterIncrement();
+	NewRelationCreateToastTable(relid, (Datum) 0);
+
+	rel = table_open(relid, NoLock);
+	fetch_table(rel, datanodes_of(PG_GETARG_DATUM(1)));
+	table_close(rel, NoLock);
+
+	/* This also makes the unique indexes valid again. */
+	reindex_table(
+		relid, REINDEX_REL_SUPPRESS_INDEX_USE | REINDEX_REL_CHECK_CONSTRAINTS,
+		&reindex);
 	PG_RETURN_VOID();
 }
 

@@ -190,34 +190,57 @@ follow_rename(RenameStmt *stmt)
 						  list_make2(stmt->subname, stmt->newname));
 }
 
+static void
+sync_access_to(List *names)
+{
+	List *tables = NIL;
+
+	foreach_node (RangeVar, name, names)
+	{
+		Oid relid = RangeVarGetRelid(name, NoLock, false);
+
+		if (get_table_kind(relid) != TABLE_LOCAL)
+			tables = lappend(tables, oid_literal(relid));
+	}
+	if (tables != NIL)
+		call_as_superuser("SELECT dist_join.sync_access($1::regclass[])",
+						  list_make1(array_literal(tables)));
+}
+
 /* Bring the rights on the datanodes up to date, if they may have changed. */
 static void
 follow_privileges(Node *stmt)
 {
-	GrantStmt *grant = IsA(stmt, GrantStmt) ? (GrantStmt *) stmt : NULL;
+	GrantStmt *grant = (GrantStmt *) stmt;
 
-	if (grant && grant->objtype == OBJECT_TABLE &&
-		grant->targtype == ACL_TARGET_OBJECT)
+	switch (nodeTag(stmt))
 	{
-		List *tables = NIL;
-
-		foreach_node (RangeVar, name, grant->objects)
-		{
-			Oid relid = RangeVarGetRelid(name, NoLock, false);
-
-			if (get_table_kind(relid) != TABLE_LOCAL)
-				tables = lappend(tables, oid_literal(relid));
-		}
-		if (tables != NIL)
-			call_as_superuser("SELECT dist_join.sync_access($1::regclass[])",
-							  list_make1(array_literal(tables)));
+		case T_CreatePolicyStmt:
+			sync_access_to(list_make1(((CreatePolicyStmt *) stmt)->table));
+			return;
+		case T_AlterPolicyStmt:
+			sync_access_to(list_make1(((AlterPolicyStmt *) stmt)->table));
+			return;
+		case T_GrantStmt:
+			if (grant->objtype != OBJECT_TABLE &&
+				grant->objtype != OBJECT_SCHEMA)
+				return;
+			if (grant->objtype == OBJECT_TABLE &&
+				grant->targtype == ACL_TARGET_OBJECT)
+			{
+				sync_access_to(grant->objects);
+				return;
+			}
+			break;
+		case T_AlterRoleStmt:
+		case T_DropOwnedStmt:
+		case T_GrantRoleStmt:
+		case T_ReassignOwnedStmt:
+			break;
+		default:
+			return;
 	}
-	else if (grant
-				 ? grant->objtype == OBJECT_TABLE ||
-					   grant->objtype == OBJECT_SCHEMA
-				 : IsA(stmt, GrantRoleStmt) || IsA(stmt, AlterRoleStmt) ||
-					   IsA(stmt, ReassignOwnedStmt) || IsA(stmt, DropOwnedStmt))
-		call_as_superuser("SELECT dist_join.sync_access(NULL)", NIL);
+	call_as_superuser("SELECT dist_join.sync_access(NULL)", NIL);
 }
 
 /* The settings on which a conversion between types can depend. */

@@ -6,6 +6,8 @@
 
 #include "access/parallel.h"
 #include "executor/executor.h"
+#include "optimizer/planner.h"
+#include "parser/parsetree.h"
 #include "utils/guc.h"
 
 #include "commands/commands.h"
@@ -17,6 +19,8 @@ bool dist_join_analyze_after_load = true;
 
 static ProcessUtility_hook_type next_process_utility;
 static ExecutorStart_hook_type next_executor_start;
+static ExecutorEnd_hook_type next_executor_end;
+static planner_hook_type next_planner;
 
 /* Run a utility statement as if we were not here. */
 void
@@ -51,19 +55,68 @@ process_utility(PlannedStmt *pstmt, const char *query, bool read_only_tree,
 	if (IsA(stmt, TransactionStmt) || IsA(stmt, VariableSetStmt) ||
 		!has_datanodes())
 		run_utility(&call);
+	else if (IsA(stmt, CopyStmt))
+		process_copy(&call);
+	else if (IsA(stmt, TruncateStmt))
+		process_truncate(&call);
+	else if (IsA(stmt, VacuumStmt))
+		process_vacuum(&call);
+	else if (IsA(stmt, ReindexStmt))
+		process_reindex(&call);
+	else if (IsA(stmt, ClusterStmt))
+		process_cluster(&call);
+	else if (IsA(stmt, LockStmt))
+		process_lock(&call);
 	else if (is_ddl(&call))
 		process_ddl(&call);
 	else
 		run_utility(&call);
 }
 
+static PlannedStmt *
+plan_query(Query *query, const char *sql, int options, ParamListInfo params)
+{
+	enforce_policies(query);
+	return next_planner(query, sql, options, params);
+}
+
+/* The distributed table that a statement inserts into, if any. */
+static Oid
+insert_target(const PlannedStmt *stmt)
+{
+	const ModifyTable *plan = (ModifyTable *) stmt->planTree;
+	Oid relid;
+
+	if (!IsA(plan, ModifyTable) || plan->operation != CMD_INSERT)
+		return InvalidOid;
+	relid = rt_fetch(plan->nominalRelation, stmt->rtable)->relid;
+	return is_distributed_table(relid) ? relid : InvalidOid;
+}
+
 static void
 start_executor(QueryDesc *query, int flags)
 {
-	next_executor_start(query, flags);
+	const PlannedStmt *stmt = query->plannedstmt;
+
 	if (!(flags & EXEC_FLAG_EXPLAIN_ONLY) && !IsParallelWorker() &&
 		has_datanodes())
-		use_planned_tables(query->plannedstmt);
+	{
+		use_planned_tables(stmt);
+		if (OidIsValid(insert_target(stmt)) && is_bulk_insert(stmt))
+			prepare_bulk_insert(insert_target(stmt));
+	}
+	next_executor_start(query, flags);
+}
+
+static void
+end_executor(QueryDesc *query)
+{
+	uint64 rows = query->estate->es_processed;
+	Oid target = rows > 0 ? insert_target(query->plannedstmt) : InvalidOid;
+
+	next_executor_end(query);
+	if (OidIsValid(target))
+		analyze_after_load(target, rows);
 }
 
 void
@@ -73,6 +126,11 @@ init_commands(void)
 		"dist_join.propagate_ddl",
 		"Carries DDL to the shards and copies, and refuses what would break them.",
 		NULL, &dist_join_propagate_ddl, true, PGC_SUSET, 0, NULL, NULL, NULL);
+	DefineCustomBoolVariable(
+		"dist_join.analyze_after_load",
+		"Analyzes a distributed table after a COPY or INSERT that grew it noticeably.",
+		NULL, &dist_join_analyze_after_load, true, PGC_USERSET, 0, NULL, NULL,
+		NULL);
 
 	next_process_utility =
 		ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
@@ -80,6 +138,11 @@ init_commands(void)
 	next_executor_start =
 		ExecutorStart_hook ? ExecutorStart_hook : standard_ExecutorStart;
 	ExecutorStart_hook = start_executor;
+	next_executor_end =
+		ExecutorEnd_hook ? ExecutorEnd_hook : standard_ExecutorEnd;
+	ExecutorEnd_hook = end_executor;
+	next_planner = planner_hook ? planner_hook : standard_planner;
+	planner_hook = plan_query;
 
 	init_access();
 	init_copies();

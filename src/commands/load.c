@@ -312,6 +312,33 @@ forget_load(Load *load)
 	session_release_hook = NULL;
 }
 
+/*
+ * Wait for a target's answer.  A COPY error would name a line of the buffer,
+ * and the line that our own COPY has reached since; neither is the bad one.
+ */
+static void
+await_target(LoadTarget *target)
+{
+	MemoryContext caller = CurrentMemoryContext;
+
+	PG_TRY();
+	{
+		PQclear(remote_last_result(target->node->name, target->conn));
+	}
+	PG_CATCH();
+	{
+		ErrorData *error;
+
+		MemoryContextSwitchTo(caller);
+		error = CopyErrorData();
+		FlushErrorState();
+		error->context = psprintf("while storing rows on datanode \"%s\"",
+								  target->node->name);
+		ReThrowError(error);
+	}
+	PG_END_TRY();
+}
+
 static void
 await_running_load(void)
 {
@@ -319,7 +346,7 @@ await_running_load(void)
 
 	forget_load(load);
 	foreach_ptr (LoadTarget, target, load->running)
-		PQclear(remote_last_result(target->node->name, target->conn));
+		await_target(target);
 }
 
 /* Get a session out of a COPY that it has been asked to start. */
@@ -361,7 +388,7 @@ send_buffers(List *targets)
 		}
 		foreach_ptr (LoadTarget, target, targets)
 		{
-			PQclear(remote_last_result(target->node->name, target->conn));
+			await_target(target);
 			if (PQputCopyData(target->conn, target->data.data,
 							  target->data.len) != 1 ||
 				PQputCopyEnd(target->conn, NULL) != 1)

@@ -7,14 +7,17 @@
  */
 #include "postgres.h"
 
+#include "access/heapam.h"
 #include "access/table.h"
 #include "access/tableam.h"
+#include "access/xact.h"
 #include "catalog/partition.h"
 #include "commands/progress.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "pgstat.h"
-#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -26,6 +29,7 @@
 #include "commands/move.h"
 #include "compat.h"
 
+#define FETCH_BYTES (4 * 1024 * 1024)
 #define PROGRESS_ROWS 1024
 #define PROGRESS_NOTICE_MS 10000
 
@@ -151,6 +155,114 @@ send_table(Relation rel, List *nodes, AttrNumber key, bool is_new)
 
 	pgstat_progress_end_command();
 	return progress.rows;
+}
+
+/* A table's columns, as a select list for its shard. */
+char *
+column_list(TupleDesc desc)
+{
+	StringInfoData list;
+
+	initStringInfo(&list);
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+		bool stored = !column->attisdropped &&
+					  (column->attgenerated == '\0' ||
+					   column->attgenerated == ATTRIBUTE_GENERATED_STORED);
+
+		appendStringInfo(&list, "%s%s", i > 0 ? ", " : "",
+						 stored ? quote_identifier(NameStr(column->attname))
+								: "NULL");
+	}
+	return list.data;
+}
+
+/* A row that run_command() returned for a column_list(). */
+HeapTuple
+tuple_from_row(AttInMetadata *input, List *row)
+{
+	char **values = palloc(list_length(row) * sizeof(char *));
+
+	foreach_ptr (char, value, row)
+		values[foreach_current_index(value)] = value;
+	return BuildTupleFromCStrings(input, values);
+}
+
+/* Input functions can run a domain's checks, which are the owner's code. */
+static void
+store_rows(Relation rel, List *rows, BulkInsertState bulk, Progress *progress)
+{
+	AttInMetadata *input = TupleDescGetAttInMetadata(RelationGetDescr(rel));
+	int settings = set_transmission_settings();
+	Oid userid;
+	int security;
+
+	GetUserIdAndSecContext(&userid, &security);
+	SetUserIdAndSecContext(rel->rd_rel->relowner,
+						   security | SECURITY_RESTRICTED_OPERATION);
+	foreach_ptr (List, row, rows)
+	{
+		heap_insert(rel, tuple_from_row(input, row), GetCurrentCommandId(true),
+					HEAP_INSERT_SKIP_FSM | HEAP_INSERT_FROZEN, bulk);
+		count_row(progress);
+	}
+	SetUserIdAndSecContext(userid, security);
+	AtEOXact_GUC(true, settings);
+}
+
+static void
+fetch_shard(Relation rel, const Datanode *node, Progress *progress)
+{
+	MemoryContext batch_context = AllocSetContextCreate(
+		CurrentMemoryContext, "dist_join move", ALLOCSET_DEFAULT_SIZES);
+	BulkInsertState bulk = GetBulkInsertState();
+	Oid userid = command_user(node);
+	char *declare = psprintf(
+		"DECLARE dist_join_rows NO SCROLL CURSOR FOR SELECT %s FROM %s",
+		column_list(RelationGetDescr(rel)),
+		qualified_name(RelationGetRelid(rel)));
+	int wanted = 1;
+	bool more = true;
+
+	run_command(node, userid,
+				psprintf("SELECT dist_join.on_latest_snapshot(%s)",
+						 quote_literal_cstr(declare)));
+	while (more)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(batch_context);
+		List *rows = run_command(
+			node, userid, psprintf("FETCH %d FROM dist_join_rows", wanted));
+
+		store_rows(rel, rows, bulk, progress);
+		more = list_length(rows) == wanted;
+
+		/* Only the rows themselves show how wide they are. */
+		if (MemoryContextMemAllocated(batch_context, false) < FETCH_BYTES)
+			wanted *= 2;
+		else
+			wanted = Max(wanted / 2, 1);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(batch_context);
+	}
+	run_command(node, userid, "CLOSE dist_join_rows");
+
+	FreeBulkInsertState(bulk);
+	MemoryContextDelete(batch_context);
+}
+
+/*
+ * Fill a table whose storage is new, but not its indexes, from its shards.  The
+ * rows are frozen, so that older snapshots see them too.
+ */
+void
+fetch_table(Relation rel, List *nodes)
+{
+	Progress progress = start_progress(rel, PROGRESS_COPY_COMMAND_FROM);
+
+	foreach_ptr (Datanode, node, nodes)
+		fetch_shard(rel, node, &progress);
+	pgstat_progress_end_command();
 }
 
 /* send_rows(table, anchors, key attnum or 0, is_new) */

@@ -5,8 +5,13 @@
 #ifndef DIST_JOIN_MOVE_H
 #define DIST_JOIN_MOVE_H
 
+#include "funcapi.h"
 #include "utils/relcache.h"
 
 extern int64 send_table(Relation rel, List *nodes, AttrNumber key, bool is_new);
+extern void fetch_table(Relation rel, List *nodes);
+
+extern char *column_list(TupleDesc desc);
+extern HeapTuple tuple_from_row(AttInMetadata *input, List *row);
 
 #endif /* DIST_JOIN_MOVE_H */

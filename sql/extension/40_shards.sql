@@ -174,32 +174,26 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION dist_join.explain_unique_keys(rel regclass) RETURNS void
+-- Tells the user what distribute() has changed for the table's users.
+CREATE FUNCTION dist_join.explain_changes(rel regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    locked_out CONSTANT text := (
+        SELECT string_agg(r.oid::regrole::text, ', ' ORDER BY rolname) FROM pg_roles r
+        WHERE rolcanlogin AND EXISTS (SELECT FROM dist_join.needed_privileges(r.oid, rel, false))
+          AND NOT EXISTS (SELECT FROM pg_user_mappings JOIN dist_join.node_catalog ON name = srvname
+                          WHERE umuser IN (r.oid, 0)));
 BEGIN
+    IF locked_out IS NOT NULL THEN
+        RAISE NOTICE USING
+            MESSAGE = format('some roles with rights on table %s have no access to the datanodes', rel),
+            DETAIL = format('They are: %s.', locked_out),
+            HINT = 'Give it to them with dist_join.grant_access().';
+    END IF;
     IF EXISTS (SELECT FROM pg_index WHERE indrelid = rel AND indisunique) THEN
         RAISE NOTICE USING
             MESSAGE = format('the unique keys of table %s are now enforced by its shards', rel),
             DETAIL = 'The coordinator shows them as INVALID. Foreign keys cannot refer to them, and ON CONFLICT cannot name them.';
     END IF;
-END
-$$;
-
-CREATE FUNCTION dist_join.distribute(relation regclass, key text DEFAULT NULL)
-RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-SET dist_join.propagate_ddl = off AS $$
-BEGIN
-    PERFORM dist_join.begin_administration_of(relation);
-    IF EXISTS (SELECT FROM dist_join.table_catalog WHERE relid = relation) THEN
-        RAISE duplicate_object USING
-            MESSAGE = format('table %s is already distributed', relation);
-    END IF;
-    key := coalesce(key, dist_join.default_key(relation));
-    PERFORM dist_join.check_key(relation, key);
-
-    PERFORM dist_join.distribute_tree(relation, key, dist_join.anchors());
-    PERFORM dist_join.sync_access(ARRAY[relation]);
-    PERFORM dist_join.explain_unique_keys(relation);
 END
 $$;

@@ -1,0 +1,254 @@
+
+-- Changing where a table's rows are, and which datanodes there are.
+
+CREATE FUNCTION dist_join.make_plain(rel regclass, anchors regclass[]) RETURNS void
+LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_make_plain';
+
+-- Brings the rows of a whole tree back to the coordinator.
+CREATE FUNCTION dist_join.gather_tree(root regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    tables CONSTANT regclass[] := ARRAY(SELECT dist_join.tree(root) ORDER BY 1);
+    leaf regclass;
+    anchors regclass[];
+    options text;
+BEGIN
+    FOREACH leaf IN ARRAY tables LOOP
+        anchors := dist_join.anchors_of(leaf);
+        CONTINUE WHEN cardinality(anchors) = 0;
+
+        PERFORM dist_join.drop_partitions(leaf);
+        PERFORM dist_join.make_plain(leaf, anchors);
+        options := dist_join.execute_on(anchors[1],
+            format('SELECT dist_join.storage_options(%L)', leaf));
+        IF options IS NOT NULL THEN
+            EXECUTE format('ALTER TABLE %s SET (%s)', leaf, options);
+        END IF;
+        PERFORM dist_join.execute_on(anchors, format('DROP TABLE %s', leaf));
+    END LOOP;
+
+    UPDATE pg_index SET indisvalid = true WHERE indrelid = ANY (tables) AND NOT indisvalid;
+    DELETE FROM dist_join.table_catalog WHERE relid = ANY (tables);
+END
+$$;
+
+CREATE FUNCTION dist_join.redistribute(root regclass, key name, anchors regclass[])
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM dist_join.lock_table(root);
+    PERFORM dist_join.refuse('distribute', root, ARRAY(
+        SELECT dist_join.key_obstacles(rel, key) FROM dist_join.tree(root) rel
+        UNION ALL
+        SELECT dist_join.remote_obstacles(rel,
+            ARRAY(SELECT unnest(anchors) EXCEPT SELECT unnest(present) ORDER BY 1), as_copy => false)
+        FROM dist_join.tree(root) rel, dist_join.anchors_of(rel) present
+        WHERE cardinality(present) > 0));
+    PERFORM dist_join.gather_tree(root);
+    PERFORM dist_join.distribute_tree(root, key, anchors);
+    PERFORM dist_join.sync_access(ARRAY[root]);
+END
+$$;
+
+CREATE FUNCTION dist_join.require_whole_table(rel regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF dist_join.root_of(rel) <> rel THEN
+        RAISE wrong_object_type USING
+            MESSAGE = format('%s is a partition of distributed table %s', rel, dist_join.root_of(rel)),
+            HINT = 'Name the whole table, or detach the partition first.';
+    END IF;
+END
+$$;
+
+CREATE FUNCTION dist_join.distribute(relation regclass, key text DEFAULT NULL)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+SET dist_join.propagate_ddl = off AS $$
+DECLARE
+    known dist_join.table_catalog;
+BEGIN
+    PERFORM dist_join.begin_administration_of(relation);
+    PERFORM dist_join.require_whole_table(relation);
+    SELECT * INTO known FROM dist_join.table_catalog WHERE relid = relation AND NOT replicated;
+    key := coalesce(key, known.key, dist_join.default_key(relation));
+    PERFORM dist_join.check_key(relation, key);
+
+    IF known IS NULL THEN
+        PERFORM dist_join.refuse('distribute', relation, ARRAY(
+            SELECT format('%s is replicated: undistribute it.', relid)
+            FROM dist_join.table_catalog WHERE relid = relation));
+        PERFORM dist_join.distribute_tree(relation, key, dist_join.anchors());
+        PERFORM dist_join.sync_access(ARRAY[relation]);
+        PERFORM dist_join.explain_changes(relation);
+    ELSIF key <> known.key OR dist_join.tree_anchors(relation) <> dist_join.anchors() THEN
+        PERFORM dist_join.redistribute(relation, key, dist_join.anchors());
+    ELSE
+        RAISE duplicate_object USING
+            MESSAGE = format('table %s is already distributed by column "%s" over all datanodes',
+                             relation, key),
+            HINT = 'Name another column, or add a datanode first.';
+    END IF;
+END
+$$;
+
+CREATE FUNCTION dist_join.undistribute(relation regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+SET dist_join.propagate_ddl = off AS $$
+DECLARE
+    replicated boolean;
+BEGIN
+    PERFORM dist_join.begin_administration_of(relation);
+    PERFORM dist_join.require_whole_table(relation);
+    SELECT t.replicated INTO replicated FROM dist_join.table_catalog t WHERE relid = relation;
+
+    IF replicated IS NULL THEN
+        RAISE wrong_object_type USING
+            MESSAGE = format('table %s is neither distributed nor replicated', relation);
+    ELSIF replicated THEN
+        PERFORM dist_join.execute_on(dist_join.anchors(), format('DROP TABLE IF EXISTS %s', relation));
+        PERFORM dist_join.drop_triggers(relation);
+        DELETE FROM dist_join.table_catalog WHERE relid = relation;
+    ELSE
+        PERFORM dist_join.gather_tree(relation);
+        EXECUTE format('ANALYZE %s', relation);
+    END IF;
+END
+$$;
+
+-- The distributed tables that are not partitions of another.
+CREATE FUNCTION dist_join.roots() RETURNS TABLE (root regclass, key name)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT relid, key FROM dist_join.table_catalog
+    WHERE NOT replicated AND dist_join.root_of(relid) = relid ORDER BY relid;
+END;
+
+-- Takes what we put on a datanode off it again, except the extension.
+CREATE FUNCTION dist_join.clear_datanode(node dist_join.node_catalog) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM dist_join.execute_on(dist_join.anchor(node.node_id), concat_ws('; ',
+        (SELECT 'DROP TABLE IF EXISTS ' || string_agg(relid::text, ', ')
+         FROM dist_join.table_catalog WHERE replicated),
+        format('DELETE FROM dist_join.link_catalog WHERE node_id = ANY (%L)',
+               ARRAY(SELECT node_id FROM dist_join.node_catalog)),
+        format('DELETE FROM dist_join.identity_catalog WHERE node_id = %L', node.node_id),
+        format('DROP OWNED BY %1$I; DROP ROLE %1$I', dist_join.link_role(node.node_id))));
+    PERFORM dist_join.unmap_roles(node, ARRAY(SELECT oid FROM pg_roles));
+END
+$$;
+
+CREATE FUNCTION dist_join.remove_datanode(name text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+SET dist_join.propagate_ddl = off AS $$
+DECLARE
+    node dist_join.node_catalog;
+    anchor regclass;
+    others regclass[];
+    mapped name;
+BEGIN
+    PERFORM dist_join.begin_administration(changes_nodes => true);
+    SELECT * INTO node FROM dist_join.node_catalog n WHERE n.name = remove_datanode.name;
+    IF NOT FOUND THEN
+        RAISE undefined_object USING MESSAGE = format('datanode "%s" does not exist', name);
+    END IF;
+    PERFORM dist_join.require_datanodes();
+    anchor := dist_join.anchor(node.node_id);
+    others := array_remove(dist_join.anchors(), anchor);
+
+    IF cardinality(others) = 0 AND EXISTS (SELECT FROM dist_join.table_catalog) THEN
+        RAISE dependent_objects_still_exist USING
+            MESSAGE = 'cannot remove the last datanode while there are tables on it',
+            HINT = 'Drop or undistribute the tables in dist_join.tables first.';
+    END IF;
+
+    PERFORM dist_join.lock_table(relid)
+    FROM (SELECT relid FROM dist_join.table_catalog WHERE replicated ORDER BY relid) copied;
+    PERFORM dist_join.redistribute(root, key, others) FROM dist_join.roots()
+    WHERE EXISTS (SELECT FROM dist_join.tree(root) rel WHERE anchor = ANY (dist_join.anchors_of(rel)));
+
+    PERFORM dist_join.clear_datanode(node);
+    PERFORM dist_join.execute_on(others,
+        format('DELETE FROM dist_join.link_catalog WHERE node_id = %L', node.node_id));
+    DELETE FROM dist_join.link_catalog WHERE node_id = node.node_id;
+    DELETE FROM dist_join.node_catalog WHERE node_id = node.node_id;
+    EXECUTE format('ALTER EXTENSION dist_join DROP FOREIGN TABLE %1$s; DROP FOREIGN TABLE %1$s', anchor);
+
+    -- A server that came with other uses, or has gained some, stays.
+    IF NOT node.adopted AND NOT EXISTS (
+        SELECT FROM pg_foreign_table WHERE dist_join.server_of(ftrelid) = node.name) THEN
+        FOR mapped IN SELECT usename FROM pg_user_mappings WHERE srvname = node.name LOOP
+            EXECUTE format('DROP USER MAPPING FOR %I SERVER %I', mapped, node.name);
+        END LOOP;
+        EXECUTE format('DROP SERVER %I', node.name);
+    END IF;
+END
+$$;
+
+-- Enum and reg* values hash by OID, and a restored database has other OIDs.
+CREATE FUNCTION dist_join.hashes_by_oid(type regtype) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    WITH RECURSIVE within (oid) AS (
+        SELECT type::oid
+        UNION
+        SELECT part FROM within JOIN pg_type t USING (oid), LATERAL (
+            VALUES (typbasetype), (typelem)
+            UNION SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid
+            UNION SELECT rngsubtype FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid)
+        ) parts (part))
+    SELECT bool_or(typtype = 'e' OR (typname ~ '^reg' AND oid < 16384))
+    FROM within JOIN pg_type USING (oid)
+$$;
+
+-- Lets a restored, cloned or promoted coordinator write to the datanodes.
+CREATE FUNCTION dist_join.claim_datanodes() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+SET dist_join.propagate_ddl = off AS $$
+DECLARE
+    node dist_join.node_catalog;
+    anchor regclass;
+BEGIN
+    PERFORM dist_join.begin_administration(changes_nodes => true);
+    DELETE FROM dist_join.claim_catalog;
+    INSERT INTO dist_join.claim_catalog VALUES (dist_join.fingerprint());
+
+    FOR node IN SELECT * FROM dist_join.node_catalog ORDER BY position LOOP
+        anchor := coalesce(dist_join.anchor(node.node_id),
+                           dist_join.create_anchor(node.name, node.node_id));
+        PERFORM dist_join.check_node_fits(anchor);
+        IF NOT dist_join.is_right_node(node.node_id) THEN
+            RAISE object_not_in_prerequisite_state USING
+                MESSAGE = format('server "%s" does not lead to that datanode or to a copy of it', node.name),
+                HINT = 'Correct its host, port and dbname with ALTER SERVER.';
+        END IF;
+    END LOOP;
+
+    PERFORM dist_join.refresh_links();
+    PERFORM dist_join.replicate(relid)
+    FROM (SELECT relid FROM dist_join.table_catalog WHERE replicated ORDER BY relid) copied;
+    PERFORM dist_join.redistribute(root, key, dist_join.tree_anchors(root))
+    FROM dist_join.roots() JOIN pg_attribute ON (attrelid, attname) = (root, key)
+    WHERE CASE WHEN dist_join.hashes_by_oid(atttypid) THEN EXISTS (
+        SELECT FROM dist_join.tree(root) rel, dist_join.partitions_of(rel)
+        WHERE dist_join.misplaced_rows(partition) > 0) END;
+    PERFORM dist_join.sync_access(NULL);
+END
+$$;
+
+CREATE FUNCTION dist_join.is_right_node(node_id text) RETURNS boolean
+LANGUAGE sql SET search_path = pg_catalog, pg_temp
+RETURN CASE
+    WHEN dist_join.execute_on(dist_join.anchor(node_id),
+        $sql$SELECT to_regclass('dist_join.identity_catalog')$sql$) IS NULL THEN false
+    ELSE dist_join.execute_on(dist_join.anchor(node_id),
+        format('SELECT 1 FROM dist_join.identity_catalog WHERE node_id = %L', node_id)) IS NOT NULL
+END;
+
+-- After TRUNCATE, as for a plain table.
+CREATE FUNCTION dist_join.forget_row_counts(tables regclass[]) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    UPDATE pg_class SET reltuples = -1, relpages = 0
+    WHERE reltuples >= 0
+      AND oid IN (SELECT relid FROM unnest(tables) rel, pg_partition_tree(rel))
+$$;
