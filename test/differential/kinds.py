@@ -16,7 +16,7 @@ TYPES = """
     CREATE TYPE tagged AS (n int4, t tier);
     CREATE DOMAIN moderate AS int4 CHECK (VALUE < 1000000);
     CREATE COLLATION nocase (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
-    CREATE COLLATION natural_order (provider = icu, locale = 'und-u-kn-true');
+    CREATE COLLATION natural_order (provider = icu, locale = 'und-u-kn');
 """
 TIERS = ("tin", "bronze", "silver", "gold", "amber")
 
