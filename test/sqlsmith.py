@@ -12,9 +12,12 @@ import subprocess
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import closing
 from random import randrange
 
-from cluster import Cluster, start_cluster
+import psycopg2
+
+from cluster import Cluster, run, start_cluster
 
 # sqlsmith also picks functions at random: an ordinary role keeps it to the harmless ones.
 SETUP = """
@@ -40,7 +43,7 @@ SETUP = """
 SETTINGS = {"logging_collector": "on", "log_destination": "stderr,csvlog"}
 
 # Columns of the CSV log.
-STATE, MESSAGE, STATEMENT = 12, 13, 19
+STATE, MESSAGE, DETAIL, STATEMENT = 12, 13, 14, 19
 
 
 def prepare(cluster: Cluster) -> None:
@@ -63,14 +66,28 @@ def log_entries(cluster: Cluster) -> Iterator[list[str]]:
             yield from csv.reader(log)
 
 
+def fails_without_us(cluster: Cluster, statement: str) -> bool:
+    """PostgreSQL has a few internal errors that SQL can reach, mostly with pseudo-types."""
+    with closing(cluster.coordinator.connect()) as session:
+        run(session, "SET ROLE smith; SET dist_join.enabled = off; SET statement_timeout = '5s'")
+        try:
+            run(session, f"BEGIN; {statement}")
+        except psycopg2.Error as error:
+            return error.pgcode == "XX000"
+    return False
+
+
 def report(cluster: Cluster) -> int:
     """Prints the shortest statement for each kind of fault; returns the number of faults."""
     faults: Counter[str] = Counter()
     shortest: dict[str, str] = {}
-    for entry in log_entries(cluster):
-        if entry[STATE] == "XX000" or "terminated by signal" in entry[MESSAGE]:
+    cluster.await_recovery()
+    for entry in list(log_entries(cluster)):
+        if "terminated by signal" in entry[MESSAGE] or (
+            entry[STATE] == "XX000" and not fails_without_us(cluster, entry[STATEMENT])
+        ):
             symptom = re.sub(r"\d+", "N", entry[MESSAGE])
-            statement = entry[STATEMENT] or entry[MESSAGE + 1]
+            statement = entry[STATEMENT] or entry[DETAIL]
             faults[symptom] += 1
             shortest[symptom] = min(shortest.get(symptom, statement), statement, key=len)
     for symptom, times in faults.most_common():
