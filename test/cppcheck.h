@@ -12,17 +12,12 @@
 #define pg_attribute_printf(format, first)
 #define pg_attribute_always_inline inline
 
-#define PG_TRY() \
-	if (try_block()) \
-	{
-#define PG_CATCH() \
-	} \
-	else \
-	{
-#define PG_FINALLY() \
-	} \
-	{
+/* clang-format off */
+#define PG_TRY() {
+#define PG_CATCH() } if (caught()) {
+#define PG_FINALLY() } {
 #define PG_END_TRY() }
+/* clang-format on */
 #define PG_RE_THROW() abort()
 
 #define ereport(level, ...) \
@@ -41,3 +36,9 @@
 #define ENDS_DEBUG1 0
 
 #define foreach(cell, list) for (cell = first(list); cell; cell = next(cell))
+#define foreach_ptr(type, var, list) \
+	for (type *var = first(list); more(list); var = next(list))
+#define foreach_node(type, var, list) foreach_ptr (type, var, list)
+#define foreach_int(var, list) \
+	for (int var = first(list); more(list); var = next(list))
+#define foreach_oid(var, list) foreach_int (var, list)
