@@ -45,7 +45,7 @@ pack_ints(StringInfo buf, List *ints)
 static void
 pack_stream(StringInfo buf, const StreamSpec *stream)
 {
-	pq_sendbyte(buf, stream->broadcast);
+	pq_sendint32(buf, stream->kind);
 	pq_sendbyte(buf, stream->from_coordinator);
 	pq_sendfloat8(buf, stream->rows);
 	pq_sendint32(buf, stream->ncolumns);
@@ -53,6 +53,10 @@ pack_stream(StringInfo buf, const StreamSpec *stream)
 		pq_sendfloat8(buf, stream->ndistinct[i]);
 	pack_ints(buf, stream->route);
 	pack_ints(buf, stream->keys);
+	pq_sendint32(buf, stream->nhot);
+	for (int i = 0; i < stream->nhot; i++)
+		pq_sendint64(buf, stream->hot[i]);
+	pq_sendbyte(buf, stream->keeps_nulls);
 	pack_string(buf, stream->decision);
 }
 
@@ -91,6 +95,7 @@ request_pack(const Request *request)
 	pq_sendint32(&buf, request->node);
 	pq_sendbyte(&buf, request->send_early);
 	pq_sendbyte(&buf, request->explain.wanted);
+	pq_sendint32(&buf, request->explain.node);
 	pq_sendbyte(&buf, request->explain.analyze);
 	pq_sendbyte(&buf, request->explain.verbose);
 	pq_sendbyte(&buf, request->explain.costs);
@@ -191,7 +196,7 @@ unpack_stream(StringInfo buf, int nnodes)
 {
 	StreamSpec *stream = palloc0(sizeof(StreamSpec));
 
-	stream->broadcast = unpack_bool(buf);
+	stream->kind = unpack_below(buf, STREAM_KINDS);
 	stream->from_coordinator = unpack_bool(buf);
 	stream->rows = unpack_estimate(buf);
 	stream->ncolumns = unpack_below(buf, MaxTupleAttributeNumber + 1);
@@ -199,8 +204,15 @@ unpack_stream(StringInfo buf, int nnodes)
 	for (int i = 0; i < stream->ncolumns; i++)
 		stream->ndistinct[i] = unpack_estimate(buf);
 	stream->route = unpack_ints(buf, nnodes);
-	require(stream->route != NIL);
+	require(stream->route != NIL || stream->kind == STREAM_BROADCAST);
 	stream->keys = unpack_ints(buf, stream->ncolumns);
+	stream->nhot = unpack_count(buf);
+	stream->hot = palloc(stream->nhot * sizeof(uint64));
+	for (int i = 0; i < stream->nhot; i++)
+		stream->hot[i] = pq_getmsgint64(buf);
+	stream->keeps_nulls = unpack_bool(buf);
+	require(!stream->keeps_nulls ||
+			(stream->kind == STREAM_PART_LOCAL && stream->keys != NIL));
 	stream->decision = unpack_string(buf);
 	return stream;
 }
@@ -249,6 +261,8 @@ request_unpack(const bytea *packed, const Fragment *fragment)
 	request->node = unpack_below(&buf, list_length(fragment->datanodes));
 	request->send_early = unpack_bool(&buf);
 	request->explain.wanted = unpack_bool(&buf);
+	request->explain.node =
+		unpack_below(&buf, list_length(fragment->datanodes));
 	request->explain.analyze = unpack_bool(&buf);
 	request->explain.verbose = unpack_bool(&buf);
 	request->explain.costs = unpack_bool(&buf);
@@ -277,4 +291,19 @@ fragment_sql(const Fragment *fragment, int node)
 {
 	return psprintf("WITH %s%s", (char *) list_nth(fragment->shards, node),
 					fragment->body);
+}
+
+/* The nodes that a stream may send rows to, each once. */
+List *
+stream_receivers(const StreamSpec *stream, int nnodes)
+{
+	List *nodes = NIL;
+
+	for (int node = 0; node < nnodes; node++)
+	{
+		if (stream->kind != STREAM_REDISTRIBUTE ||
+			list_member_int(stream->route, node))
+			nodes = lappend_int(nodes, node);
+	}
+	return nodes;
 }

@@ -18,17 +18,27 @@
 #define NODE_PARAM_ID 1
 #define FIRST_VALUE_PARAM_ID 2
 
+typedef enum StreamKind
+{
+	STREAM_REDISTRIBUTE,
+	STREAM_BROADCAST,
+	STREAM_PART_LOCAL,	  /* redistribute, but rows with hot keys stay */
+	STREAM_PART_BROADCAST /* redistribute, but they go to every node */
+} StreamKind;
+
+#define STREAM_KINDS (STREAM_PART_BROADCAST + 1)
+
 typedef struct StreamSpec
 {
-	bool broadcast;
+	StreamKind kind;
 	bool from_coordinator;
 
-	/*
-	 * The nodes that receive.  Unless broadcast, a row goes to the entry that
-	 * hash partitioning on the key columns picks, with this many partitions.
-	 */
-	List *route;
-	List *keys; /* column numbers, from 0 */
+	/* A row goes where hash partitioning on the keys puts it in the route. */
+	List *route; /* node numbers */
+	List *keys;	 /* column numbers, from 0 */
+	int nhot;
+	uint64 *hot;	  /* the hashes of the hot keys */
+	bool keeps_nulls; /* a null key stays, too */
 
 	/* Estimates for one receiver. */
 	double rows;
@@ -60,6 +70,7 @@ typedef struct ParamValue
 typedef struct ExplainRequest
 {
 	bool wanted;
+	int node; /* the one that explains; with ANALYZE the others report to it */
 	bool analyze;
 	bool verbose;
 	bool costs;
@@ -84,6 +95,7 @@ typedef struct Request
 #define REPLY_BATCH 'B'
 #define REPLY_PLAN 'P'
 
+extern List *stream_receivers(const StreamSpec *stream, int nnodes);
 extern bytea *fragment_pack(const Fragment *fragment);
 extern Fragment *fragment_unpack(const bytea *packed);
 extern char *fragment_sql(const Fragment *fragment, int node);

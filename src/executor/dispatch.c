@@ -25,6 +25,7 @@
 /* A fragment that is about to end anyway is cheaper to wait for than to cancel.
  */
 #define STOP_GRACE_MS 10
+#define EXPLAIN_GRACE_MS 250
 
 /* A cancel request is lost if it overtakes the command, so it is repeated. */
 #define CANCEL_RETRY_MS 250
@@ -151,9 +152,9 @@ receive(Dispatch *dispatch, NodeRun *node)
  * we did not read might block, and with it the peers that it has to send to.
  */
 static void
-wait_for_nodes(void *arg, pgsocket socket, int socket_events)
+wait_for_nodes(Dispatch *dispatch, pgsocket socket, int socket_events,
+			   long timeout_ms)
 {
-	Dispatch *dispatch = arg;
 	MemoryContext caller = MemoryContextSwitchTo(dispatch->context);
 	int capacity = dispatch->nnodes + 3;
 	WaitEvent *events = palloc(capacity * sizeof(WaitEvent));
@@ -175,8 +176,8 @@ wait_for_nodes(void *arg, pgsocket socket, int socket_events)
 				AddWaitEventToSet(set, WL_SOCKET_READABLE, PQsocket(node->conn),
 								  NULL, node);
 		}
-		nevents =
-			WaitEventSetWait(set, -1, events, capacity, PG_WAIT_EXTENSION);
+		nevents = WaitEventSetWait(set, timeout_ms, events, capacity,
+								   PG_WAIT_EXTENSION);
 	}
 	PG_FINALLY();
 	{
@@ -194,6 +195,12 @@ wait_for_nodes(void *arg, pgsocket socket, int socket_events)
 	}
 	pfree(events);
 	MemoryContextSwitchTo(caller);
+}
+
+static void
+wait_for_link(void *arg, pgsocket socket, int events)
+{
+	wait_for_nodes(arg, socket, events, -1);
 }
 
 static bool
@@ -307,7 +314,7 @@ dispatch_complete(Dispatch *dispatch)
 		return;
 
 	while (any_node_is_busy(dispatch))
-		wait_for_nodes(dispatch, PGINVALID_SOCKET, 0);
+		wait_for_nodes(dispatch, PGINVALID_SOCKET, 0, -1);
 	if (dispatch->has_savepoint)
 		command_all(dispatch, "RELEASE SAVEPOINT dist_join");
 	set_active(NULL);
@@ -343,12 +350,21 @@ void
 dispatch_stop_active(void)
 {
 	Dispatch *dispatch = active;
+	TimestampTz deadline;
+	long timeout;
 
 	if (dispatch == NULL)
 		return;
 
 	/* The figures for EXPLAIN ANALYZE come last. */
-	if (!dispatch->has_savepoint || dispatch->request.explain.wanted)
+	deadline =
+		TimestampTzPlusMilliseconds(GetCurrentTimestamp(), EXPLAIN_GRACE_MS);
+	while (dispatch->request.explain.wanted && any_node_is_busy(dispatch) &&
+		   (timeout = TimestampDifferenceMilliseconds(GetCurrentTimestamp(),
+													  deadline)) > 0)
+		wait_for_nodes(dispatch, PGINVALID_SOCKET, 0, timeout);
+
+	if (!dispatch->has_savepoint || !any_node_is_busy(dispatch))
 	{
 		dispatch_complete(dispatch);
 		return;
@@ -423,7 +439,7 @@ dispatch_start(const Fragment *fragment, const bytea *packed, Oid userid,
 		Request own = dispatch->request;
 
 		own.node = i;
-		own.explain.wanted &= i == request->node;
+		own.explain.node = request->node;
 		if (dispatch->nodes[i].conn)
 			send_fragment(&dispatch->nodes[i], packed, &own);
 	}
@@ -450,12 +466,12 @@ dispatch_feed(Dispatch *dispatch, int stream, TupleDesc desc,
 	MemoryContext caller = MemoryContextSwitchTo(dispatch->context);
 	TupleTableSlot *slot = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
 	Router *router = router_create(list_nth(fragment->streams, stream), desc,
-								   dispatch->nnodes, send_batch, dispatch);
+								   dispatch->nnodes, -1, send_batch, dispatch);
 
 	if (dispatch->outbox == NULL)
 		dispatch->outbox =
 			outbox_open(&dispatch->request.token, fragment->datanodes,
-						dispatch->nnodes, wait_for_nodes, dispatch);
+						dispatch->nnodes, wait_for_link, dispatch);
 	dispatch->fed_stream = stream;
 
 	while (tuplestore_gettupleslot(rows, true, false, slot))
@@ -505,7 +521,7 @@ read_batch(Dispatch *dispatch, int node, BatchCursor *batch)
 		}
 		if (node != ANY_NODE && !dispatch->nodes[node].busy)
 			return false;
-		wait_for_nodes(dispatch, PGINVALID_SOCKET, 0);
+		wait_for_nodes(dispatch, PGINVALID_SOCKET, 0, -1);
 	}
 }
 
@@ -527,16 +543,11 @@ dispatch_read_row(Dispatch *dispatch, int node, RowCodec *codec,
 	return true;
 }
 
-/* The plan that was asked for, once the run is complete; else NULL. */
-const char *
-dispatch_plan_text(const Dispatch *dispatch)
-{
-	return dispatch->plan_text;
-}
-
-void
+/* Returns the plan that was asked for, if it came. */
+char *
 dispatch_end(Dispatch *dispatch)
 {
+	char *plan_text;
 	if (dispatch->failure)
 		ReThrowError(dispatch->failure);
 	if (dispatch == active)
@@ -544,5 +555,7 @@ dispatch_end(Dispatch *dispatch)
 
 	for (int i = 0; i < dispatch->nnodes; i++)
 		spool_destroy(dispatch->nodes[i].spool);
+	plan_text = dispatch->plan_text ? pstrdup(dispatch->plan_text) : NULL;
 	MemoryContextDelete(dispatch->context);
+	return plan_text;
 }

@@ -22,8 +22,7 @@ extern void dispatch_feed(Dispatch *dispatch, int stream, TupleDesc desc,
 extern bool dispatch_read_row(Dispatch *dispatch, int node, RowCodec *codec,
 							  BatchCursor *cursor, Datum *values, bool *isnull);
 extern void dispatch_complete(Dispatch *dispatch);
-extern const char *dispatch_plan_text(const Dispatch *dispatch);
-extern void dispatch_end(Dispatch *dispatch);
+extern char *dispatch_end(Dispatch *dispatch);
 
 /* These act on the run that occupies the sessions, if there is one. */
 extern void dispatch_stop_active(void);

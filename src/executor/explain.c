@@ -216,10 +216,12 @@ explain_gather(CustomScanState *node, const Fragment *fragment, int pinned_node,
 }
 
 void
-explain_stream(CustomScanState *node, const Fragment *fragment,
-			   const StreamSpec *spec, List *ancestors, ExplainState *es)
+explain_stream(CustomScanState *node, const Stream *stream, List *ancestors,
+			   ExplainState *es)
 {
-	List *receivers = list_concat_unique_int(NIL, spec->route);
+	const Fragment *fragment = stream->set->fragment;
+	const StreamSpec *spec = stream->spec;
+	List *receivers = stream_receivers(spec, list_length(fragment->datanodes));
 	List *keys = NIL;
 
 	rewrite_header(node, es);
@@ -229,6 +231,8 @@ explain_stream(CustomScanState *node, const Fragment *fragment,
 	if (list_length(receivers) < list_length(fragment->datanodes))
 		ExplainPropertyText("Consumer Nodes", join_names(fragment, receivers),
 							es);
+	if (es->analyze)
+		explain_stream_reports(stream, es);
 	if (!es->verbose)
 		return;
 
@@ -236,6 +240,8 @@ explain_stream(CustomScanState *node, const Fragment *fragment,
 		keys = lappend(keys, column_text(node, column, ancestors, es));
 	if (keys != NIL)
 		ExplainPropertyList("Distribute Key", keys, es);
+	if (spec->nhot > 0)
+		ExplainPropertyInteger("Hot Keys", NULL, spec->nhot, es);
 	if (es->costs && spec->decision[0] != '\0')
 		ExplainPropertyText("Movement Cost", spec->decision, es);
 }
@@ -312,6 +318,29 @@ explain_instrument_options(const ExplainRequest *request)
 		   (request->buffers ? INSTRUMENT_BUFFERS : 0);
 }
 
+static void
+set_option(ExplainRequest *request, DefElem *value)
+{
+	const char *name = value->defname;
+
+	if (strcmp(name, "verbose") == 0)
+		request->verbose = defGetBoolean(value);
+	else if (strcmp(name, "costs") == 0)
+		request->costs = defGetBoolean(value);
+	else if (strcmp(name, "buffers") == 0)
+		request->buffers = defGetBoolean(value);
+	else if (strcmp(name, "timing") == 0)
+		request->timing = defGetBoolean(value);
+	else if (strcmp(name, "format") == 0)
+	{
+		for (int i = 0; i < lengthof(format_names); i++)
+		{
+			if (strcmp(defGetString(value), format_names[i]) == 0)
+				request->format = i;
+		}
+	}
+}
+
 /* The request for an EXPLAIN ANALYZE whose options core has accepted. */
 ExplainRequest
 explain_analyze_request(List *options)
@@ -323,23 +352,31 @@ explain_analyze_request(List *options)
 							  .buffers = EXPLAIN_ANALYZE_SHOWS_BUFFERS};
 
 	foreach_node (DefElem, option, options)
-	{
-		if (strcmp(option->defname, "verbose") == 0)
-			request.verbose = defGetBoolean(option);
-		else if (strcmp(option->defname, "costs") == 0)
-			request.costs = defGetBoolean(option);
-		else if (strcmp(option->defname, "buffers") == 0)
-			request.buffers = defGetBoolean(option);
-		else if (strcmp(option->defname, "timing") == 0)
-			request.timing = defGetBoolean(option);
-		else if (strcmp(option->defname, "format") == 0)
-		{
-			for (int i = 0; i < lengthof(format_names); i++)
-			{
-				if (strcmp(defGetString(option), format_names[i]) == 0)
-					request.format = i;
-			}
-		}
-	}
+		set_option(&request, option);
 	return request;
+}
+
+/* What auto_explain will want, if that is who has asked for instrumentation. */
+ExplainRequest
+auto_explain_request(void)
+{
+	const char *analyze =
+		GetConfigOption("auto_explain.log_analyze", true, false);
+	List *options = NIL;
+
+	if (analyze == NULL || strcmp(analyze, "on") != 0)
+		return (ExplainRequest){.wanted = false};
+
+	foreach_ptr (char, name,
+				 list_make4("verbose", "buffers", "timing", "format"))
+	{
+		const char *value =
+			GetConfigOption(psprintf("auto_explain.log_%s", name), true, false);
+
+		if (value)
+			options = lappend(
+				options,
+				makeDefElem(name, (Node *) makeString(pstrdup(value)), -1));
+	}
+	return explain_analyze_request(options);
 }

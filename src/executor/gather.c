@@ -16,7 +16,7 @@
 #include "executor/explain.h"
 #include "executor/gather.h"
 #include "executor/merge.h"
-#include "executor/router.h"
+#include "keyhash.h"
 #include "settings.h"
 
 typedef struct GatherScanState
@@ -132,27 +132,26 @@ can_evaluate(const GatherScanState *state, const ExprState *expr,
 static int
 pinned_node(GatherScanState *state, bool plan_only)
 {
-	List *exprs = NIL;
-	TupleTableSlot *key;
+	List *route = private_item(state, GATHER_PIN_ROUTE);
+	uint64 hash = 0;
 
 	foreach_ptr (ExprState, pin, state->pins)
 	{
+		KeyHash key;
+		Datum value;
+		bool isnull;
+
 		if (!can_evaluate(state, pin, plan_only))
 			return -1;
-		exprs = lappend(exprs, pin->expr);
+		value = ExecEvalExprSwitchContext(pin, state->css.ss.ps.ps_ExprContext,
+										  &isnull);
+		keyhash_init(&key, exprType((Node *) pin->expr),
+					 exprCollation((Node *) pin->expr));
+		if (!isnull)
+			hash = keyhash_add(&key, hash, value);
 	}
-	if (exprs == NIL)
-		return -1;
-
-	key = MakeSingleTupleTableSlot(ExecTypeFromExprList(exprs), &TTSOpsVirtual);
-	foreach_ptr (ExprState, pin, state->pins)
-	{
-		int i = foreach_current_index(pin);
-
-		key->tts_values[i] = ExecEvalExprSwitchContext(
-			pin, state->css.ss.ps.ps_ExprContext, &key->tts_isnull[i]);
-	}
-	return route_key(private_item(state, GATHER_PIN_ROUTE), key);
+	return state->pins != NIL ? list_nth_int(route, hash % list_length(route))
+							  : -1;
 }
 
 static ParamValue *
@@ -269,20 +268,17 @@ start_run(GatherScanState *state)
 static void
 end_run(GatherScanState *state)
 {
+	char *plan;
+
 	if (state->dispatch == NULL)
 		return;
 
-	if (state->explain.wanted)
+	if ((plan = dispatch_end(state->dispatch)) != NULL)
 	{
-		const char *plan;
-
-		dispatch_complete(state->dispatch);
-		if ((plan = dispatch_plan_text(state->dispatch)) != NULL)
-			state->analyzed_plan =
-				MemoryContextStrdup(state->css.ss.ps.state->es_query_cxt, plan);
+		if (state->analyzed_plan)
+			pfree(state->analyzed_plan);
+		state->analyzed_plan = plan;
 	}
-
-	dispatch_end(state->dispatch);
 	MemoryContextReset(state->context);
 	state->dispatch = NULL;
 	state->merge = NULL;
@@ -358,8 +354,7 @@ fetch_plan(GatherScanState *state, const ExplainState *es)
 		Dispatch *dispatch = start_fragment(state, &request);
 
 		dispatch_complete(dispatch);
-		plan = pstrdup(dispatch_plan_text(dispatch));
-		dispatch_end(dispatch);
+		plan = dispatch_end(dispatch);
 	}
 	PG_FINALLY();
 	{

@@ -41,7 +41,7 @@ ExplainRequest
 guard_explain_request(void)
 {
 	if (current_explain == NULL)
-		return (ExplainRequest){.wanted = false};
+		return auto_explain_request();
 	return explain_analyze_request(current_explain->options);
 }
 

@@ -4,111 +4,116 @@
  */
 #include "postgres.h"
 
-#include "catalog/partition.h"
-#include "common/hashfn.h"
-#include "utils/builtins.h"
-#include "utils/fmgroids.h"
-#include "utils/memutils.h"
-#include "utils/typcache.h"
-
 #include "compat.h"
 #include "executor/router.h"
+#include "keyhash.h"
 #include "transport/batch.h"
+
+/* Filters are dropped once they pass this share of a trial's rows. */
+#define FILTER_TRIAL_ROWS 16384
+#define FILTER_USELESS_SHARE 0.8
+
+#define EVERY_NODE (-1)
 
 typedef struct Key
 {
 	int column;
-	Oid collation;
-	FmgrInfo hash;
+	KeyHash hash;
 } Key;
+
+typedef struct Destination
+{
+	StringInfoData batch;
+	Bloom filter; /* of the keys that the node has a use for */
+} Destination;
 
 struct Router
 {
+	const StreamSpec *spec;
 	RowCodec *codec;
-	int ncolumns;
-	bool broadcast;
+	int self;
 	BatchSink sink;
 	void *sink_arg;
 
-	List *receivers;		 /* node numbers, each once */
-	StringInfoData *batches; /* per node; a broadcast fills only the first */
+	List *receivers;
+	Destination *destinations;
+	StringInfoData common; /* the batch for every receiver */
 	int modulus;
 	int *route;
 
-	MemoryContext scratch; /* for what hash functions allocate */
+	bool filtering;
+	bool filters_failed;
+	int trial_rows;
+	int trial_passed;
+	int64 rows_filtered;
+
 	int nkeys;
 	Key keys[FLEXIBLE_ARRAY_MEMBER];
 };
 
-static void
-prepare_key(Key *key, TupleDesc desc, int column)
-{
-	Form_pg_attribute attr = TupleDescAttr(desc, column);
-	Oid function =
-		lookup_type_cache(attr->atttypid, TYPECACHE_HASH_EXTENDED_PROC)
-			->hash_extended_proc;
-
-	if (!OidIsValid(function))
-		ereport(
-			ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
-			errmsg("could not identify an extended hash function for type %s",
-				   format_type_be(attr->atttypid)));
-
-	key->column = column;
-	key->collation = attr->attcollation;
-	fmgr_info(function, &key->hash);
-}
-
+/* "self" is the sending node, or -1 for the coordinator. */
 Router *
-router_create(const StreamSpec *spec, TupleDesc desc, int nnodes,
+router_create(const StreamSpec *spec, TupleDesc desc, int nnodes, int self,
 			  BatchSink sink, void *arg)
 {
 	Router *router =
 		palloc0(offsetof(Router, keys) + list_length(spec->keys) * sizeof(Key));
 
+	router->spec = spec;
 	router->codec = codec_create(desc, spec->ncolumns);
-	router->ncolumns = spec->ncolumns;
-	router->broadcast = spec->broadcast;
+	router->self = self;
 	router->sink = sink;
 	router->sink_arg = arg;
 
-	router->receivers = list_concat_unique_int(NIL, spec->route);
-	router->batches = palloc(nnodes * sizeof(StringInfoData));
+	router->receivers = stream_receivers(spec, nnodes);
+	router->destinations = palloc0(nnodes * sizeof(Destination));
 	for (int node = 0; node < nnodes; node++)
-		initStringInfo(&router->batches[node]);
+		initStringInfo(&router->destinations[node].batch);
+	initStringInfo(&router->common);
 	router->route = palloc(list_length(spec->route) * sizeof(int));
 	foreach_int (node, spec->route)
 		router->route[router->modulus++] = node;
 
-	router->scratch = AllocSetContextCreate(
-		CurrentMemoryContext, "dist_join keys", ALLOCSET_DEFAULT_SIZES);
 	foreach_int (column, spec->keys)
-		prepare_key(&router->keys[router->nkeys++], desc, column);
+	{
+		Key *key = &router->keys[router->nkeys++];
+
+		key->column = column;
+		keyhash_init(&key->hash, TupleDescAttr(desc, column)->atttypid,
+					 TupleDescAttr(desc, column)->attcollation);
+	}
 	return router;
 }
 
-static inline uint64
-hash_key(Router *router, Key *key, Datum value)
+/* From now on, rows for this node may be dropped unless their key is in the
+ * filter. */
+void
+router_set_filter(Router *router, int node, Bloom filter)
 {
-	MemoryContext caller;
-	uint64 hash;
-
-	if (key->hash.fn_oid == F_HASHINT4EXTENDED)
-		return hash_bytes_uint32_extended(DatumGetInt32(value),
-										  HASH_PARTITION_SEED);
-
-	caller = MemoryContextSwitchTo(router->scratch);
-	hash =
-		DatumGetUInt64(FunctionCall2Coll(&key->hash, key->collation, value,
-										 UInt64GetDatum(HASH_PARTITION_SEED)));
-	MemoryContextSwitchTo(caller);
-	MemoryContextReset(router->scratch);
-	return hash;
+	router->destinations[node].filter = filter;
+	router->filtering = !router->filters_failed;
 }
 
-/* This must agree with compute_partition_hash_value(). */
-static inline int
-choose_node(Router *router, const TupleTableSlot *slot)
+static bool
+passes_filter(Router *router, const Bloom *filter, uint64 hash)
+{
+	bool passes = bloom_may_have(filter, hash);
+
+	router->trial_passed += passes;
+	router->rows_filtered += !passes;
+	if (++router->trial_rows == FILTER_TRIAL_ROWS)
+	{
+		router->filters_failed =
+			router->trial_passed > FILTER_TRIAL_ROWS * FILTER_USELESS_SHARE;
+		router->filtering = !router->filters_failed;
+		router->trial_rows = router->trial_passed = 0;
+	}
+	return passes;
+}
+
+/* A row of nulls hashes to 0. */
+static inline uint64
+hash_row(Router *router, const TupleTableSlot *slot)
 {
 	uint64 hash = 0;
 
@@ -117,61 +122,89 @@ choose_node(Router *router, const TupleTableSlot *slot)
 		Key *key = &router->keys[i];
 
 		if (!slot->tts_isnull[key->column])
-			hash = hash_combine64(
-				hash, hash_key(router, key, slot->tts_values[key->column]));
+			hash = keyhash_add(&key->hash, hash, slot->tts_values[key->column]);
 	}
-	return router->route[hash % router->modulus];
+	return hash;
+}
+
+static inline int
+choose_node(const Router *router, const TupleTableSlot *slot, uint64 hash)
+{
+	const StreamSpec *spec = router->spec;
+	uint32 modulus = router->modulus;
+
+	if (spec->keeps_nulls && slot->tts_isnull[router->keys[0].column])
+		return router->self;
+	for (int i = 0; i < spec->nhot; i++)
+	{
+		if (hash == spec->hot[i])
+			return spec->kind == STREAM_PART_LOCAL ? router->self : EVERY_NODE;
+	}
+
+	/* A division takes as long as the hash does. */
+	return router->route[(modulus & (modulus - 1)) == 0 ? hash & (modulus - 1)
+														: hash % modulus];
 }
 
 static void
-emit(Router *router, int node, uint32 flags)
+emit(Router *router, int node, StringInfo batch, uint32 flags)
 {
-	StringInfo batch = &router->batches[router->broadcast ? 0 : node];
-
-	router->sink(router->sink_arg, node, flags, batch->data, batch->len);
+	if (node != EVERY_NODE)
+		router->sink(router->sink_arg, node, flags, batch->data, batch->len);
+	else
+	{
+		foreach_int (receiver, router->receivers)
+			router->sink(router->sink_arg, receiver, flags, batch->data,
+						 batch->len);
+	}
+	resetStringInfo(batch);
 }
 
 /* Take a row, and say whether that sent a batch off. */
 bool
 router_add(Router *router, TupleTableSlot *slot)
 {
-	int node;
-	StringInfo batch;
+	StringInfo batch = &router->common;
+	int node = EVERY_NODE;
 
-	slot_getsomeattrs(slot, router->ncolumns);
-	node = router->broadcast ? 0 : choose_node(router, slot);
-	batch = &router->batches[node];
+	slot_getsomeattrs(slot, router->spec->ncolumns);
+	if (router->spec->kind != STREAM_BROADCAST)
+	{
+		uint64 hash = hash_row(router, slot);
+
+		node = choose_node(router, slot, hash);
+		if (node != EVERY_NODE)
+		{
+			Destination *to = &router->destinations[node];
+
+			if (router->filtering && to->filter.nwords > 0 &&
+				!passes_filter(router, &to->filter, hash))
+				return false;
+			batch = &to->batch;
+		}
+	}
+
 	batch_append(router->codec, batch, slot->tts_values, slot->tts_isnull);
 	if (likely(batch->len < BATCH_SIZE))
 		return false;
-
-	if (!router->broadcast)
-		emit(router, node, 0);
-	else
-	{
-		foreach_int (receiver, router->receivers)
-			emit(router, receiver, 0);
-	}
-	resetStringInfo(batch);
+	emit(router, node, batch, 0);
 	return true;
 }
 
-/* Send what is left, and tell every receiver that it is the last. */
-void
+/* Send what is left, marked as the last.  Returns how many rows were filtered
+ * out. */
+int64
 router_finish(Router *router)
 {
-	foreach_int (receiver, router->receivers)
-		emit(router, receiver, MESSAGE_LAST);
-}
+	if (router->spec->kind == STREAM_BROADCAST)
+	{
+		emit(router, EVERY_NODE, &router->common, MESSAGE_LAST);
+		return 0;
+	}
 
-/* The node for a key, given as a row of its values. */
-int
-route_key(List *route, TupleTableSlot *key)
-{
-	StreamSpec spec = {.route = route};
-
-	for (int i = 0; i < key->tts_tupleDescriptor->natts; i++)
-		spec.keys = lappend_int(spec.keys, i);
-	return choose_node(
-		router_create(&spec, key->tts_tupleDescriptor, 0, NULL, NULL), key);
+	if (router->common.len > 0)
+		emit(router, EVERY_NODE, &router->common, 0);
+	foreach_int (node, router->receivers)
+		emit(router, node, &router->destinations[node].batch, MESSAGE_LAST);
+	return router->rows_filtered;
 }

@@ -7,6 +7,7 @@
 
 #include "executor/tuptable.h"
 
+#include "executor/bloom.h"
 #include "fragment.h"
 
 /* Takes a batch for a node; flags are those of a message. */
@@ -16,9 +17,9 @@ typedef void (*BatchSink)(void *arg, int node, uint32 flags, const char *batch,
 typedef struct Router Router;
 
 extern Router *router_create(const StreamSpec *spec, TupleDesc desc, int nnodes,
-							 BatchSink sink, void *arg);
+							 int self, BatchSink sink, void *arg);
+extern void router_set_filter(Router *router, int node, Bloom filter);
 extern bool router_add(Router *router, TupleTableSlot *slot);
-extern void router_finish(Router *router);
-extern int route_key(List *route, TupleTableSlot *key);
+extern int64 router_finish(Router *router);
 
 #endif /* DIST_JOIN_ROUTER_H */

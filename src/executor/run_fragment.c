@@ -192,6 +192,7 @@ static char *
 run(StreamSet *streams, const Request *request, const Oid *types)
 {
 	const ExplainRequest *explain = &request->explain;
+	bool explains = explain->wanted && explain->node == request->node;
 	bool plan_only = explain->wanted && !explain->analyze;
 	char *sql = psprintf("/* dist_join.run_fragment */ %s",
 						 fragment_sql(streams->fragment, request->node));
@@ -202,7 +203,7 @@ run(StreamSet *streams, const Request *request, const Oid *types)
 	query = CreateQueryDesc(plan_fragment(sql, streams->params, types), sql,
 							GetActiveSnapshot(), InvalidSnapshot, None_Receiver,
 							streams->params, NULL,
-							explain_instrument_options(explain));
+							explains ? explain_instrument_options(explain) : 0);
 	ExecutorStart(query, plan_only ? EXEC_FLAG_EXPLAIN_ONLY : 0);
 	if (ExecGetResultType(query->planstate)->natts <
 		streams->fragment->ncolumns)
@@ -213,7 +214,7 @@ run(StreamSet *streams, const Request *request, const Oid *types)
 	if (!plan_only)
 		execute(query, streams, request);
 
-	if (explain->wanted)
+	if (explains)
 	{
 		stream_scans_show_producers(streams);
 		plan_text = explain_fragment(query, explain);

@@ -11,9 +11,12 @@
 #include "postgres.h"
 
 #include "executor/executor.h"
+#include "utils/timestamp.h"
 
 #include "compat.h"
 #include "executor/stream.h"
+
+#define FILTER_MIN_WAIT_MS 20
 
 StreamSet *
 streams_create(const Fragment *fragment, ParamListInfo params)
@@ -56,34 +59,118 @@ streams_prepare(StreamSet *set, EState *estate)
 static void
 send_batch(void *arg, int node, uint32 flags, const char *batch, Size size)
 {
-	const Stream *stream = arg;
+	Stream *stream = arg;
+	Exchange *exchange = stream->set->exchange;
 
-	exchange_send(stream->set->exchange, node, stream->number, flags, batch,
-				  size);
+	stream->report.time_waited -= exchange_time_waited(exchange);
+	exchange_send(exchange, node, stream->number, flags, batch, size);
+	stream->report.time_waited += exchange_time_waited(exchange);
+}
+
+static void
+wait_for_stream(Stream *stream, long timeout_ms)
+{
+	Exchange *exchange = stream->set->exchange;
+
+	stream->report.time_waited -= exchange_time_waited(exchange);
+	exchange_wait(exchange, timeout_ms);
+	stream->report.time_waited += exchange_time_waited(exchange);
+}
+
+static void
+accept_filter(Stream *stream, int node, const char *words, Size size)
+{
+	Bloom filter = {.nwords = size / sizeof(uint64)};
+
+	stream->nfilters++;
+	if (stream->router == NULL || filter.nwords == 0)
+		return;
+	filter.words = memcpy(palloc(size), words, size);
+	router_set_filter(stream->router, node, filter);
+}
+
+static void
+accept_control(void *arg, const MessageHeader *header, const char *data,
+			   Size size)
+{
+	StreamSet *set = arg;
+	Stream *stream = &set->streams[header->stream];
+
+	if (header->sender < set->nnodes && (header->flags & MESSAGE_FILTER))
+		accept_filter(stream, header->sender, data, size);
+	else if (header->sender < set->nnodes && stream->all_reports &&
+			 size == sizeof(StreamReport))
+	{
+		memcpy(&stream->all_reports[header->sender], data, size);
+		set->nreports++;
+	}
+	else
+		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+				errmsg("received an unexpected message on stream %d",
+					   header->stream + 1));
+}
+
+static bool
+explains_the_run(const Request *request)
+{
+	return request->explain.wanted && request->explain.node == request->node;
 }
 
 /* Join the other nodes.  Producers run only when they are needed. */
 void
 streams_start(StreamSet *set, const Request *request)
 {
-	int nnodes = list_length(set->fragment->datanodes);
+	set->request = request;
+	set->nnodes = list_length(set->fragment->datanodes);
+	set->started = GetCurrentTimestamp();
 
 	for (int i = 0; i < set->nstreams; i++)
 	{
 		Stream *stream = &set->streams[i];
 
-		if (list_member_int(stream->spec->route, request->node))
-			set->inflows[i].senders = stream->producer ? nnodes : 1;
+		if (list_member_int(stream_receivers(stream->spec, set->nnodes),
+							request->node))
+			set->inflows[i].senders = stream->producer ? set->nnodes : 1;
 		if (stream->producer)
 			stream->router =
 				router_create(stream->spec, ExecGetResultType(stream->producer),
-							  nnodes, send_batch, stream);
+							  set->nnodes, request->node, send_batch, stream);
+		if (explains_the_run(request))
+			stream->all_reports = palloc0(set->nnodes * sizeof(StreamReport));
 	}
 
 	if (set->nstreams > 0)
-		set->exchange =
-			exchange_open(&request->token, set->fragment->datanodes,
-						  request->node, set->inflows, set->nstreams);
+		set->exchange = exchange_open(&request->token, set->fragment->datanodes,
+									  request->node, set->inflows,
+									  set->nstreams, accept_control, set);
+}
+
+/*
+ * Tell the producers which keys we want, and give the other nodes a while to do
+ * the same: as long again as we have taken.  Their plans may have no such join.
+ */
+void
+stream_share_filter(Stream *stream, Bloom filter)
+{
+	StreamSet *set = stream->set;
+	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz deadline = TimestampTzPlusMilliseconds(
+		now + (now - set->started), FILTER_MIN_WAIT_MS);
+	long timeout;
+
+	/* A node that receives nothing could have ended before it hears from us. */
+	if (list_length(stream_receivers(stream->spec, set->nnodes)) < set->nnodes)
+		return;
+
+	for (int node = 0; node < set->nnodes; node++)
+		send_batch(stream, node, MESSAGE_FILTER, (const char *) filter.words,
+				   filter.nwords * sizeof(uint64));
+
+	while (filter.nwords > 0 && stream->router &&
+		   stream->nfilters < set->nnodes &&
+		   (timeout = TimestampDifferenceMilliseconds(GetCurrentTimestamp(),
+													  deadline)) > 0)
+		wait_for_stream(stream, timeout);
 }
 
 /* Run a producer until it has sent a batch, or has ended. */
@@ -100,7 +187,7 @@ produce(Stream *stream)
 			return;
 	}
 
-	router_finish(stream->router);
+	stream->report.rows_filtered = router_finish(stream->router);
 	stream->router = NULL;
 
 	/* Others may have a use for its parallel workers. */
@@ -141,7 +228,7 @@ stream_read(Stream *stream, SpoolReader *reader, BatchCursor *batch)
 		if (work)
 			produce(work);
 		else
-			exchange_wait(set->exchange);
+			wait_for_stream(stream, -1);
 	}
 
 	MemoryContextSwitchTo(caller);
@@ -166,9 +253,32 @@ stream_discard(Stream *stream)
 {
 	Inflow *inflow = &stream->set->inflows[stream->number];
 
-	if (inflow->spool)
-		spool_destroy(inflow->spool);
+	if (inflow->spool == NULL)
+		return;
+	stream->report.bytes_spilled = spool_spilled_bytes(inflow->spool);
+	spool_destroy(inflow->spool);
 	inflow->spool = NULL;
+}
+
+/* For EXPLAIN ANALYZE, collect every node's figures on the one that explains.
+ */
+static void
+share_reports(StreamSet *set)
+{
+	for (int i = 0; i < set->nstreams; i++)
+	{
+		StreamReport *report = &set->streams[i].report;
+
+		report->rows = set->inflows[i].rows;
+		report->bytes = set->inflows[i].bytes;
+		exchange_send(set->exchange, set->request->explain.node, i,
+					  MESSAGE_REPORT, (const char *) report,
+					  sizeof(StreamReport));
+	}
+
+	while (explains_the_run(set->request) &&
+		   set->nreports < set->nnodes * set->nstreams)
+		exchange_wait(set->exchange, -1);
 }
 
 /* Our result is complete, but the peers may still need our rows. */
@@ -191,8 +301,16 @@ streams_finish(StreamSet *set)
 
 	for (int i = 0; i < set->nstreams; i++)
 		stream_discard(&set->streams[i]);
+	for (int i = 0; i < set->nstreams; i++)
+	{
+		while (set->inflows[i].senders > 0)
+			wait_for_stream(&set->streams[i], -1);
+	}
+
+	if (set->request->explain.wanted)
+		share_reports(set);
 	if (set->exchange)
-		exchange_finish(set->exchange);
+		exchange_flush(set->exchange);
 }
 
 /* Must be called after an error, too. */

@@ -5,10 +5,21 @@
 #ifndef DIST_JOIN_STREAM_H
 #define DIST_JOIN_STREAM_H
 
+#include "datatype/timestamp.h"
 #include "nodes/execnodes.h"
 
 #include "executor/router.h"
 #include "transport/exchange.h"
+
+/* What one node saw of one stream. */
+typedef struct StreamReport
+{
+	int64 rows; /* received */
+	int64 bytes;
+	int64 bytes_spilled;
+	int64 rows_filtered; /* instead of being sent */
+	int64 time_waited;	 /* to send or to receive, in microseconds */
+} StreamReport;
 
 typedef struct Stream
 {
@@ -20,6 +31,9 @@ typedef struct Stream
 	Router *router;		  /* NULL once we have nothing more to send */
 	List *consumers;	  /* the scans that the planner kept */
 	bool only_for_result; /* is it known that no producer reads it? */
+	int nfilters; /* nodes that have sent a filter, or word that none comes */
+	StreamReport report;
+	StreamReport *all_reports; /* per node, if we explain the run */
 } Stream;
 
 typedef struct StreamSet
@@ -27,6 +41,10 @@ typedef struct StreamSet
 	const Fragment *fragment;
 	ParamListInfo params; /* also tells the fragment from other statements */
 	MemoryContext context;
+	const Request *request;
+	int nnodes;
+	int nreports;
+	TimestampTz started;
 	Exchange *exchange; /* NULL unless running */
 	Inflow *inflows;
 	int nstreams;
@@ -40,6 +58,7 @@ extern void streams_prepare(StreamSet *set, EState *estate);
 extern void streams_start(StreamSet *set, const Request *request);
 extern bool stream_read(Stream *stream, SpoolReader *reader,
 						BatchCursor *batch);
+extern void stream_share_filter(Stream *stream, Bloom filter);
 extern bool streams_are_finished(const StreamSet *set);
 extern void streams_finish(StreamSet *set);
 extern void streams_close(StreamSet *set);
@@ -49,8 +68,7 @@ extern StreamSet *current_streams;
 extern void stream_plan_init(void);
 
 /* stream_scan.c */
-extern const CustomScanMethods broadcast_scan_methods;
-extern const CustomScanMethods redistribute_scan_methods;
+extern const CustomScanMethods stream_scan_methods[STREAM_KINDS];
 extern void stream_scans_connect(StreamSet *set, PlanState *top);
 extern void stream_scans_show_producers(StreamSet *set);
 

@@ -74,8 +74,7 @@ plan_stream_scan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path,
 	scan->scan.plan.qual = extract_actual_clauses(clauses, false);
 	scan->flags = path->flags;
 	scan->custom_private = list_make1_int(stream->number);
-	scan->methods = stream->spec->broadcast ? &broadcast_scan_methods
-											: &redistribute_scan_methods;
+	scan->methods = &stream_scan_methods[stream->spec->kind];
 	return &scan->scan.plan;
 }
 

@@ -11,6 +11,7 @@
 
 #include "compat.h"
 #include "executor/explain.h"
+#include "executor/probe.h"
 #include "executor/stream.h"
 
 typedef struct StreamScanState
@@ -21,6 +22,14 @@ typedef struct StreamScanState
 	RowCodec *codec;
 	SpoolReader *reader;
 	BatchCursor batch;
+
+	/* Rows that were decoded early for the sake of a hash join, end to end. */
+	Probe probe;
+	bool prefetching;
+	Datum *ahead_values;
+	bool *ahead_isnull;
+	int ahead_next;
+	int ahead_end;
 } StreamScanState;
 
 static const CustomExecMethods stream_exec_methods;
@@ -53,7 +62,46 @@ begin_stream_scan(CustomScanState *node, EState *estate, int eflags)
 	TupleDesc desc = node->ss.ss_ScanTupleSlot->tts_tupleDescriptor;
 
 	state->codec = codec_create(desc, desc->natts);
+	state->ahead_values = palloc(PREFETCH_ROWS * desc->natts * sizeof(Datum));
+	state->ahead_isnull = palloc(PREFETCH_ROWS * desc->natts * sizeof(bool));
 	state->stream->consumers = lappend(state->stream->consumers, state);
+}
+
+static bool
+next_batch(StreamScanState *state)
+{
+	if (state->probe.filter_attno != InvalidAttrNumber)
+	{
+		MemoryContext caller =
+			MemoryContextSwitchTo(state->stream->set->context);
+
+		stream_share_filter(
+			state->stream,
+			probe_make_filter(&state->probe, state->stream->spec));
+		state->probe.filter_attno = InvalidAttrNumber;
+		MemoryContextSwitchTo(caller);
+	}
+
+	if (!stream_read(state->stream, state->reader, &state->batch))
+		return false;
+	batch_open(state->codec, &state->batch);
+	state->prefetching = probe_wants_prefetch(&state->probe) &&
+						 codec_reads_in_place(state->codec);
+	return true;
+}
+
+static void
+read_ahead(StreamScanState *state, int ncolumns)
+{
+	int nrows = 0;
+
+	for (; nrows < PREFETCH_ROWS && batch_has_rows(&state->batch); nrows++)
+		batch_read(state->codec, &state->batch,
+				   &state->ahead_values[nrows * ncolumns],
+				   &state->ahead_isnull[nrows * ncolumns]);
+	probe_prefetch(&state->probe, state->ahead_values, ncolumns, nrows);
+	state->ahead_next = 0;
+	state->ahead_end = nrows * ncolumns;
 }
 
 static TupleTableSlot *
@@ -61,15 +109,29 @@ next_row(ScanState *node)
 {
 	StreamScanState *state = (StreamScanState *) node;
 	TupleTableSlot *slot = ExecClearTuple(node->ss_ScanTupleSlot);
+	int ncolumns = slot->tts_tupleDescriptor->natts;
 
-	while (unlikely(!batch_has_rows(&state->batch)))
+	if (state->ahead_next == state->ahead_end)
 	{
-		if (!stream_read(state->stream, state->reader, &state->batch))
-			return slot;
-		batch_open(state->codec, &state->batch);
+		while (unlikely(!batch_has_rows(&state->batch)))
+		{
+			if (!next_batch(state))
+				return slot;
+		}
+		if (!state->prefetching)
+		{
+			batch_read(state->codec, &state->batch, slot->tts_values,
+					   slot->tts_isnull);
+			return ExecStoreVirtualTuple(slot);
+		}
+		read_ahead(state, ncolumns);
 	}
 
-	batch_read(state->codec, &state->batch, slot->tts_values, slot->tts_isnull);
+	for (int i = 0; i < ncolumns; i++, state->ahead_next++)
+	{
+		slot->tts_values[i] = state->ahead_values[state->ahead_next];
+		slot->tts_isnull[i] = state->ahead_isnull[state->ahead_next];
+	}
 	return ExecStoreVirtualTuple(slot);
 }
 
@@ -103,7 +165,17 @@ explain_stream_scan(CustomScanState *node, List *ancestors, ExplainState *es)
 {
 	const Stream *stream = ((StreamScanState *) node)->stream;
 
-	explain_stream(node, stream->set->fragment, stream->spec, ancestors, es);
+	explain_stream(node, stream, ancestors, es);
+}
+
+/* A filter must not starve another reader of the stream. */
+static void
+note_hash_join(HashJoinState *join, PlanState *input)
+{
+	StreamScanState *scan = as_stream_scan(input);
+
+	if (scan && list_length(scan->stream->consumers) == 1)
+		scan->probe = probe_join(join, input, scan->stream->spec);
 }
 
 /* Mark the scans below a node that run at most once if that node does. */
@@ -132,6 +204,12 @@ mark_single_pass(PlanState *node, bool in_result)
 		mark_single_pass(castNode(SubqueryScanState, node)->subplan, in_result);
 	else
 	{
+		if (IsA(node, HashJoinState))
+		{
+			note_hash_join((HashJoinState *) node, outerPlanState(node));
+			note_hash_join((HashJoinState *) node,
+						   outerPlanState(innerPlanState(node)));
+		}
 		mark_single_pass(outerPlanState(node), in_result);
 		if (!IsA(node, NestLoopState) && !IsA(node, RecursiveUnionState))
 			mark_single_pass(innerPlanState(node), in_result);
@@ -193,12 +271,13 @@ static const CustomExecMethods stream_exec_methods = {
 	.ExplainCustomScan = explain_stream_scan,
 };
 
-const CustomScanMethods broadcast_scan_methods = {
-	.CustomName = "Streaming(type: BROADCAST)",
-	.CreateCustomScanState = create_stream_scan,
-};
-
-const CustomScanMethods redistribute_scan_methods = {
-	.CustomName = "Streaming(type: REDISTRIBUTE)",
-	.CreateCustomScanState = create_stream_scan,
+const CustomScanMethods stream_scan_methods[STREAM_KINDS] = {
+	[STREAM_REDISTRIBUTE] = {"Streaming(type: REDISTRIBUTE)",
+							 create_stream_scan},
+	[STREAM_BROADCAST] = {"Streaming(type: BROADCAST)", create_stream_scan},
+	[STREAM_PART_LOCAL] = {"Streaming(type: PART REDISTRIBUTE PART LOCAL)",
+						   create_stream_scan},
+	[STREAM_PART_BROADCAST] =
+		{"Streaming(type: PART REDISTRIBUTE PART BROADCAST)",
+		 create_stream_scan},
 };

@@ -51,6 +51,15 @@ typedef struct Decision
 	double redistribute;
 } Decision;
 
+/* The rows of one side of a join that are too many for one node. */
+typedef struct Skew
+{
+	int nhot;
+	uint64 *hot; /* the hashes of their keys */
+	bool nulls;	 /* are null keys among them? */
+	double fraction;
+} Skew;
+
 /* A table's partition that survived pruning, or one of its copies. */
 typedef struct Shard
 {
@@ -100,6 +109,8 @@ typedef struct Candidate
 		{
 			List *routing; /* an expression to hash for each key */
 			const Decision *decision;
+			const Skew *skew;
+			bool keeps_skew; /* or else sends its matches everywhere */
 		} stream;
 		struct
 		{
@@ -174,5 +185,13 @@ extern Candidate *hash_on_best_keys(Candidate *input, Keys keys,
 extern double estimate_distinct(PlannerInfo *root, Expr *expr, double rows);
 extern bool spreads_evenly(PlannerInfo *root, Expr *expr, double rows,
 						   int nnodes);
+
+/* skew.c */
+extern const Skew *find_skew(const Candidate *stream, bool may_copy_other,
+							 int nnodes);
+extern void keep_skew_local(Candidate *stream, const Skew *skew, int nnodes);
+extern Candidate *broadcast_hot_rows(Candidate *other,
+									 const Distribution *in_place,
+									 const Skew *skew, int nnodes);
 
 #endif /* DIST_JOIN_CANDIDATE_H */

@@ -363,8 +363,12 @@ build_order(Deparser *deparser, Candidate *order, List *wanted)
 {
 	Scope scope = scope_over(deparser, order, order->input, resolve_from_input);
 	Source *input = &scope.sources[0];
-	Query *query = make_select(deparser, ask_all(input, wanted));
+	Query *query;
 
+	/* The grammar wants a column after DISTINCT ON. */
+	query = make_select(
+		deparser,
+		ask_all(input, wanted != NIL ? wanted : order->order.distinct.exprs));
 	add_key_columns(query, ask_all(input, order->order.sort.exprs),
 					order->order.sort.clauses);
 	add_key_columns(query, ask_all(input, order->order.distinct.exprs),

@@ -29,22 +29,30 @@ describe_stream(const Deparser *deparser, const Candidate *stream,
 				List *columns, List *keys)
 {
 	StreamSpec *spec = palloc0(sizeof(StreamSpec));
+	const Skew *skew = stream->stream.skew;
 	int shares = 1;
 
-	spec->broadcast = stream->dist.kind == DIST_REPLICATED;
+	if (stream->dist.kind == DIST_REPLICATED)
+		spec->kind = STREAM_BROADCAST;
+	if (skew)
+	{
+		spec->kind = stream->stream.keeps_skew ? STREAM_PART_LOCAL
+											   : STREAM_PART_BROADCAST;
+		spec->nhot = skew->nhot;
+		spec->hot = skew->hot;
+		spec->keeps_nulls = stream->stream.keeps_skew && skew->nulls;
+	}
 	spec->from_coordinator = stream->input->kind == CANDIDATE_INPUT;
 	spec->decision = describe_decision(stream->stream.decision);
 
-	for (int i = 0; spec->broadcast && i < bms_num_members(deparser->nodes);
-		 i++)
-		spec->route = lappend_int(spec->route, i);
 	foreach_int (node, stream->dist.route)
 		spec->route = lappend_int(spec->route, node_number(deparser, node));
 	foreach_node (Var, key, keys)
 		spec->keys = lappend_int(spec->keys, key->varattno - 1);
 
-	if (!spec->broadcast)
-		shares = list_length(list_concat_unique_int(NIL, spec->route));
+	if (spec->kind != STREAM_BROADCAST)
+		shares = list_length(
+			stream_receivers(spec, bms_num_members(deparser->nodes)));
 	spec->rows = stream->rows / shares;
 	spec->ncolumns = list_length(columns);
 	spec->ndistinct = palloc(spec->ncolumns * sizeof(double));

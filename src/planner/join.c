@@ -207,11 +207,74 @@ is_hopeless(const JoinSearch *search, const Move moves[2])
 		   best->total_cost + movement_cost(best, DIST_HASHED, search->nnodes);
 }
 
+/* The equality that joins one side's hash key to "other", or to anything. */
+static const JoinKey *
+find_join_key(const JoinSearch *search, const HashKey *key, int side,
+			  const HashKey *other)
+{
+	foreach_ptr (JoinKey, join_key, search->keys)
+	{
+		if (hasher_respects(&key->hasher, &join_key->hasher) &&
+			key_has_expr(key, join_key->sides[side], true) &&
+			(other == NULL ||
+			 key_has_expr(other, join_key->sides[1 - side], true)))
+			return join_key;
+	}
+	return NULL;
+}
+
+/* Where a side that is already hashed like the moving one would be sent. */
+static const Distribution *
+same_place(const JoinSearch *search, const Distribution *moving,
+		   int moving_side)
+{
+	const HashKey *key = linitial(moving->keys);
+	Distribution *place = palloc(sizeof(Distribution));
+
+	*place =
+		hashed_on(moving->route,
+				  list_make1(make_hash_key(
+					  key->hasher, find_join_key(search, key, moving_side, NULL)
+									   ->sides[1 - moving_side])));
+	return place;
+}
+
+/* Let the larger side that is skewed keep its hot rows; true if one does. */
+static bool
+spread_skew(const JoinSearch *search, const Move moves[2], Candidate *sides[2])
+{
+	int larger = sides[0]->rows >= sides[1]->rows ? 0 : 1;
+
+	for (int i = 0; i < 2; i++)
+	{
+		int side = i == 0 ? larger : 1 - larger;
+		const Skew *skew;
+
+		if (moves[side].to == NULL || moves[side].to->kind != DIST_HASHED)
+			continue;
+		skew = find_skew(sides[side], may_be_copied(search->type, 1 - side),
+						 search->nnodes);
+		if (skew == NULL)
+			continue;
+
+		keep_skew_local(sides[side], skew, search->nnodes);
+		if (skew->nhot > 0)
+			sides[1 - side] = broadcast_hot_rows(
+				sides[1 - side],
+				moves[1 - side].to ? NULL
+								   : same_place(search, moves[side].to, side),
+				skew, search->nnodes);
+		return true;
+	}
+	return false;
+}
+
 static void
 consider(JoinSearch *search, const Move moves[2])
 {
 	Candidate *sides[2];
 	Candidate *join;
+	bool skewed;
 	int smaller;
 
 	note_decision(search, moves);
@@ -228,6 +291,8 @@ consider(JoinSearch *search, const Move moves[2])
 			sides[side]->stream.decision = search->decision;
 	}
 
+	skewed = spread_skew(search, moves, sides);
+
 	join = make_leaf(CANDIDATE_JOIN, search->root, search->rel);
 	join->input = sides[0];
 	join->quals = search->quals;
@@ -236,9 +301,10 @@ consider(JoinSearch *search, const Move moves[2])
 	join->join.quals = search->join_quals;
 	join->join.hidden = search->hidden;
 	join->join.stand_ins = search->stand_ins;
-	join->dist =
-		join_distribution(search->type, &sides[0]->dist, &sides[1]->dist,
-						  search->keys, search->rel->reltarget->exprs);
+	join->dist = skewed ? (Distribution){DIST_SCATTERED}
+						: join_distribution(search->type, &sides[0]->dist,
+											&sides[1]->dist, search->keys,
+											search->rel->reltarget->exprs);
 	join->scanned = sides[0]->scanned + sides[1]->scanned;
 	join->is_guess = sides[0]->is_guess || sides[1]->is_guess;
 
@@ -265,22 +331,6 @@ consider_moving(JoinSearch *search, Candidate *staying, int side,
 	moves[side] = (Move){staying};
 	moves[1 - side] = (Move){search->cheapest[1 - side], to};
 	consider(search, moves);
-}
-
-/* The equality that joins one side's hash key to "other", or to anything. */
-static const JoinKey *
-find_join_key(const JoinSearch *search, const HashKey *key, int side,
-			  const HashKey *other)
-{
-	foreach_ptr (JoinKey, join_key, search->keys)
-	{
-		if (hasher_respects(&key->hasher, &join_key->hasher) &&
-			key_has_expr(key, join_key->sides[side], true) &&
-			(other == NULL ||
-			 key_has_expr(other, join_key->sides[1 - side], true)))
-			return join_key;
-	}
-	return NULL;
 }
 
 /* Can every row meet its matches where it is? */

@@ -2,9 +2,9 @@
  * batch.c
  *		Rows packed into batches, the unit that travels between nodes.
  *
- * A batch begins with one OID per column: the type of a column that holds raw
- * datums, else zero.  The reader insists on its own types, so raw bytes are
- * never taken for another type's.
+ * A batch begins with its row count and one OID per column: the type of a
+ *column that holds raw datums, else zero.  The reader insists on its own types,
+ *so raw bytes are never taken for another type's.
  *
  * Each row is a byte that says whether it has nulls, then if so a byte per
  * column, then the values that are not null.  Values passed by reference are
@@ -25,6 +25,8 @@
 #include "compat.h"
 #include "transport/batch.h"
 #include "typewalk.h"
+
+#define HEADER_SIZE(ncolumns) ((1 + (ncolumns)) * sizeof(uint32))
 
 typedef enum Encoding
 {
@@ -50,8 +52,8 @@ typedef struct Column
 struct RowCodec
 {
 	int ncolumns;
-	int reserve;   /* room for all of a row except its variable-length data */
-	Oid *rawtypes; /* the batch header */
+	int reserve;	/* room for all of a row except its variable-length data */
+	uint32 *header; /* of an empty batch */
 	MemoryContext scratch; /* holds one row's converted values, if any */
 	Column columns[FLEXIBLE_ARRAY_MEMBER];
 };
@@ -130,7 +132,7 @@ codec_create(TupleDesc desc, int ncolumns)
 
 	codec->ncolumns = ncolumns;
 	codec->reserve = 1 + ncolumns;
-	codec->rawtypes = palloc0(ncolumns * sizeof(Oid));
+	codec->header = palloc0(HEADER_SIZE(ncolumns));
 
 	for (int i = 0; i < ncolumns; i++)
 	{
@@ -141,7 +143,7 @@ codec_create(TupleDesc desc, int ncolumns)
 		choose_encoding(column, type);
 		codec->reserve += Max(column->typlen, 0) + MAXIMUM_ALIGNOF;
 		if (column->encoding < ENCODE_BINARY)
-			codec->rawtypes[i] = type;
+			codec->header[1 + i] = type;
 		else if (codec->scratch == NULL)
 			codec->scratch = AllocSetContextCreate(
 				CurrentMemoryContext, "dist_join row", ALLOCSET_DEFAULT_SIZES);
@@ -259,8 +261,9 @@ batch_append(RowCodec *codec, StringInfo batch, const Datum *values,
 	char *end;
 
 	if (unlikely(batch->len == 0))
-		appendBinaryStringInfo(batch, (char *) codec->rawtypes,
-							   ncolumns * sizeof(Oid));
+		appendBinaryStringInfo(batch, (char *) codec->header,
+							   HEADER_SIZE(ncolumns));
+	(*(uint32 *) batch->data)++;
 	end = make_room(batch, batch->data + batch->len, codec->reserve);
 
 	for (int i = 0; i < ncolumns; i++)
@@ -334,13 +337,32 @@ take_padding(BatchCursor *cursor, char typalign)
 					 cursor->next);
 }
 
+/* What a batch says of itself, for statistics only. */
+uint32
+batch_row_count(const char *batch, Size size)
+{
+	uint32 count = 0;
+
+	memcpy(&count, batch, Min(size, sizeof(count)));
+	return count;
+}
+
+/* Do values that were read last as long as their batch, whatever is read next?
+ */
+bool
+codec_reads_in_place(const RowCodec *codec)
+{
+	return codec->scratch == NULL;
+}
+
 /* Check the header of the batch that the cursor spans, and step over it. */
 void
 batch_open(const RowCodec *codec, BatchCursor *cursor)
 {
 	Size size = codec->ncolumns * sizeof(Oid);
 
-	if (memcmp(take(cursor, size), codec->rawtypes, size) != 0)
+	take(cursor, sizeof(uint32));
+	if (memcmp(take(cursor, size), codec->header + 1, size) != 0)
 		ereport(
 			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 			errmsg("received rows of other types than expected"),

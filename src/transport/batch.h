@@ -22,9 +22,11 @@ typedef struct BatchCursor
 } BatchCursor;
 
 extern RowCodec *codec_create(TupleDesc desc, int ncolumns);
+extern bool codec_reads_in_place(const RowCodec *codec);
 
 extern void batch_append(RowCodec *codec, StringInfo batch, const Datum *values,
 						 const bool *isnull);
+extern uint32 batch_row_count(const char *batch, Size size);
 extern void batch_open(const RowCodec *codec, BatchCursor *cursor);
 extern void batch_read(RowCodec *codec, BatchCursor *cursor, Datum *values,
 					   bool *isnull);

@@ -9,6 +9,7 @@
 
 #include "miscadmin.h"
 #include "storage/latch.h"
+#include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
 #include "transport/exchange.h"
@@ -29,19 +30,30 @@ struct Exchange
 	Outbox *outbox;
 	int nstreams;
 	Inflow *inflows;
+	ControlHandler handler;
+	void *handler_arg;
+	int64 time_waited;
 	int nsenders;
 	Sender senders[FLEXIBLE_ARRAY_MEMBER];
 };
 
 static void
-accept_batch(Exchange *exchange, int stream, uint32 flags, const char *batch,
+accept_whole(Exchange *exchange, const MessageHeader *header, const char *data,
 			 Size size)
 {
-	Inflow *inflow = &exchange->inflows[stream];
+	Inflow *inflow = &exchange->inflows[header->stream];
 
+	if (header->flags & (MESSAGE_FILTER | MESSAGE_REPORT))
+	{
+		exchange->handler(exchange->handler_arg, header, data, size);
+		return;
+	}
+
+	inflow->rows += batch_row_count(data, size);
+	inflow->bytes += size;
 	if (size > 0 && inflow->spool)
-		spool_append(inflow->spool, batch, size);
-	if (flags & MESSAGE_LAST)
+		spool_append(inflow->spool, data, size);
+	if (header->flags & MESSAGE_LAST)
 		inflow->senders--;
 }
 
@@ -62,16 +74,14 @@ accept_message(void *arg, const Message *message, Size size)
 
 	if (sender->pieces.len == 0 && !(header->flags & MESSAGE_CONTINUED))
 	{
-		accept_batch(exchange, header->stream, header->flags, message->payload,
-					 size);
+		accept_whole(exchange, header, message->payload, size);
 		return;
 	}
 
 	appendBinaryStringInfo(&sender->pieces, message->payload, size);
 	if (!(header->flags & MESSAGE_CONTINUED))
 	{
-		accept_batch(exchange, header->stream, header->flags,
-					 sender->pieces.data, sender->pieces.len);
+		accept_whole(exchange, header, sender->pieces.data, sender->pieces.len);
 		resetStringInfo(&sender->pieces);
 	}
 }
@@ -85,42 +95,57 @@ exchange_receive(Exchange *exchange)
 
 /* Unless something has arrived, sleep; true if that timed out. */
 static bool
-receive_or_sleep(Exchange *exchange, pgsocket socket, int events)
+receive_or_sleep(Exchange *exchange, pgsocket socket, int events,
+				 long timeout_ms)
 {
+	TimestampTz started;
+
 	ResetLatch(MyLatch);
 	CHECK_FOR_INTERRUPTS();
 	if (exchange_receive(exchange))
 		return false;
 
+	started = GetCurrentTimestamp();
 	events |= WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH;
 	if (socket == PGINVALID_SOCKET)
-		events = WaitLatch(MyLatch, events, LINK_CHECK_INTERVAL_MS,
-						   PG_WAIT_EXTENSION);
+		events = WaitLatch(MyLatch, events, timeout_ms, PG_WAIT_EXTENSION);
 	else
-		events = WaitLatchOrSocket(MyLatch, events, socket,
-								   LINK_CHECK_INTERVAL_MS, PG_WAIT_EXTENSION);
+		events = WaitLatchOrSocket(MyLatch, events, socket, timeout_ms,
+								   PG_WAIT_EXTENSION);
+	exchange->time_waited += GetCurrentTimestamp() - started;
 	return (events & WL_TIMEOUT) != 0;
 }
 
 static void
 wait_for_link(void *arg, pgsocket socket, int events)
 {
-	receive_or_sleep(arg, socket, events);
+	receive_or_sleep(arg, socket, events, LINK_CHECK_INTERVAL_MS);
 }
 
-/* Wait for something to arrive.  May return sooner. */
+/* Wait for something to arrive, for as long as it takes if -1.  May return
+ * sooner. */
 void
-exchange_wait(Exchange *exchange)
+exchange_wait(Exchange *exchange, long timeout_ms)
 {
+	if (timeout_ms < 0 || timeout_ms > LINK_CHECK_INTERVAL_MS)
+		timeout_ms = LINK_CHECK_INTERVAL_MS;
+
 	/* A peer that misses a batch of ours would never send its own. */
-	if (receive_or_sleep(exchange, PGINVALID_SOCKET, 0))
+	if (receive_or_sleep(exchange, PGINVALID_SOCKET, 0, timeout_ms))
 		outbox_check(exchange->outbox);
+}
+
+/* In microseconds, since the exchange was opened. */
+int64
+exchange_time_waited(const Exchange *exchange)
+{
+	return exchange->time_waited;
 }
 
 /* Join an exchange as datanode number "self".  The caller owns the inflows. */
 Exchange *
 exchange_open(const Token *token, List *datanodes, int self, Inflow *inflows,
-			  int nstreams)
+			  int nstreams, ControlHandler handler, void *arg)
 {
 	int nsenders = list_length(datanodes) + 1;
 	Exchange *exchange =
@@ -130,6 +155,8 @@ exchange_open(const Token *token, List *datanodes, int self, Inflow *inflows,
 	exchange->self = self;
 	exchange->nstreams = nstreams;
 	exchange->inflows = inflows;
+	exchange->handler = handler;
+	exchange->handler_arg = arg;
 	exchange->nsenders = nsenders;
 	for (int i = 0; i < nsenders; i++)
 		initStringInfo(&exchange->senders[i].pieces);
@@ -144,21 +171,18 @@ void
 exchange_send(Exchange *exchange, int node, int stream, uint32 flags,
 			  const char *batch, Size size)
 {
+	MessageHeader header = {.sender = node, .stream = stream, .flags = flags};
+
 	if (node == exchange->self)
-		accept_batch(exchange, stream, flags, batch, size);
+		accept_whole(exchange, &header, batch, size);
 	else
 		outbox_send(exchange->outbox, node, stream, flags, batch, size);
 }
 
-/* Wait until all that we sent is delivered, and every sender has finished. */
+/* Wait until all that we sent is delivered. */
 void
-exchange_finish(Exchange *exchange)
+exchange_flush(Exchange *exchange)
 {
-	for (int stream = 0; stream < exchange->nstreams; stream++)
-	{
-		while (exchange->inflows[stream].senders > 0)
-			exchange_wait(exchange);
-	}
 	outbox_flush(exchange->outbox);
 }
 

@@ -13,17 +13,25 @@ typedef struct Inflow
 {
 	Spool *spool; /* NULL to discard it */
 	int senders;  /* who have not yet finished */
+	int64 rows;
+	int64 bytes;
 } Inflow;
+
+/* Takes a message that carries no rows. */
+typedef void (*ControlHandler)(void *arg, const MessageHeader *header,
+							   const char *data, Size size);
 
 typedef struct Exchange Exchange;
 
 extern Exchange *exchange_open(const Token *token, List *datanodes, int self,
-							   Inflow *inflows, int nstreams);
+							   Inflow *inflows, int nstreams,
+							   ControlHandler handler, void *arg);
 extern void exchange_send(Exchange *exchange, int node, int stream,
 						  uint32 flags, const char *batch, Size size);
 extern bool exchange_receive(Exchange *exchange);
-extern void exchange_wait(Exchange *exchange);
-extern void exchange_finish(Exchange *exchange);
+extern void exchange_wait(Exchange *exchange, long timeout_ms);
+extern int64 exchange_time_waited(const Exchange *exchange);
+extern void exchange_flush(Exchange *exchange);
 extern void exchange_close(Exchange *exchange);
 
 #endif /* DIST_JOIN_EXCHANGE_H */

@@ -1,0 +1,68 @@
+-- Run-time filters, skewed keys, and what EXPLAIN ANALYZE reports of streams.
+\set ECHO none
+\i sql/include/compare.sql
+\set ECHO all
+
+-- Small enough for ANALYZE to read every row.
+SET default_statistics_target = 300;
+CREATE TABLE a AS SELECT i AS id, i * 7 % 30011 AS ref FROM generate_series(1, 30000) i;
+CREATE TABLE b AS SELECT i AS id, i::bigint * 11 % 30011 AS ref FROM generate_series(1, 80000) i;
+CREATE TABLE hot AS
+    SELECT i AS id, CASE WHEN i % 2 = 0 THEN 7 ELSE i % 30011 END AS ref,
+           CASE WHEN i % 2 = 1 THEN i % 30011 END AS sparse
+    FROM generate_series(1, 80000) i;
+CALL place('a', 'id');
+CALL place('b', 'id');
+CALL place('hot', 'id');
+
+CREATE FUNCTION stream_figures(query text) RETURNS SETOF jsonb LANGUAGE plpgsql AS $$
+DECLARE
+    plan jsonb;
+BEGIN
+    EXECUTE 'EXPLAIN (ANALYZE, VERBOSE, FORMAT JSON) ' || query INTO plan;
+    RETURN QUERY SELECT jsonb_path_query(plan, 'strict $.** ? (exists(@."Spawn on"))');
+END $$;
+
+SELECT line FROM plan_of('SELECT count(*) FROM a x JOIN a y ON x.id = y.ref',
+                         'ANALYZE, VERBOSE, TIMING OFF') line
+WHERE line ~ 'Streamed|Datanode';
+
+-- A filter is used as soon as it arrives, so how much it removes varies.  But
+-- every row is either filtered or received.
+SET dist_join.enable_broadcast = off;
+SET dist_join.force = on;
+SET enable_mergejoin = off;
+CREATE FUNCTION filtering(query text) RETURNS text LANGUAGE sql AS $$
+    SELECT format('%s; %s rows, some filtered: %s', try(query),
+                  sum((s ->> 'Rows Received')::int + (s ->> 'Rows Filtered')::int),
+                  sum((s ->> 'Rows Filtered')::int) > 0)
+    FROM stream_figures(query) s
+$$;
+SELECT filtering('SELECT a.id, b.id FROM a JOIN b ON a.id = b.ref WHERE a.ref < 300');
+SELECT filtering('SELECT a.id, b.id FROM a LEFT JOIN b ON a.id = b.ref WHERE a.ref < 300');
+
+-- Rows that the join keeps without a match are not filtered.
+SELECT filtering('SELECT a.id, b.id FROM b LEFT JOIN a ON a.id = b.ref AND a.ref < 300');
+SELECT filtering('SELECT b.id FROM b WHERE NOT EXISTS (SELECT FROM a WHERE a.id = b.ref AND a.ref < 300)');
+
+-- Hot keys stay where they are, so that no node receives much more than its share.
+CREATE FUNCTION balance(query text) RETURNS text LANGUAGE sql AS $$
+    SELECT format('%s; heaviest / mean = %s', try(query),
+                  round(max(4 * (s ->> 'Heaviest Datanode Rows')::numeric / (s ->> 'Rows Received')::int), 1))
+    FROM stream_figures(query) s
+$$;
+SELECT balance('SELECT a.id, h.id FROM a JOIN hot h ON a.id = h.ref');
+SELECT balance('SELECT a.id, h.id FROM hot h LEFT JOIN a ON a.ref = h.ref');
+SELECT balance('SELECT a.id, h.id FROM hot h FULL JOIN a ON a.id = h.sparse');
+
+-- The preserved side's rows cannot be copied to meet them.
+SELECT balance('SELECT a.id, h.id FROM a LEFT JOIN hot h ON a.id = h.ref');
+
+-- Afterwards the rows are not where their key says.
+SELECT try('SELECT h.ref, array_agg(h.id ORDER BY h.id) FROM a JOIN hot h ON a.id = h.ref GROUP BY 1');
+
+-- A stream that is kept for rescans spills.
+SET work_mem = '64kB';
+SET enable_hashjoin = off;
+SELECT bool_or((s ->> 'Bytes Spilled')::int > 0)
+FROM stream_figures('SELECT count(*) FROM a x JOIN b y ON x.id = y.ref WHERE x.ref < 3') s;
