@@ -33,10 +33,13 @@ SELECT try('SELECT customer, percentile_disc(0.5) WITHIN GROUP (ORDER BY price) 
 SELECT try('SELECT count(DISTINCT customer), count(*) FROM orders');
 SELECT try('SELECT status, customer % 2, grouping(status), sum(price) FROM orders GROUP BY ROLLUP (1, 2)');
 SELECT try('SELECT count(*), sum(price), avg(id) FROM orders WHERE price < 0');
+SELECT try('SELECT status, count(DISTINCT customer) FROM orders GROUP BY ROLLUP (1)');
+SELECT try('SELECT * FROM (SELECT status::varchar::text, count(*) FROM orders GROUP BY 1) q JOIN customer c ON c.id = q.count');
 
 -- DISTINCT and windows.
 SELECT try('SELECT DISTINCT status FROM orders');
 SELECT try('SELECT DISTINCT ON (customer) customer, id FROM orders ORDER BY customer, price, id');
+SELECT try('SELECT count(*) FROM (SELECT DISTINCT ON (customer) id FROM orders) q');
 SELECT try('SELECT * FROM (SELECT id, rank() OVER (PARTITION BY customer ORDER BY price) FROM orders) q WHERE rank <= 1');
 
 -- Set operations.

@@ -177,7 +177,7 @@ key_value(const HashKey *key)
 
 /* An expression whose type's default hash is the hasher's hash of "expr". */
 Expr *
-routing_expr(const Hasher *hasher, Expr *expr)
+routing_expr(const Hasher *hasher, Expr *expr, List *grouped)
 {
 	Expr *bare = strip_relabel(expr);
 	Oid collation;
@@ -195,9 +195,11 @@ routing_expr(const Hasher *hasher, Expr *expr)
 		return (Expr *) label;
 	}
 
-	/* A plain column is probably being sent anyway. */
-	if (default_hashing(exprType((Node *) bare))->hash_extended_proc ==
-		default_hashing(exprType((Node *) expr))->hash_extended_proc)
+	/* A plain column is probably being sent anyway, unless grouping hides it.
+	 */
+	if (grouped == NIL &&
+		default_hashing(exprType((Node *) bare))->hash_extended_proc ==
+			default_hashing(exprType((Node *) expr))->hash_extended_proc)
 		expr = bare;
 
 	collation = exprCollation((Node *) expr);

@@ -70,7 +70,7 @@ extern HashKey *make_hash_key(Hasher hasher, Expr *expr);
 extern bool key_has_expr(const HashKey *key, Expr *expr, bool nullable_too);
 extern Expr *key_value(const HashKey *key);
 extern int find_key_among(const HashKey *key, List *exprs, List *clauses);
-extern Expr *routing_expr(const Hasher *hasher, Expr *expr);
+extern Expr *routing_expr(const Hasher *hasher, Expr *expr, List *grouped);
 
 extern Distribution hashed_on(List *route, List *keys);
 extern Distribution single_node(int node);

@@ -56,7 +56,8 @@ pinning_values(const Candidate *candidate)
 	{
 		if (key_value(key) == NULL)
 			return NIL;
-		values = lappend(values, routing_expr(&key->hasher, key_value(key)));
+		values =
+			lappend(values, routing_expr(&key->hasher, key_value(key), NIL));
 	}
 	return values;
 }

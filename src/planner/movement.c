@@ -108,9 +108,9 @@ move_to(Candidate *input, Distribution to, int nnodes)
 	stream = make_candidate(CANDIDATE_STREAM, input);
 	stream->dist = to;
 	foreach_ptr (HashKey, key, to.keys)
-		stream->stream.routing =
-			lappend(stream->stream.routing,
-					routing_expr(&key->hasher, linitial(key->exprs)));
+		stream->stream.routing = lappend(
+			stream->stream.routing,
+			routing_expr(&key->hasher, linitial(key->exprs), input->grouped));
 
 	foreach_int (node, to.route)
 	{
