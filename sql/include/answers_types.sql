@@ -3,8 +3,13 @@ CREATE TYPE tier AS ENUM ('tin', 'bronze', 'silver', 'gold', 'amber');
 CREATE TYPE tagged AS (n int4, t tier);
 CREATE DOMAIN small_id AS int4 CHECK (VALUE < 1000);
 CREATE DOMAIN required_int AS int4 NOT NULL;
-CREATE COLLATION nocase (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
-CREATE COLLATION natural_order (provider = icu, locale = 'und-u-kn');
+DO $$ BEGIN
+  CREATE COLLATION nocase (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+  CREATE COLLATION natural_order (provider = icu, locale = 'und-u-kn');
+EXCEPTION WHEN feature_not_supported THEN  -- a build without ICU
+  CREATE COLLATION nocase FROM "C";
+  CREATE COLLATION natural_order FROM "C";
+END $$;
 
 -- Not strict: turns a null-extended key into a real one.
 CREATE FUNCTION or_seven(x int4) RETURNS int4 LANGUAGE plpgsql IMMUTABLE

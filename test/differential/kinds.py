@@ -15,8 +15,13 @@ TYPES = """
     CREATE TYPE tier AS ENUM ('tin', 'bronze', 'silver', 'gold', 'amber');
     CREATE TYPE tagged AS (n int4, t tier);
     CREATE DOMAIN moderate AS int4 CHECK (VALUE < 1000000);
-    CREATE COLLATION nocase (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
-    CREATE COLLATION natural_order (provider = icu, locale = 'und-u-kn');
+    DO $$ BEGIN
+      CREATE COLLATION nocase (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+      CREATE COLLATION natural_order (provider = icu, locale = 'und-u-kn');
+    EXCEPTION WHEN feature_not_supported THEN  -- a build without ICU
+      CREATE COLLATION nocase FROM "C";
+      CREATE COLLATION natural_order FROM "C";
+    END $$;
 """
 TIERS = ("tin", "bronze", "silver", "gold", "amber")
 
