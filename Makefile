@@ -81,3 +81,23 @@ bench:
 	@bench/run $(BENCH)
 
 .PHONY: FORCE test installcheck differential sqlsmith demo demo-psql demo-stop bench
+
+# Packages of the last commit, in dist/: see docs/install.md.
+DISTNAME = $(EXTENSION)-$(EXTVERSION).0
+
+dist:
+	mkdir -p dist
+	git archive --prefix=$(DISTNAME)/ --output=dist/$(DISTNAME).zip HEAD
+
+deb: export PG_SUPPORTED_VERSIONS = $(MAJORVERSION)
+deb: dist
+	rm -rf dist/$(DISTNAME)
+	unzip -q dist/$(DISTNAME).zip -d dist
+	cd dist/$(DISTNAME) && pg_buildext updatecontrol && dpkg-buildpackage --build=binary --no-sign
+	rm -rf dist/$(DISTNAME)
+
+distcheck:
+	@test/packages tap
+	@test/distcheck
+
+.PHONY: dist deb distcheck
