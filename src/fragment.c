@@ -47,6 +47,8 @@ pack_stream(StringInfo buf, const StreamSpec *stream)
 {
 	pq_sendint32(buf, stream->kind);
 	pq_sendbyte(buf, stream->from_coordinator);
+	pq_sendint32(buf, stream->fallback);
+	pq_sendfloat8(buf, stream->row_limit);
 	pq_sendfloat8(buf, stream->rows);
 	pq_sendint32(buf, stream->ncolumns);
 	for (int i = 0; i < stream->ncolumns; i++)
@@ -198,6 +200,8 @@ unpack_stream(StringInfo buf, int nnodes)
 
 	stream->kind = unpack_below(buf, STREAM_KINDS);
 	stream->from_coordinator = unpack_bool(buf);
+	stream->fallback = unpack_count(buf);
+	stream->row_limit = unpack_estimate(buf);
 	stream->rows = unpack_estimate(buf);
 	stream->ncolumns = unpack_below(buf, MaxTupleAttributeNumber + 1);
 	stream->ndistinct = palloc(stream->ncolumns * sizeof(double));

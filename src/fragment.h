@@ -40,6 +40,11 @@ typedef struct StreamSpec
 	uint64 *hot;	  /* the hashes of the hot keys */
 	bool keeps_nulls; /* a null key stays, too */
 
+	/* The fallback, from 1, to ask for once a sender has produced too many
+	 * rows. */
+	int fallback;
+	double row_limit;
+
 	/* Estimates for one receiver. */
 	double rows;
 	int ncolumns;
@@ -85,6 +90,7 @@ typedef struct Request
 	Token token;
 	int node;
 	bool alone;		 /* no other node takes part; not sent */
+	bool may_cancel; /* take a savepoint first; not sent */
 	bool send_early; /* the coordinator may need only the first rows */
 	ExplainRequest explain;
 	List *params;	/* ParamValues */
@@ -94,6 +100,7 @@ typedef struct Request
 /* Each row that a datanode returns begins with one of these. */
 #define REPLY_BATCH 'B'
 #define REPLY_PLAN 'P'
+#define REPLY_OVERRUN 'O' /* then the fallback's number, as text */
 
 extern List *stream_receivers(const StreamSpec *stream, int nnodes);
 extern bytea *fragment_pack(const Fragment *fragment);
@@ -106,7 +113,7 @@ extern Request *request_unpack(const bytea *packed, const Fragment *fragment);
  */
 typedef enum GatherPrivate
 {
-	GATHER_FRAGMENT,	/* Const: the packed Fragment */
+	GATHER_FRAGMENTS,	/* Consts: the packed Fragment, then any fallbacks */
 	GATHER_ANCHORS,		/* OID list: each Datanode's anchor */
 	GATHER_USER,		/* Integer: whose user mappings to use, or 0 */
 	GATHER_SHOWN_NODE,	/* Integer: the node whose plan EXPLAIN shows */

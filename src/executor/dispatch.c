@@ -54,6 +54,8 @@ struct Dispatch
 	Outbox *outbox; /* for the streams that we feed */
 	int fed_stream;
 
+	bool has_rows;
+	int fallback; /* that a node has asked for */
 	char *plan_text;
 	int next_node; /* where to look first for a batch from any node */
 	int nnodes;
@@ -109,7 +111,12 @@ accept_row(Dispatch *dispatch, NodeRun *node, const PGresult *result)
 	int size = PQgetlength(result, 0, 0) - 1;
 
 	if (size >= 0 && reply[0] == REPLY_BATCH)
+	{
 		spool_append(node->spool, reply + 1, size);
+		dispatch->has_rows = true;
+	}
+	else if (size >= 0 && reply[0] == REPLY_OVERRUN)
+		dispatch->fallback = atoi(reply + 1);
 	else if (size >= 0 && reply[0] == REPLY_PLAN)
 		dispatch->plan_text = pnstrdup(reply + 1, size);
 }
@@ -430,9 +437,9 @@ dispatch_start(const Fragment *fragment, const bytea *packed, Oid userid,
 	}
 
 	set_active(dispatch);
-	if (request->send_early)
+	if (request->may_cancel)
 		command_all(dispatch, "SAVEPOINT dist_join");
-	dispatch->has_savepoint = request->send_early;
+	dispatch->has_savepoint = request->may_cancel;
 
 	for (int i = 0; i < nnodes; i++)
 	{
@@ -484,6 +491,23 @@ dispatch_feed(Dispatch *dispatch, int stream, TupleDesc desc,
 
 	ExecDropSingleTupleTableSlot(slot);
 	MemoryContextSwitchTo(caller);
+}
+
+/* Wait for the first rows.  If a node asks for a fallback sooner, return that.
+ */
+int
+dispatch_await_fallback(Dispatch *dispatch)
+{
+	while (!dispatch->has_rows && dispatch->fallback == 0 &&
+		   any_node_is_busy(dispatch))
+		wait_for_nodes(dispatch, PGINVALID_SOCKET, 0, -1);
+	if (dispatch->has_rows)
+		return 0;
+
+	/* This run's figures are not worth waiting for. */
+	if (dispatch->fallback > 0)
+		dispatch->request.explain.wanted = false;
+	return dispatch->fallback;
 }
 
 static bool

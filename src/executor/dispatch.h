@@ -19,6 +19,7 @@ extern Dispatch *dispatch_start(const Fragment *fragment, const bytea *packed,
 								Oid userid, const Request *request);
 extern void dispatch_feed(Dispatch *dispatch, int stream, TupleDesc desc,
 						  Tuplestorestate *rows);
+extern int dispatch_await_fallback(Dispatch *dispatch);
 extern bool dispatch_read_row(Dispatch *dispatch, int node, RowCodec *codec,
 							  BatchCursor *cursor, Datum *values, bool *isnull);
 extern void dispatch_complete(Dispatch *dispatch);

@@ -22,8 +22,8 @@
 typedef struct GatherScanState
 {
 	CustomScanState css;
-	const bytea *packed;
-	Fragment *fragment;
+	Fragment *fragment; /* the planner's first choice */
+	int restarts;
 	List *params;	/* ExprStates for the fragment's parameters */
 	List *pins;		/* and for the key values that pin it to one node */
 	List *children; /* PlanStates of the custom_plans */
@@ -59,20 +59,38 @@ create_gather(CustomScan *plan)
 	return (Node *) state;
 }
 
+/* The fragment if 0, else one of its fallbacks; NULL if there is no such one.
+ */
+static const bytea *
+packed_fragment(const GatherScanState *state, int number)
+{
+	List *fragments = private_item(state, GATHER_FRAGMENTS);
+	const Const *packed =
+		number < list_length(fragments) ? list_nth(fragments, number) : NULL;
+
+	return packed ? DatumGetByteaP(packed->constvalue) : NULL;
+}
+
+static Fragment *
+unpack_fragment(const GatherScanState *state, int number)
+{
+	Fragment *fragment = fragment_unpack(packed_fragment(state, number));
+
+	foreach_ptr (Datanode, datanode, fragment->datanodes)
+		datanode->anchor = list_nth_oid(private_item(state, GATHER_ANCHORS),
+										foreach_current_index(datanode));
+	return fragment;
+}
+
 static void
 begin_gather(CustomScanState *node, EState *estate, int eflags)
 {
 	GatherScanState *state = (GatherScanState *) node;
 	const CustomScan *plan = (CustomScan *) node->ss.ps.plan;
-	const Const *packed = private_item(state, GATHER_FRAGMENT);
 	int next_child = 0;
 	List *exprs;
 
-	state->packed = DatumGetByteaP(packed->constvalue);
-	state->fragment = fragment_unpack(state->packed);
-	foreach_ptr (Datanode, datanode, state->fragment->datanodes)
-		datanode->anchor = list_nth_oid(private_item(state, GATHER_ANCHORS),
-										foreach_current_index(datanode));
+	state->fragment = unpack_fragment(state, 0);
 
 	exprs = ExecInitExprList(plan->custom_exprs, &node->ss.ps);
 	state->pins = list_truncate(
@@ -201,11 +219,32 @@ make_request(GatherScanState *state, ExplainRequest explain)
 }
 
 static Dispatch *
-start_fragment(const GatherScanState *state, const Request *request)
+start_fragment(const GatherScanState *state, int number, const Request *request)
 {
-	return dispatch_start(state->fragment, state->packed,
-						  (Oid) intVal(private_item(state, GATHER_USER)),
-						  request);
+	return dispatch_start(
+		number == 0 ? state->fragment : unpack_fragment(state, number),
+		packed_fragment(state, number),
+		(Oid) intVal(private_item(state, GATHER_USER)), request);
+}
+
+/* Start the fragment, and start over if a broadcast in it proves far too large.
+ */
+static Dispatch *
+start_best_fragment(GatherScanState *state, Request *request)
+{
+	bool has_fallbacks = list_length(private_item(state, GATHER_FRAGMENTS)) > 1;
+	Dispatch *dispatch;
+	int fallback;
+
+	request->may_cancel = request->send_early || has_fallbacks;
+	dispatch = start_fragment(state, 0, request);
+	fallback = has_fallbacks ? dispatch_await_fallback(dispatch) : 0;
+	if (fallback <= 0 || packed_fragment(state, fallback) == NULL)
+		return dispatch;
+
+	dispatch_end(dispatch);
+	state->restarts++;
+	return start_fragment(state, fallback, request);
 }
 
 /* Run an input to its end now, since it may need the sessions itself. */
@@ -241,7 +280,7 @@ start_run(GatherScanState *state)
 	foreach_ptr (PlanState, input, state->inputs)
 		collected = lappend(collected, collect_input(input));
 
-	state->dispatch = start_fragment(state, &request);
+	state->dispatch = start_best_fragment(state, &request);
 
 	foreach_ptr (StreamSpec, stream, state->fragment->streams)
 	{
@@ -351,7 +390,7 @@ fetch_plan(GatherScanState *state, const ExplainState *es)
 
 	PG_TRY();
 	{
-		Dispatch *dispatch = start_fragment(state, &request);
+		Dispatch *dispatch = start_fragment(state, 0, &request);
 
 		dispatch_complete(dispatch);
 		plan = dispatch_end(dispatch);
@@ -379,6 +418,9 @@ explain_gather_node(CustomScanState *node, List *ancestors, ExplainState *es)
 
 	explain_gather(node, state->fragment, pinned_node(state, true), ancestors,
 				   es);
+	if (es->analyze && state->restarts > 0)
+		ExplainPropertyInteger("Restarts Without Broadcast", NULL,
+							   state->restarts, es);
 	node->custom_ps = lcons(explain_stand_in(plan), list_copy(state->children));
 }
 

@@ -1,12 +1,10 @@
 /*
  * probe.c
- *		What a stream can do for the hash join that reads it.
+ *		Run-time filters from a hash join to the stream that probes it.
  *
- * It can ask its producers to leave out rows that the hash table has no match
- * for.  And since it has a whole batch in hand, it can have the processor fetch
- * many rows' buckets at once, where the join would wait for each in turn.
- *
- * Each datanode looks at its own plan, so neither needs the others to agree.
+ * Once the hash table is built, the stream's producers are told to leave out
+ *rows that it has no match for.  Each datanode decides this from its own plan
+ *and for its own rows, so the others need not agree.
  */
 #include "postgres.h"
 
@@ -24,9 +22,6 @@
 /* For a shorter stream, a filter's messages take longer than the rows would. */
 #define FILTER_MIN_ROWS 10000
 
-/* A smaller hash table stays in the processor's cache. */
-#define PREFETCH_MIN_BUCKETS 32768
-
 /* The Var that an expression is, or NULL. */
 static Var *
 as_var(Expr *expr)
@@ -36,16 +31,16 @@ as_var(Expr *expr)
 	return IsA(expr, Var) ? (Var *) expr : NULL;
 }
 
-/* The stream's column that a key of the consumer's parent is, or -1. */
-static int
-stream_column(const PlanState *consumer, Expr *key)
+/* The column of a scan that a key of its parent is, or 0. */
+AttrNumber
+scanned_column(const PlanState *scan, Expr *key)
 {
 	const Var *var = as_var(key);
 
-	if (var && var->varno == OUTER_VAR)
-		var = as_var(
-			get_tle_by_resno(consumer->plan->targetlist, var->varattno)->expr);
-	return var && var->varno == INDEX_VAR ? var->varattno - 1 : -1;
+	if (var == NULL || var->varno != OUTER_VAR)
+		return InvalidAttrNumber;
+	var = as_var(get_tle_by_resno(scan->plan->targetlist, var->varattno)->expr);
+	return var ? Max(var->varattno, 0) : InvalidAttrNumber;
 }
 
 /* Does the join drop every outer row that has no match? */
@@ -84,11 +79,14 @@ hashes_alike(Oid operator, Oid collation, Expr *probe_key, Expr *build_key)
 	return is_bytewise(collation);
 }
 
-/* The hash table's column that must equal the stream's key, or 0. */
-static AttrNumber
-find_filter_column(const HashJoin *plan, const PlanState *consumer,
-				   const StreamSpec *spec)
+/*
+ * For a join that runs once and is probed by the stream, the hash table's
+ * column that must equal the stream's key; or 0.
+ */
+AttrNumber
+probe_filter_column(HashJoinState *join, const StreamSpec *spec)
 {
+	const HashJoin *plan = (HashJoin *) join->js.ps.plan;
 	List *build_keys = castNode(Hash, innerPlan(plan))->hashkeys;
 
 	if (!drops_unmatched(plan->join.jointype) || list_length(spec->keys) != 1 ||
@@ -99,49 +97,30 @@ find_filter_column(const HashJoin *plan, const PlanState *consumer,
 	{
 		int i = foreach_current_index(key);
 
-		if (stream_column(consumer, key) == linitial_int(spec->keys) &&
+		if (scanned_column(outerPlanState(join), key) ==
+				linitial_int(spec->keys) + 1 &&
 			hashes_alike(list_nth_oid(plan->hashoperators, i),
 						 list_nth_oid(plan->hashcollations, i), key,
 						 list_nth(build_keys, i)))
+		{
+			/* Keep the join from peeking at the stream before it builds its
+			 * table. */
+			join->hj_OuterNotEmpty = true;
 			return as_var(list_nth(build_keys, i))->varattno;
+		}
 	}
 	return InvalidAttrNumber;
-}
-
-/* Look at a join, run only once, that has the consumer as either input. */
-Probe
-probe_join(HashJoinState *join, PlanState *consumer, const StreamSpec *spec)
-{
-	const HashJoin *plan = (HashJoin *) join->js.ps.plan;
-	Probe probe = {.join = join,
-				   .is_build_side = consumer != outerPlanState(join),
-				   .prefetch_column = -1};
-	List *keys = probe.is_build_side ? castNode(Hash, innerPlan(plan))->hashkeys
-									 : plan->hashkeys;
-	Oid type = exprType(linitial(keys));
-
-	if (list_length(keys) == 1 && (type == INT4OID || type == INT8OID))
-		probe.prefetch_column = stream_column(consumer, linitial(keys));
-	probe.key_is_int8 = type == INT8OID;
-
-	if (!probe.is_build_side)
-		probe.filter_attno = find_filter_column(plan, consumer, spec);
-
-	/* Keep the join from peeking at the stream before it builds its table. */
-	if (probe.filter_attno != InvalidAttrNumber)
-		join->hj_OuterNotEmpty = true;
-	return probe;
 }
 
 /* A filter of the finished hash table's keys, unless that is not worth having.
  */
 Bloom
-probe_make_filter(const Probe *probe, const StreamSpec *spec)
+probe_make_filter(HashJoinState *join, AttrNumber attno, const StreamSpec *spec)
 {
-	HashJoinTable table = probe->join->hj_HashTable;
-	TupleTableSlot *slot = probe->join->hj_HashTupleSlot;
+	HashJoinTable table = join->hj_HashTable;
+	TupleTableSlot *slot = join->hj_HashTupleSlot;
 	const FormData_pg_attribute *column =
-		TupleDescAttr(slot->tts_tupleDescriptor, probe->filter_attno - 1);
+		TupleDescAttr(slot->tts_tupleDescriptor, attno - 1);
 	KeyHash hash;
 	Bloom filter;
 
@@ -160,7 +139,7 @@ probe_make_filter(const Probe *probe, const StreamSpec *spec)
 				HJTUPLE_MINTUPLE(HASH_CHUNK_DATA(chunk) + offset);
 			bool isnull;
 			Datum key = slot_getattr(ExecStoreMinimalTuple(tuple, slot, false),
-									 probe->filter_attno, &isnull);
+									 attno, &isnull);
 
 			if (!isnull)
 				bloom_add(&filter, keyhash_add(&hash, 0, key));
@@ -169,52 +148,4 @@ probe_make_filter(const Probe *probe, const StreamSpec *spec)
 	}
 	ExecClearTuple(slot);
 	return filter;
-}
-
-bool
-probe_wants_prefetch(const Probe *probe)
-{
-	return probe->join && probe->prefetch_column >= 0 &&
-		   probe->join->hj_HashTable &&
-		   probe->join->hj_HashTable->nbuckets >= PREFETCH_MIN_BUCKETS;
-}
-
-/*
- * Start loading what the join will touch for some rows.  This guesses at how
- * the join hashes; a wrong guess, as for a null, only wastes the effort.
- */
-void
-probe_prefetch(const Probe *probe, const Datum *values, int ncolumns, int nrows)
-{
-	const HashJoinTableData *table = probe->join->hj_HashTable;
-	HashJoinTuple *links[PREFETCH_ROWS];
-
-	for (int row = 0; row < nrows; row++)
-	{
-		Datum key = values[row * ncolumns + probe->prefetch_column];
-		uint32 hash =
-			hash_bytes_uint32(probe->key_is_int8 ? fold_int8(DatumGetInt64(key))
-												 : DatumGetInt32(key));
-
-		links[row] = &table->buckets.unshared[hash & (table->nbuckets - 1)];
-		__builtin_prefetch(links[row]);
-	}
-
-	/* Then the first two tuples of each chain, which is most of it. */
-	for (int depth = 0; depth < 2 && !probe->is_build_side; depth++)
-	{
-		int nchains = nrows;
-
-		nrows = 0;
-		for (int i = 0; i < nchains; i++)
-		{
-			HashJoinTuple tuple = *links[i];
-
-			__builtin_prefetch(tuple);
-			__builtin_prefetch((char *) tuple + HJTUPLE_OVERHEAD +
-							   MAXALIGN(SizeofMinimalTupleHeader));
-			links[nrows] = (HashJoinTuple *) tuple;
-			nrows += tuple != NULL;
-		}
-	}
 }

@@ -113,19 +113,28 @@ plan_fragment(const char *sql, ParamListInfo params, const Oid *types)
 	return pg_plan_query(query, sql, CURSOR_OPT_PARALLEL_OK, params);
 }
 
-/* Send a batch as a row of one binary column. */
+/* Send the coordinator a row of one binary column. */
 static void
-reply_with_batch(StringInfo batch)
+reply(char kind, const char *data, int size)
 {
 	StringInfoData row;
 
 	pq_beginmessage(&row, 'D');
 	pq_sendint16(&row, 1);
-	pq_sendint32(&row, 1 + batch->len);
-	pq_sendbyte(&row, REPLY_BATCH);
-	pq_sendbytes(&row, batch->data, batch->len);
+	pq_sendint32(&row, 1 + size);
+	pq_sendbyte(&row, kind);
+	pq_sendbytes(&row, data, size);
 	pq_endmessage(&row);
-	resetStringInfo(batch);
+}
+
+/* Say that a broadcast has outgrown its estimate. */
+void
+report_overrun(int fallback)
+{
+	const char *number = psprintf("%d", fallback);
+
+	reply(REPLY_OVERRUN, number, strlen(number));
+	pq_flush();
 }
 
 static void
@@ -148,13 +157,14 @@ send_result(PlanState *top, const StreamSet *streams, bool send_early)
 		if (batch.len >= threshold)
 		{
 			threshold = Min(Min(batch.len, BATCH_SIZE) * 4, BATCH_SIZE);
-			reply_with_batch(&batch);
+			reply(REPLY_BATCH, batch.data, batch.len);
+			resetStringInfo(&batch);
 			pq_flush();
 		}
 	}
 
 	if (batch.len > 0)
-		reply_with_batch(&batch);
+		reply(REPLY_BATCH, batch.data, batch.len);
 	if (!streams_are_finished(streams))
 		pq_flush();
 }

@@ -62,6 +62,15 @@ send_batch(void *arg, int node, uint32 flags, const char *batch, Size size)
 	Stream *stream = arg;
 	Exchange *exchange = stream->set->exchange;
 
+	if (stream->spec->fallback > 0 && node == stream->set->request->node &&
+		stream->rows_produced <= stream->spec->row_limit)
+	{
+		/* The coordinator decides; it may be too late to start over. */
+		stream->rows_produced += batch_row_count(batch, size);
+		if (stream->rows_produced > stream->spec->row_limit)
+			report_overrun(stream->spec->fallback);
+	}
+
 	stream->report.time_waited -= exchange_time_waited(exchange);
 	exchange_send(exchange, node, stream->number, flags, batch, size);
 	stream->report.time_waited += exchange_time_waited(exchange);

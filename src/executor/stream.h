@@ -31,6 +31,7 @@ typedef struct Stream
 	Router *router;		  /* NULL once we have nothing more to send */
 	List *consumers;	  /* the scans that the planner kept */
 	bool only_for_result; /* is it known that no producer reads it? */
+	int64 rows_produced;  /* counted only if there is a fallback */
 	int nfilters; /* nodes that have sent a filter, or word that none comes */
 	StreamReport report;
 	StreamReport *all_reports; /* per node, if we explain the run */
@@ -62,6 +63,9 @@ extern void stream_share_filter(Stream *stream, Bloom filter);
 extern bool streams_are_finished(const StreamSet *set);
 extern void streams_finish(StreamSet *set);
 extern void streams_close(StreamSet *set);
+
+/* run_fragment.c */
+extern void report_overrun(int fallback);
 
 /* stream_plan.c */
 extern StreamSet *current_streams;

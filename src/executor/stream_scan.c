@@ -11,6 +11,7 @@
 
 #include "compat.h"
 #include "executor/explain.h"
+#include "executor/prefetch.h"
 #include "executor/probe.h"
 #include "executor/stream.h"
 
@@ -23,8 +24,12 @@ typedef struct StreamScanState
 	SpoolReader *reader;
 	BatchCursor batch;
 
+	/* The join to make a filter from, until that is done. */
+	HashJoinState *filtering_join;
+	AttrNumber filter_attno;
+
 	/* Rows that were decoded early for the sake of a hash join, end to end. */
-	Probe probe;
+	Prefetch prefetch;
 	bool prefetching;
 	Datum *ahead_values;
 	bool *ahead_isnull;
@@ -70,23 +75,24 @@ begin_stream_scan(CustomScanState *node, EState *estate, int eflags)
 static bool
 next_batch(StreamScanState *state)
 {
-	if (state->probe.filter_attno != InvalidAttrNumber)
+	if (state->filter_attno != InvalidAttrNumber)
 	{
 		MemoryContext caller =
 			MemoryContextSwitchTo(state->stream->set->context);
 
-		stream_share_filter(
-			state->stream,
-			probe_make_filter(&state->probe, state->stream->spec));
-		state->probe.filter_attno = InvalidAttrNumber;
+		stream_share_filter(state->stream,
+							probe_make_filter(state->filtering_join,
+											  state->filter_attno,
+											  state->stream->spec));
+		state->filter_attno = InvalidAttrNumber;
 		MemoryContextSwitchTo(caller);
 	}
 
 	if (!stream_read(state->stream, state->reader, &state->batch))
 		return false;
 	batch_open(state->codec, &state->batch);
-	state->prefetching = probe_wants_prefetch(&state->probe) &&
-						 codec_reads_in_place(state->codec);
+	state->prefetching =
+		prefetch_pays(&state->prefetch) && codec_reads_in_place(state->codec);
 	return true;
 }
 
@@ -99,7 +105,9 @@ read_ahead(StreamScanState *state, int ncolumns)
 		batch_read(state->codec, &state->batch,
 				   &state->ahead_values[nrows * ncolumns],
 				   &state->ahead_isnull[nrows * ncolumns]);
-	probe_prefetch(&state->probe, state->ahead_values, ncolumns, nrows);
+	prefetch_buckets(&state->prefetch,
+					 &state->ahead_values[state->prefetch.attno - 1], ncolumns,
+					 nrows);
 	state->ahead_next = 0;
 	state->ahead_end = nrows * ncolumns;
 }
@@ -168,14 +176,26 @@ explain_stream_scan(CustomScanState *node, List *ancestors, ExplainState *es)
 	explain_stream(node, stream, ancestors, es);
 }
 
-/* A filter must not starve another reader of the stream. */
 static void
 note_hash_join(HashJoinState *join, PlanState *input)
 {
 	StreamScanState *scan = as_stream_scan(input);
 
-	if (scan && list_length(scan->stream->consumers) == 1)
-		scan->probe = probe_join(join, input, scan->stream->spec);
+	if (scan == NULL)
+	{
+		prefetch_for_table_scan(join, input);
+		return;
+	}
+
+	scan->prefetch = prefetch_for(join, input);
+
+	/* A filter must not starve another reader of the stream. */
+	if (input == outerPlanState(join) &&
+		list_length(scan->stream->consumers) == 1)
+	{
+		scan->filtering_join = join;
+		scan->filter_attno = probe_filter_column(join, scan->stream->spec);
+	}
 }
 
 /* Mark the scans below a node that run at most once if that node does. */

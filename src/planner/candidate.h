@@ -49,6 +49,7 @@ typedef struct Decision
 {
 	double broadcast; /* -1 if there is no such way */
 	double redistribute;
+	struct JoinSearch *search; /* to take the decision again */
 } Decision;
 
 /* The rows of one side of a join that are too many for one node. */
@@ -129,7 +130,8 @@ typedef struct Candidate
 		struct
 		{
 			Keys keys;
-			List *sets; /* grouping sets, as lists of sortgrouprefs */
+			List *sets;	   /* grouping sets, as lists of sortgrouprefs */
+			bool anywhere; /* a first phase that takes rows wherever they are */
 		} group;
 		struct
 		{

@@ -538,18 +538,25 @@ build_query(Deparser *deparser, Candidate *candidate, List *wanted)
 	return build_in_place(deparser, candidate, wanted);
 }
 
-/* Describe a fragment that returns these outputs for a candidate's rows. */
+/*
+ * Describe a fragment that returns these outputs for a candidate's rows.  One
+ * that is a fallback takes over the nodes and the parameters of the first.
+ */
 Deparser *
-deparse_fragment(Candidate *candidate, List *outputs)
+deparse_fragment(Candidate *candidate, List *outputs, List *fallbacks,
+				 const Deparser *first)
 {
 	Deparser *deparser = palloc0(sizeof(Deparser));
 	Fragment *fragment = palloc0(sizeof(Fragment));
-	int nnodes = bms_num_members(candidate->needs.nodes);
+	Bitmapset *nodes = first ? first->nodes : candidate->needs.nodes;
+	int nnodes = bms_num_members(nodes);
 	int nest_level = push_portable_output();
 	char *result;
 
 	deparser->fragment = fragment;
-	deparser->nodes = candidate->needs.nodes;
+	deparser->nodes = nodes;
+	deparser->fallbacks = fallbacks;
+	deparser->params = first ? list_copy(first->params) : NIL;
 	deparser->shard_items = palloc(nnodes * sizeof(StringInfoData));
 	for (int i = 0; i < nnodes; i++)
 		initStringInfo(&deparser->shard_items[i]);

@@ -20,9 +20,10 @@ typedef struct Deparser
 {
 	Fragment *fragment;
 	Bitmapset *nodes;
-	List *params;	/* expressions for its parameters */
-	List *feeds;	/* Feeds, in the order of the streams */
-	List *subroots; /* subqueries that core will now not plan */
+	List *fallbacks; /* Fallbacks for its broadcasts */
+	List *params;	 /* expressions for its parameters */
+	List *feeds;	 /* Feeds, in the order of the streams */
+	List *subroots;	 /* subqueries that core will now not plan */
 
 	StringInfoData *shard_items; /* per node */
 	StringInfoData stream_items;
@@ -60,7 +61,8 @@ typedef struct Scope
 } Scope;
 
 /* deparse.c */
-extern Deparser *deparse_fragment(Candidate *candidate, List *outputs);
+extern Deparser *deparse_fragment(Candidate *candidate, List *outputs,
+								  List *fallbacks, const Deparser *first);
 extern Query *build_query(Deparser *deparser, Candidate *candidate,
 						  List *wanted);
 extern int node_number(const Deparser *deparser, int node);

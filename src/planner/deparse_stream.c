@@ -45,6 +45,17 @@ describe_stream(const Deparser *deparser, const Candidate *stream,
 	spec->from_coordinator = stream->input->kind == CANDIDATE_INPUT;
 	spec->decision = describe_decision(stream->stream.decision);
 
+	foreach_ptr (Fallback, fallback, deparser->fallbacks)
+	{
+		if (fallback->broadcast != stream)
+			continue;
+		spec->fallback = foreach_current_index(fallback) + 1;
+		spec->row_limit =
+			fallback->row_limit / (stream->input->dist.kind == DIST_SINGLE
+									   ? 1
+									   : bms_num_members(deparser->nodes));
+	}
+
 	foreach_int (node, stream->dist.route)
 		spec->route = lappend_int(spec->route, node_number(deparser, node));
 	foreach_node (Var, key, keys)

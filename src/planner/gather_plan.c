@@ -177,6 +177,34 @@ remember_gather(PlannerInfo *root, CustomScan *scan)
 	planning->gathers = lappend(planning->gathers, unfinished);
 }
 
+static Const *
+packed_fragment(const Deparser *deparser)
+{
+	return makeConst(BYTEAOID, -1, InvalidOid, -1,
+					 PointerGetDatum(fragment_pack(deparser->fragment)), false,
+					 false);
+}
+
+/* The fragment, then its fallbacks.  Those compute the same, from the same
+ * values. */
+static List *
+pack_fragments(const Deparser *first, List *outputs)
+{
+	List *packed = list_make1(packed_fragment(first));
+
+	foreach_ptr (Fallback, fallback, first->fallbacks)
+	{
+		const Deparser *other =
+			deparse_fragment(fallback->candidate, outputs, NIL, first);
+
+		packed = lappend(packed, list_length(other->params) ==
+										 list_length(first->params)
+									 ? packed_fragment(other)
+									 : NULL);
+	}
+	return packed;
+}
+
 static Plan *
 plan_gather(PlannerInfo *root, RelOptInfo *rel, CustomPath *best_path,
 			List *tlist, List *clauses, List *custom_plans)
@@ -187,7 +215,8 @@ plan_gather(PlannerInfo *root, RelOptInfo *rel, CustomPath *best_path,
 	Source outputs = {
 		.columns = (List *) strip_nulling((Node *) list_copy(path->outputs))};
 	List *order = merge_order(candidate, &outputs);
-	Deparser *deparser = deparse_fragment(candidate, outputs.columns);
+	Deparser *deparser = deparse_fragment(candidate, outputs.columns,
+										  plan_fallbacks(candidate), NULL);
 	List *pins = pinning_values(candidate);
 	List *route = NIL;
 	List *anchors = NIL;
@@ -216,9 +245,7 @@ plan_gather(PlannerInfo *root, RelOptInfo *rel, CustomPath *best_path,
 	scan->methods = &gather_scan_methods;
 	scan->custom_exprs = list_concat_copy(deparser->params, pins);
 
-	private[GATHER_FRAGMENT] = makeConst(
-		BYTEAOID, -1, InvalidOid, -1,
-		PointerGetDatum(fragment_pack(deparser->fragment)), false, false);
+	private[GATHER_FRAGMENTS] = pack_fragments(deparser, outputs.columns);
 	private[GATHER_ANCHORS] = anchors;
 	private[GATHER_USER] = makeInteger(candidate->needs.user);
 	private[GATHER_SHOWN_NODE] = makeInteger(

@@ -165,6 +165,7 @@ finish_groups(const Grouping *grouping, Candidate *input, bool is_second_phase)
 static Candidate *
 begin_groups(const Grouping *grouping, Candidate *input)
 {
+	Candidate *partial;
 	if (input->dist.kind == DIST_SINGLE ||
 		input->dist.kind == DIST_REPLICATED ||
 		(grouping->keys.exprs == NIL && grouping->aggregates == NIL))
@@ -193,9 +194,12 @@ begin_groups(const Grouping *grouping, Candidate *input)
 
 	if (!can_split_aggregates(grouping->aggregates, &input->dist))
 		return NULL;
-	return make_group(
+	partial = make_group(
 		grouping, input, NIL,
 		Min(input->rows, grouping->groups * count_nodes(&input->needs)));
+	partial->group.anywhere = can_split_aggregates(
+		grouping->aggregates, &(Distribution){DIST_SCATTERED});
+	return partial;
 }
 
 /* Returns the candidates; *partials gets first phases that may be finished

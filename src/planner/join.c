@@ -429,9 +429,8 @@ consider_redistributing_both(JoinSearch *search)
 		consider_hashing_both(search, coarse_keys);
 }
 
-/* Movements that cost the same are tried, and preferred, in this order. */
 static void
-consider_movements(JoinSearch *search)
+consider_redistributing(JoinSearch *search)
 {
 	for (int side = 0; side < 2; side++)
 	{
@@ -441,6 +440,13 @@ consider_movements(JoinSearch *search)
 
 	if (search->context.home != NIL)
 		consider_redistributing_both(search);
+}
+
+/* Movements that cost the same are tried, and preferred, in this order. */
+static void
+consider_movements(JoinSearch *search)
+{
+	consider_redistributing(search);
 
 	for (int side = 0; side < 2; side++)
 	{
@@ -501,7 +507,8 @@ add_join_candidates(PlannerInfo *root, RelOptInfo *joinrel,
 	search.work = join_work(&search);
 	search.results = rel_candidates(joinrel);
 	search.decision = palloc(sizeof(Decision));
-	*search.decision = (Decision){-1, -1};
+	*search.decision = (Decision){
+		-1, -1, memcpy(palloc(sizeof(search)), &search, sizeof(search))};
 
 	foreach_ptr (Candidate, outer, search.candidates[0])
 	{
@@ -521,4 +528,27 @@ add_join_candidates(PlannerInfo *root, RelOptInfo *joinrel,
 	else if (jointype == JOIN_FULL)
 		refuse("Join on an equality of a type that can be hashed.",
 			   "a full join has no key to redistribute on");
+}
+
+/* The best other way of a join that broadcasts, given that side's rows; or
+ * NULL. */
+Candidate *
+join_without_broadcast(const Candidate *join, double rows)
+{
+	const Candidate *sides[2] = {join->input, join->join.inner};
+	int copied = sides[0]->dist.kind == DIST_REPLICATED ? 0 : 1;
+	JoinSearch search = *sides[copied]->stream.decision->search;
+	Candidate *larger = make_filter(sides[copied]->input, NIL);
+
+	larger->rows = rows;
+	search.cheapest[copied] = larger;
+	search.cheapest[1 - copied] = unconstify(Candidate *, sides[1 - copied]);
+	for (int side = 0; side < 2; side++)
+		search.candidates[side] = list_make1(search.cheapest[side]);
+	search.results = NIL;
+	search.decision = palloc(sizeof(Decision));
+	*search.decision = (Decision){-1, -1};
+
+	consider_redistributing(&search);
+	return cheapest_candidate(search.results);
 }

@@ -58,6 +58,17 @@ extern List *candidates_or_input(PlannerInfo *root, RelOptInfo *rel);
 extern void add_join_candidates(PlannerInfo *root, RelOptInfo *joinrel,
 								RelOptInfo *outerrel, RelOptInfo *innerrel,
 								JoinType jointype, List *restrictlist);
+extern Candidate *join_without_broadcast(const Candidate *join, double rows);
+
+/* fallback.c */
+typedef struct Fallback
+{
+	const Candidate *broadcast;
+	double row_limit;
+	Candidate *candidate; /* the whole fragment, without that broadcast */
+} Fallback;
+
+extern List *plan_fallbacks(const Candidate *candidate);
 
 /* setop.c */
 extern List *append_candidates(PlannerInfo *root, RelOptInfo *rel);
