@@ -1,10 +1,15 @@
 """Two-table joins, most of them off the distribution key, on each engine."""
 
+from collections.abc import Iterable
 from contextlib import ExitStack
+from pathlib import Path
 
+from chart import draw_chart
 from engines import DistJoin, Engine, Fdw
 from options import DATANODES, scaled
 from timing import race
+
+CHART = Path("results/joins.svg")
 
 SMALL, MEDIUM, LARGE = 10_000, scaled(1_000_000), scaled(3_000_000)
 SCATTERED = f"(hashint8(i) & 2147483647) % {MEDIUM}"
@@ -42,10 +47,9 @@ QUERIES = {
 }
 
 
-def load(engine: Engine) -> None:
-    for name, (columns, values, rows) in TABLES.items():
-        engine.create_table(name, columns, "seqnum")
-        engine.sql(f"INSERT INTO {name} SELECT {values} FROM generate_series(1::int8, {rows}) i")
+def load(engine: Engine, names: Iterable[str] = TABLES) -> None:
+    for name in names:
+        engine.fill_table(name, *TABLES[name])
     engine.analyze()
 
 
@@ -55,7 +59,11 @@ def main() -> None:
         engines = [stack.enter_context(kind.start()) for kind in (Engine, Fdw, DistJoin)]
         for engine in engines:
             load(engine)
-        race(engines, QUERIES)
+        times = race(engines, QUERIES)
+
+    CHART.parent.mkdir(exist_ok=True)
+    CHART.write_text(draw_chart(times))
+    print(f"The chart is in {CHART}.")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from cluster import Cluster, start_cluster
+from cluster import Cluster, Session, run, start_cluster
 from options import DATANODES
 
 SETTINGS = {"shared_buffers": "512MB", "work_mem": "64MB", "max_wal_size": "4GB"}
@@ -27,13 +27,26 @@ class Engine:
 
     @classmethod
     @contextmanager
-    def start(cls) -> Iterator[Engine]:
-        with start_cluster(cls.datanodes, cls.bare, SETTINGS | cls.settings) as cluster:
+    def start(cls, datanodes: int = 0) -> Iterator[Engine]:
+        with start_cluster(
+            datanodes or cls.datanodes, cls.bare, SETTINGS | cls.settings
+        ) as cluster:
             yield cls(cluster)
 
     def create_table(self, name: str, columns: str, key: str) -> None:
         """Creates an empty table, hashed on key if there are datanodes."""
         self.sql(f"CREATE TABLE {name} ({columns})")
+
+    def fill_table(self, name: str, columns: str, values: str, rows: int) -> None:
+        """Creates a table hashed on seqnum, whose row i has the given values."""
+        self.create_table(name, columns, "seqnum")
+        self.sql(f"INSERT INTO {name} SELECT {values} FROM generate_series(1::int8, {rows}) i")
+
+    def session_with(self, *settings: str) -> Session:
+        session = self.connect()
+        for setting in settings:
+            run(session, f"SET {setting}")
+        return session
 
     def analyze(self) -> None:
         for node in reversed(self.cluster.nodes):

@@ -29,8 +29,8 @@ def time_query(sessions: Mapping[str, Session], query: str) -> dict[str, float]:
     return {name: statistics.median(seconds[1:]) for name, seconds in times.items()}
 
 
-def race(engines: Sequence[Engine], queries: Mapping[str, str]) -> None:
-    """Prints every time, then the last engine's speed against each of the others."""
+def race(engines: Sequence[Engine], queries: Mapping[str, str]) -> dict[str, dict[str, float]]:
+    """Prints and returns every time, then the last engine's speed against the others."""
     sessions = {engine.name: engine.connect() for engine in engines}
     print(f"{'median ms':20}" + "".join(f"{name:>12}" for name in sessions))
     results = []
@@ -43,3 +43,8 @@ def race(engines: Sequence[Engine], queries: Mapping[str, str]) -> None:
     for other in others:
         ratio = statistics.geometric_mean(times[other] / times[subject] for times in results)
         print(f"  {ratio:.2f}x {other}")
+    return dict(zip(queries, results))
+
+
+def plan_of(session: Session, query: str, options: str = "COSTS OFF") -> str:
+    return "\n".join(line for (line,) in run(session, f"EXPLAIN ({options}) {query}"))
