@@ -61,6 +61,20 @@ SELECT balance('SELECT a.id, h.id FROM a LEFT JOIN hot h ON a.id = h.ref');
 -- Afterwards the rows are not where their key says.
 SELECT try('SELECT h.ref, array_agg(h.id ORDER BY h.id) FROM a JOIN hot h ON a.id = h.ref GROUP BY 1');
 
+-- A broadcast that proves far too large is given up.  The planner takes the
+-- filter to pass one row in two hundred.
+RESET dist_join.enable_broadcast;
+SET cpu_tuple_cost = 1;
+\set query 'SELECT a.id, b.id FROM a JOIN b ON a.ref = b.ref WHERE b.id * 0 = 0'
+SELECT try(:'query');
+SELECT trim(substring(line FROM '[^(]*(?:\(type: [A-Z]+\))?'))
+FROM plan_of(:'query', 'ANALYZE, COSTS OFF') line WHERE line ~ 'Restarts|Streaming\(';
+
+-- What counted on the rows staying where they were still finds them there.
+SELECT try('SELECT a.id, array_agg(b.id ORDER BY b.id) FROM a JOIN b ON a.ref = b.ref WHERE b.id * 0 = 0 GROUP BY 1');
+RESET cpu_tuple_cost;
+SET dist_join.enable_broadcast = off;
+
 -- A stream that is kept for rescans spills.
 SET work_mem = '64kB';
 SET enable_hashjoin = off;

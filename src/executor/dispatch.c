@@ -501,8 +501,6 @@ dispatch_await_fallback(Dispatch *dispatch)
 	while (!dispatch->has_rows && dispatch->fallback == 0 &&
 		   any_node_is_busy(dispatch))
 		wait_for_nodes(dispatch, PGINVALID_SOCKET, 0, -1);
-	if (dispatch->has_rows)
-		return 0;
 
 	/* This run's figures are not worth waiting for. */
 	if (dispatch->fallback > 0)

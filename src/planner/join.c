@@ -301,10 +301,12 @@ consider(JoinSearch *search, const Move moves[2])
 	join->join.quals = search->join_quals;
 	join->join.hidden = search->hidden;
 	join->join.stand_ins = search->stand_ins;
-	join->dist = skewed ? (Distribution){DIST_SCATTERED}
-						: join_distribution(search->type, &sides[0]->dist,
-											&sides[1]->dist, search->keys,
-											search->rel->reltarget->exprs);
+	if (skewed)
+		join->dist.kind = DIST_SCATTERED;
+	else
+		join->dist =
+			join_distribution(search->type, &sides[0]->dist, &sides[1]->dist,
+							  search->keys, search->rel->reltarget->exprs);
 	join->scanned = sides[0]->scanned + sides[1]->scanned;
 	join->is_guess = sides[0]->is_guess || sides[1]->is_guess;
 

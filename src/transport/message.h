@@ -26,7 +26,8 @@ typedef struct Address
 #define MESSAGE_LAST 0x02	   /* the sender has no more for this stream */
 
 /* These carry no rows. */
-#define MESSAGE_FILTER 0x04 /* the keys that the sender wants on this stream \
+#define MESSAGE_FILTER \
+	0x04					/* the keys that the sender wants on this stream \
 							 */
 #define MESSAGE_REPORT 0x08 /* the sender's figures for EXPLAIN ANALYZE */
 
