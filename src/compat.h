@@ -78,6 +78,34 @@ set_foreign_scan_user(ForeignScan *scan, RangeTblEntry *rte, Oid userid)
 #endif
 }
 
+/* The user whose mapping postgres_fdw takes; InvalidOid for the current one. */
+static inline Oid
+foreign_scan_user(const ForeignScanState *state)
+{
+	const ForeignScan *scan = (const ForeignScan *) state->ss.ps.plan;
+
+#if PG_VERSION_NUM >= 160000
+	return scan->checkAsUser;
+#else
+	Index rtindex = scan->resultRelation ? scan->resultRelation
+										 : bms_next_member(scan->fs_relids, -1);
+
+	return exec_rt_fetch(rtindex, state->ss.ps.state)->checkAsUser;
+#endif
+}
+
+static inline Oid
+result_relation_user(ResultRelInfo *target, EState *estate)
+{
+#if PG_VERSION_NUM >= 160000
+	return ExecGetResultRelCheckAsUser(target, estate);
+#else
+	if (target->ri_RangeTableIndex == 0)
+		target = target->ri_RootResultRelInfo;
+	return exec_rt_fetch(target->ri_RangeTableIndex, estate)->checkAsUser;
+#endif
+}
+
 /* What a plan needs of each table it names.  16 moved it out of the RTEs. */
 #if PG_VERSION_NUM >= 160000
 typedef RTEPermissionInfo TablePermissions;

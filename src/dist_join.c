@@ -13,6 +13,7 @@
 #include "executor/gather.h"
 #include "executor/stream.h"
 #include "planner/planner.h"
+#include "transaction/transaction.h"
 #include "transport/inbox.h"
 
 PG_MODULE_MAGIC;
@@ -59,6 +60,7 @@ _PG_init(void)
 				  &dist_join_explain_refusals);
 
 	init_commands();
+	init_transactions();
 	inbox_init();
 	planner_init();
 	stream_plan_init();

@@ -281,6 +281,7 @@ BEGIN
     anchor := dist_join.create_anchor(server, node.node_id);
     PERFORM dist_join.check_node_is_new(anchor);
     PERFORM dist_join.check_node_fits(anchor);
+    PERFORM dist_join.warn_unless_atomic(anchor);
     PERFORM dist_join.install_on(anchor);
     PERFORM dist_join.execute_on(anchor, format(
         'INSERT INTO dist_join.identity_catalog VALUES (%L)', node.node_id));

@@ -259,6 +259,10 @@ BEGIN
     nodes := ARRAY(SELECT dist_join.check_node(node) FROM dist_join.node_catalog node ORDER BY position);
     RETURN QUERY SELECT * FROM unnest(nodes);
     RETURN QUERY
+        SELECT finding.* FROM dist_join.node_catalog, dist_join.check_commits(dist_join.anchor(node_id)) finding
+        WHERE name NOT IN (SELECT datanode FROM unnest(nodes) WHERE problem <> 'stale links')
+        ORDER BY position;
+    RETURN QUERY
         SELECT finding.* FROM dist_join.table_catalog t, dist_join.check_table(t, ARRAY(
             SELECT datanode FROM unnest(nodes) WHERE problem <> 'stale links')) finding
         ORDER BY t.relid;

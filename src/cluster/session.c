@@ -16,6 +16,7 @@
 
 #include "cluster/session.h"
 #include "compat.h"
+#include "transaction/transaction.h"
 
 /* How postgres_fdw's PgFdwScanState begins. */
 typedef struct FdwScanState
@@ -66,13 +67,9 @@ make_stand_in_scan(EState *estate, Oid foreign_table, Oid userid, char *query,
 	return scan;
 }
 
-/*
- * The idle session of a user (InvalidOid for the current one) with the server
- * of a foreign table, inside the current transaction and savepoint.  Borrow
- * again before every command: postgres_fdw may have used or replaced it.
- */
+/* Only for enlist(), through which the commit learns of the session. */
 PGconn *
-borrow_session(Oid foreign_table, Oid userid)
+open_session(Oid foreign_table, Oid userid)
 {
 	EState *estate;
 	MemoryContext caller;
@@ -104,6 +101,24 @@ borrow_session(Oid foreign_table, Oid userid)
 	MemoryContextSwitchTo(caller);
 	FreeExecutorState(estate);
 	return conn;
+}
+
+/*
+ * The idle session of a user (InvalidOid for the current one) with the server
+ * of a foreign table, inside the current transaction and savepoint.  Borrow
+ * again before every command: postgres_fdw may have used or replaced it.
+ */
+PGconn *
+borrow_session(Oid foreign_table, Oid userid)
+{
+	return enlist_writer(foreign_table, userid)->connection->conn;
+}
+
+/* The same for a command that writes nothing, which keeps the commit cheap. */
+PGconn *
+borrow_session_to_read(Oid foreign_table, Oid userid)
+{
+	return enlist(foreign_table, userid)->connection->conn;
 }
 
 /* False once postgres_fdw has turned out not to be as this file expects. */

@@ -15,6 +15,8 @@ extern void (*session_release_hook)(void);
 
 extern void release_sessions(void);
 extern PGconn *borrow_session(Oid foreign_table, Oid userid);
+extern PGconn *borrow_session_to_read(Oid foreign_table, Oid userid);
+extern PGconn *open_session(Oid foreign_table, Oid userid);
 extern bool sessions_can_be_borrowed(void);
 
 #endif /* DIST_JOIN_SESSION_H */

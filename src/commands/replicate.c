@@ -32,6 +32,7 @@
 #include "commands/load.h"
 #include "commands/move.h"
 #include "compat.h"
+#include "transaction/transaction.h"
 
 /* More changes than this, or than work_mem, and the whole table is sent. */
 #define MAX_CHANGE_BYTES (64 * 1024 * 1024)
@@ -227,6 +228,7 @@ send_changes(const ChangedTable *table)
 	LockDatabaseObject(RelationRelationId, table->relid, 0, ExclusiveLock);
 	nodes = get_datanodes();
 	distrust_copies(rel);
+	note_copies_changed();
 
 	if (!table->refill)
 		add_rows(rel, nodes, table->changes);

@@ -433,7 +433,7 @@ dispatch_start(const Fragment *fragment, const bytea *packed, Oid userid,
 		node->spool = spool_create(false);
 		node->reader = spool_reader(node->spool);
 		if (!request->alone || i == request->node)
-			node->conn = borrow_session(node->datanode->anchor, userid);
+			node->conn = borrow_session_to_read(node->datanode->anchor, userid);
 	}
 
 	set_active(dispatch);

@@ -18,6 +18,7 @@
 #include "executor/merge.h"
 #include "keyhash.h"
 #include "settings.h"
+#include "transaction/transaction.h"
 
 typedef struct GatherScanState
 {
@@ -41,6 +42,8 @@ typedef struct GatherScanState
 } GatherScanState;
 
 static const CustomExecMethods gather_exec_methods;
+
+static void announce_reads(GatherScanState *state);
 
 static void *
 private_item(const GatherScanState *state, GatherPrivate item)
@@ -117,6 +120,8 @@ begin_gather(CustomScanState *node, EState *estate, int eflags)
 	state->context = AllocSetContextCreate(
 		CurrentMemoryContext, "dist_join gather", ALLOCSET_DEFAULT_SIZES);
 	guard_note_gather();
+	if (!(eflags & EXEC_FLAG_EXPLAIN_ONLY))
+		announce_reads(state);
 }
 
 static bool
@@ -170,6 +175,20 @@ pinned_node(GatherScanState *state, bool plan_only)
 	}
 	return state->pins != NIL ? list_nth_int(route, hash % list_length(route))
 							  : -1;
+}
+
+/* The statement takes its snapshots on all of its nodes together. */
+static void
+announce_reads(GatherScanState *state)
+{
+	int pinned = pinned_node(state, true);
+
+	foreach_ptr (Datanode, datanode, state->fragment->datanodes)
+	{
+		if (pinned < 0 || pinned == foreach_current_index(datanode))
+			will_read(datanode->anchor,
+					  (Oid) intVal(private_item(state, GATHER_USER)));
+	}
 }
 
 static ParamValue *

@@ -25,7 +25,7 @@ sub submit ($self, $sql)
 {
 	$self->{timer}->start;
 	$self->{in} .= "$sql\n;\n\\echo '$done'\n\\warn '$done'\n";
-	$self->{psql}->pump while length $self->{in};
+	$self->{psql}->pump_nb while length $self->{in};
 	return;
 }
 

@@ -1,0 +1,163 @@
+/*
+ * fdw.c
+ *		Learning of the sessions that postgres_fdw uses by itself.
+ *
+ * It has no hooks, and a statement's plan does not tell: tuple routing, COPY
+ * and TRUNCATE reach a node when they come to it.  But all of that goes through
+ * the routines that its handler returns, and the function manager lets us stand
+ * in for the handler.  Each routine here enlists the session, and carries on.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_language.h"
+#include "catalog/pg_proc.h"
+#include "fmgr.h"
+#include "foreign/fdwapi.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+
+#include "compat.h"
+#include "transaction/transaction.h"
+
+static needs_fmgr_hook_type next_needs_fmgr_hook;
+static fmgr_hook_type next_fmgr_hook;
+
+static PGFunction stock_handler;
+static FdwRoutine stock;
+
+static void
+will_write(Relation rel, Oid userid)
+{
+	const Datanode *node =
+		claimed_datanode(GetForeignServerIdByRelId(RelationGetRelid(rel)));
+
+	if (node)
+		enlist_writer(node->anchor, userid);
+}
+
+static void
+will_scan(ForeignScanState *scan, int eflags, bool may_write)
+{
+	Oid serverid = ((ForeignScan *) scan->ss.ps.plan)->fs_server;
+	const Datanode *node;
+
+	/* The stand-in scan that borrows a session names no server. */
+	if ((eflags & EXEC_FLAG_EXPLAIN_ONLY) || !OidIsValid(serverid) ||
+		(node = claimed_datanode(serverid)) == NULL)
+		return;
+
+	will_read(node->anchor, foreign_scan_user(scan));
+	if (may_write || scan->ss.ps.state->es_plannedstmt->rowMarks != NIL)
+		enlist_writer(node->anchor, foreign_scan_user(scan));
+}
+
+/* With use_remote_estimate, planning takes a snapshot on the datanode. */
+static void
+get_rel_size(PlannerInfo *root, RelOptInfo *rel, Oid relid)
+{
+	if (IsolationIsSerializable() && claimed_datanode(rel->serverid))
+		fix_serializable_snapshots(rel->userid);
+	stock.GetForeignRelSize(root, rel, relid);
+}
+
+static void
+begin_scan(ForeignScanState *scan, int eflags)
+{
+	will_scan(scan, eflags, false);
+	stock.BeginForeignScan(scan, eflags);
+}
+
+static void
+begin_direct_modify(ForeignScanState *scan, int eflags)
+{
+	will_scan(scan, eflags, true);
+	stock.BeginDirectModify(scan, eflags);
+}
+
+static void
+begin_modify(ModifyTableState *modify, ResultRelInfo *target, List *private,
+			 int subplan, int eflags)
+{
+	if (!(eflags & EXEC_FLAG_EXPLAIN_ONLY))
+		will_write(target->ri_RelationDesc,
+				   result_relation_user(target, modify->ps.state));
+	stock.BeginForeignModify(modify, target, private, subplan, eflags);
+}
+
+static void
+begin_insert(ModifyTableState *modify, ResultRelInfo *target)
+{
+	will_write(target->ri_RelationDesc,
+			   result_relation_user(target, modify->ps.state));
+	stock.BeginForeignInsert(modify, target);
+}
+
+/* The tables are all on one server. */
+static void
+truncate_tables(List *rels, DropBehavior behavior, bool restart_sequences)
+{
+	will_write(linitial(rels), InvalidOid);
+	stock.ExecForeignTruncate(rels, behavior, restart_sequences);
+}
+
+static Datum
+handler(PG_FUNCTION_ARGS)
+{
+	FdwRoutine *routine = (FdwRoutine *) DatumGetPointer(stock_handler(fcinfo));
+
+	stock = *routine;
+	routine->GetForeignRelSize = get_rel_size;
+	routine->BeginForeignScan = begin_scan;
+	routine->BeginDirectModify = begin_direct_modify;
+	routine->BeginForeignModify = begin_modify;
+	routine->BeginForeignInsert = begin_insert;
+	routine->ExecForeignTruncate = truncate_tables;
+	PG_RETURN_POINTER(routine);
+}
+
+static bool
+is_stock_handler(Oid function)
+{
+	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+	Form_pg_proc form;
+	bool found;
+
+	if (!HeapTupleIsValid(tuple))
+		return false;
+	form = (Form_pg_proc) GETSTRUCT(tuple);
+	found = form->prolang == ClanguageId &&
+			strcmp(NameStr(form->proname), "postgres_fdw_handler") == 0;
+	ReleaseSysCache(tuple);
+	return found;
+}
+
+static bool
+wants_function(Oid function)
+{
+	return (next_needs_fmgr_hook && next_needs_fmgr_hook(function)) ||
+		   is_stock_handler(function);
+}
+
+static void
+intercept_call(FmgrHookEventType event, FmgrInfo *function, Datum *private)
+{
+	if (next_fmgr_hook)
+		next_fmgr_hook(event, function, private);
+
+	if (event == FHET_START && function->fn_addr != handler &&
+		is_stock_handler(function->fn_oid))
+	{
+		stock_handler = function->fn_addr;
+		function->fn_addr = handler;
+	}
+}
+
+void
+init_fdw_wrapper(void)
+{
+	next_needs_fmgr_hook = needs_fmgr_hook;
+	needs_fmgr_hook = wants_function;
+	next_fmgr_hook = fmgr_hook;
+	fmgr_hook = intercept_call;
+}

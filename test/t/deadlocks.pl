@@ -1,0 +1,62 @@
+# A deadlock that no single node can see ends with an error for one transaction.
+use v5.32;
+use warnings;
+use experimental 'signatures';
+
+use DistJoin::Bank qw(open_bank await_backend);
+use Test::More;
+
+my $cluster = open_bank(settings => { deadlock_timeout => '100ms' });
+my ($cn, $dn1, $dn2) = $cluster->nodes;
+my ($older, $younger, $bystander) = map { $cn->background_psql } 1 .. 3;
+
+sub lock_account ($id) { return "SELECT id FROM accounts WHERE id = $id FOR UPDATE" }
+
+$cn->safe_psql('CREATE TABLE journal (); INSERT INTO accounts VALUES (2, 0)');
+$younger->query_safe('\set VERBOSITY verbose');
+
+# The bystander is the youngest and waits longest, but is in no cycle.
+$older->query_safe('BEGIN;' . lock_account(1) . ';' . lock_account(2));
+$younger->query_safe('BEGIN;' . lock_account(3));
+$bystander->submit(lock_account(2));
+await_backend($dn1, 'transactionid');
+$older->submit('UPDATE accounts SET balance = 1 WHERE id = 3');
+my (undef, $errors) =
+  $younger->query('UPDATE accounts SET balance = 2 WHERE id = 1; ROLLBACK');
+like(
+	$errors,
+	qr/ERROR:  40P01: deadlock detected across nodes
+DETAIL:  Process (\d+) waits for process (\d+) on datanode "dn1".
+Process \2 waits for process \1 on datanode "dn2"./,
+	'the younger transaction fails, and is told of the cycle');
+is(($older->result)[1], '', 'the older one goes on');
+$older->query_safe('COMMIT');
+is_deeply([ $bystander->result ], [ 2, '' ], 'a mere wait is left alone');
+
+$older->query_safe('BEGIN; LOCK journal');
+$younger->query_safe('BEGIN;' . lock_account(3));
+$younger->submit('TABLE journal; COMMIT');
+(undef, $errors) = $older->query(
+	"DO \$\$ BEGIN UPDATE accounts SET balance = 3 WHERE id = 3;
+	 EXCEPTION WHEN deadlock_detected THEN RAISE NOTICE 'caught'; END \$\$;
+	 COMMIT");
+is($errors, 'NOTICE:  caught',
+	'a cycle through the coordinator is found, and its error can be caught');
+is(($younger->result)[1], '', 'the other transaction goes on');
+
+# One waits in COMMIT, to learn whether its deferred constraint holds.
+$dn2->safe_psql('ALTER TABLE accounts ADD UNIQUE (id) INITIALLY DEFERRED');
+$older->query_safe('BEGIN; INSERT INTO accounts VALUES (4, 0)');
+$younger->query_safe(
+	'BEGIN; INSERT INTO accounts VALUES (4, 0);' . lock_account(1));
+$older->submit(lock_account(1) . '; COMMIT');
+like(($younger->query('COMMIT'))[1], qr/40P01/, 'a deadlock in COMMIT is found');
+is_deeply([ $older->result ], [ 1, '' ], 'the other transaction commits');
+
+is( $younger->query_safe(
+		'SELECT id, balance FROM accounts WHERE id > 2 ORDER BY id'),
+	"3|1\n4|0",
+	'nothing of the victims stays, and their session works');
+
+$_->quit for $older, $younger, $bystander;
+done_testing();

@@ -1,0 +1,168 @@
+# A statement sees all of a committed transaction or none of it.
+use v5.32;
+use warnings;
+use experimental 'signatures';
+
+use DistJoin::Bank qw(open_bank transfer await_backend);
+use IPC::Run qw(run);
+use Test::More;
+
+my $cluster = open_bank(settings => { log_statement => 'all' });
+my ($cn, $dn1, $dn2) = $cluster->nodes;
+my $balances = 'SELECT string_agg(balance::text, \' \' ORDER BY id) FROM accounts';
+my $first = 'SELECT balance FROM accounts WHERE id = 1';
+my $pay = 'BEGIN;' . transfer(10) . 'COMMIT';
+my $reset = 'UPDATE accounts SET balance = 100; UPDATE vault SET cash = 0';
+
+$cn->safe_psql(
+	q{CREATE TABLE vault (cash int);
+	  INSERT INTO vault VALUES (0);
+	  SELECT dist_join.replicate('vault');
+	  CREATE FUNCTION balance_of(int) RETURNS int STABLE LANGUAGE plpgsql
+	  AS 'BEGIN RETURN (SELECT balance FROM accounts WHERE id = $1); END';
+	  CREATE FUNCTION after_lock() RETURNS int[] STABLE LANGUAGE plpgsql
+	  AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN ARRAY[1, 3]; END';
+	  CREATE ROLE teller;
+	  SELECT dist_join.grant_access('teller');
+	  GRANT SELECT ON accounts TO teller;
+	  CREATE VIEW tellers_view AS TABLE accounts;
+	  ALTER VIEW tellers_view OWNER TO teller;});
+
+my ($reader, $writer) = map { $cn->background_psql } 1 .. 2;
+my $total = 'SELECT sum(balance) + min(cash) FROM accounts, vault';
+my $deposit = q{BEGIN; UPDATE vault SET cash = cash + 10;
+				UPDATE accounts SET balance = balance - 10 WHERE id = 3; COMMIT};
+
+for my $plans ('streaming', 'stock')
+{
+	$reader->query_safe(
+		$plans eq 'stock'
+		? 'SET dist_join.enabled = off'
+		: 'SET dist_join.force = on');
+	like(
+		$reader->query_safe("EXPLAIN $balances"),
+		$plans eq 'stock' ? qr/Foreign Scan/ : qr/Streaming/,
+		"$plans plans are in use");
+
+	# The commit reaches dn1, while dn2's backend is frozen.
+	$writer->query_safe("$reset; BEGIN;" . transfer(10));
+	$reader->query_safe($balances);
+	my $frozen = $dn2->safe_psql(
+		q{SELECT pid FROM pg_stat_activity WHERE backend_xid IS NOT NULL});
+	$writer->submit('SET LOCAL synchronous_commit = on; COMMIT');
+	my $committer = await_backend($cn, 'SyncRep');
+	kill 'STOP', $frozen;
+	$cn->safe_psql("SELECT pg_cancel_backend($committer)");
+	$dn1->poll_query_until($first, '90');
+	$reader->submit($balances);
+	await_backend($cn, 'userlock');
+	kill 'CONT', $frozen;
+	is(($reader->result)[0], '90 110', "$plans: a read waits out half a commit");
+	$writer->result;
+
+	for (
+		[ 'READ COMMITTED', '90', '80 120' ],
+		[ 'REPEATABLE READ', '100', '100 100' ],
+		[ 'SERIALIZABLE', '100', '100 100' ])
+	{
+		my ($level, $one, $both) = @$_;
+
+		$writer->query_safe($reset);
+		$reader->query_safe("BEGIN ISOLATION LEVEL $level; $first");
+		$writer->query_safe($pay);
+		is($reader->query_safe($first), $one, "$plans, $level: the same node");
+		$writer->query_safe($pay);
+		is($reader->query_safe("$balances; COMMIT"),
+			$both, "$plans, $level: a second node");
+	}
+
+	$writer->query_safe($reset);
+	$reader->query_safe(
+		q{BEGIN; DECLARE c CURSOR FOR SELECT sum(balance), min(balance) FROM accounts});
+	$writer->query_safe($pay);
+	is($reader->query_safe("$first; FETCH c; CLOSE c; $first; COMMIT"),
+		"100\n200|100\n90", "$plans: a cursor keeps the snapshots until it closes");
+
+	# The statement stops between its calls, while a transfer commits.
+	$writer->query_safe("$reset; SELECT pg_advisory_lock(1)");
+	$reader->submit(
+		'SELECT balance_of(1), pg_advisory_xact_lock(1), balance_of(3)');
+	await_backend($cn, 'advisory');
+	$writer->query_safe("$pay; SELECT pg_advisory_unlock(1)");
+	is(($reader->result)[0], '100||100', "$plans: stable functions agree");
+
+	# The statement stops between the coordinator's snapshot and the datanodes'.
+	$writer->query_safe("$reset; SELECT pg_advisory_lock(1)");
+	$reader->submit("$total WHERE id = ANY (after_lock())");
+	await_backend($cn, 'advisory');
+	$writer->query_safe("$deposit; SELECT pg_advisory_unlock(1)");
+	is(($reader->result)[0], '200', "$plans: a replicated table agrees");
+}
+
+$writer->query_safe($reset);
+$reader->query_safe('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
+$writer->query_safe($deposit);
+like(
+	($reader->query("$total; ROLLBACK"))[1],
+	qr/could not read table "vault" consistently/,
+	'a replicated table that cannot agree is a serialization failure');
+
+$writer->query_safe($reset);
+$reader->query_safe("BEGIN ISOLATION LEVEL REPEATABLE READ; $first");
+$writer->query_safe($deposit);
+is($reader->query_safe("$total; COMMIT"),
+	'200', 'but not if the transaction began with the datanodes');
+
+my $two_roles = 'SELECT sum(balance) FROM (SELECT balance FROM accounts WHERE id = 1
+	UNION ALL SELECT balance FROM tellers_view WHERE id = 3) t';
+$writer->query_safe($reset);
+$reader->query_safe("BEGIN; $first");
+$writer->query_safe($pay);
+is($reader->query_safe("$two_roles; COMMIT"),
+	'200', 'the sessions of two roles agree');
+$reader->query_safe("BEGIN ISOLATION LEVEL REPEATABLE READ; $first");
+$writer->query_safe($pay);
+like(
+	($reader->query("$two_roles; ROLLBACK"))[1],
+	qr/could not read the datanodes consistently/,
+	'or the statement fails');
+
+my $log_size = -s $dn1->logfile;
+$reader->query_safe(
+	"$balances; RESET dist_join.enabled; $balances; BEGIN; $first; $balances; COMMIT");
+open my $log, '<', $dn1->logfile or die "could not open the log: $!";
+seek $log, $log_size, 0;
+my @commands = <$log>;
+close $log;
+ok(grep({ /run_fragment/ } @commands) && !grep({ /renew_snapshot/ } @commands),
+	'reads send nothing extra while nobody commits');
+
+# pgbench fails on the division if a sum is ever wrong.
+my @scripts = (
+	'BEGIN; SELECT pg_advisory_xact_lock(1);' . transfer(1) . 'COMMIT;',
+	"BEGIN; SELECT pg_advisory_xact_lock(1); $deposit;" =~ s/ BEGIN;//r,
+	map { "SET dist_join.enabled = $_; SELECT 1 / (($total) = 200)::int;" } qw(on off));
+for my $i (keys @scripts)
+{
+	open my $file, '>', $cluster->dir . "/$i.sql" or die "could not write: $!";
+	print {$file} $scripts[$i] =~ s/;/;\n/gr;
+	close $file;
+}
+$writer->query_safe($reset);
+my $output;
+ok( run([
+			$cluster->program('pgbench'), '-n', '-c', 6, '-t', 100,
+			(map { ('-f', $cluster->dir . "/$_.sql") } keys @scripts),
+			$cn->connstr
+		],
+		'>&', \$output),
+	'no sum is wrong under concurrent commits') or diag $output;
+
+$dn2->stop('immediate');
+is( $reader->query_safe(
+		"BEGIN; UPDATE accounts SET balance = 7 WHERE id = 1; $first; COMMIT"),
+	'7',
+	'a transaction on one node does not need the others');
+
+$_->quit for $reader, $writer;
+done_testing();
