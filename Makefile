@@ -69,6 +69,10 @@ sqlsmith:
 	@test/packages python sqlsmith
 	@test/python test/sqlsmith.py $(OPTIONS)
 
+crashes:
+	@test/packages python
+	@test/python test/crashes.py $(OPTIONS)
+
 demo:
 	@test/packages
 	@test/demo
@@ -80,7 +84,7 @@ bench:
 	@test/packages python
 	@bench/run $(BENCH)
 
-.PHONY: FORCE test installcheck differential sqlsmith demo demo-psql demo-stop bench
+.PHONY: FORCE test installcheck differential sqlsmith crashes demo demo-psql demo-stop bench
 
 # Packages of the last commit, in dist/: see docs/install.md.
 DISTNAME = $(EXTENSION)-$(EXTVERSION).0
