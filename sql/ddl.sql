@@ -83,6 +83,8 @@ SELECT * FROM remote_shape('u');
 -- The rest is refused.
 CREATE TABLE plain (id int PRIMARY KEY);
 ALTER TABLE u ADD FOREIGN KEY (key) REFERENCES plain;
+CREATE TABLE referrer (n bigint, key int, FOREIGN KEY (n, key) REFERENCES u (n, key));
+CREATE UNIQUE INDEX ON u (n);
 ALTER TABLE u SET UNLOGGED;
 CREATE INDEX CONCURRENTLY ON u (a);
 CLUSTER u USING partial;

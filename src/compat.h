@@ -126,6 +126,15 @@ typedef RangeTblEntry TablePermissions;
 		 ->checkAsUser)
 #endif
 
+/* RETURNING can refer to the old row since 18. */
+#if PG_VERSION_NUM >= 180000
+#define returns_old_row(table) \
+	((table)->ri_projectReturning != NULL && \
+	 ((table)->ri_projectReturning->pi_state.flags & EEO_FLAG_HAS_OLD))
+#else
+#define returns_old_row(table) false
+#endif
+
 /* Renamed in 16. */
 #if PG_VERSION_NUM < 160000
 #define RelFileLocator RelFileNode

@@ -31,8 +31,22 @@ CREATE TABLE dist_join.identity_catalog (
     node_id text PRIMARY KEY
 );
 
+-- pg_dump would succeed without a word about the rows that it leaves out.
+CREATE FUNCTION dist_join.may_dump(replicated boolean) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF NOT replicated AND NOT current_setting('dist_join.dump_without_shards')::boolean THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = 'a dump of the coordinator lacks the rows of its distributed tables',
+            HINT = 'Dump each datanode as well, and the coordinator with PGOPTIONS="-c dist_join.dump_without_shards=on".';
+    END IF;
+    RETURN true;
+END
+$$;
+
 SELECT pg_catalog.pg_extension_config_dump('dist_join.node_catalog', '');
-SELECT pg_catalog.pg_extension_config_dump('dist_join.table_catalog', '');
+SELECT pg_catalog.pg_extension_config_dump('dist_join.table_catalog',
+    'WHERE dist_join.may_dump(replicated)');
 SELECT pg_catalog.pg_extension_config_dump('dist_join.identity_catalog', '');
 
 GRANT SELECT ON dist_join.node_catalog, dist_join.table_catalog,

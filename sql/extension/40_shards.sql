@@ -46,9 +46,8 @@ $$;
 
 /*
  * PostgreSQL gives no foreign partition to a table with a unique index, so the
- * indexes pass for ordinary ones meanwhile.  Afterwards they are marked as
- * invalid, like those of CREATE UNIQUE INDEX ON ONLY: they define keys that
- * only the shards can enforce.
+ * indexes pass for ordinary ones meanwhile.  They are truthful all the same:
+ * each includes the distribution column, and the shards enforce it.
  */
 CREATE FUNCTION dist_join.create_partitions(rel regclass, anchors regclass[])
 RETURNS void
@@ -81,9 +80,7 @@ BEGIN
             class.relname, class.relowner::regrole);
     END LOOP;
 
-    UPDATE pg_index SET indisunique = true, indisvalid = false
-    WHERE indexrelid = ANY (keys)
-       OR indexrelid IN (SELECT pg_partition_ancestors(key) FROM unnest(keys) key);
+    UPDATE pg_index SET indisunique = true WHERE indexrelid = ANY (keys);
 END
 $$;
 
@@ -193,7 +190,7 @@ BEGIN
     IF EXISTS (SELECT FROM pg_index WHERE indrelid = rel AND indisunique) THEN
         RAISE NOTICE USING
             MESSAGE = format('the unique keys of table %s are now enforced by its shards', rel),
-            DETAIL = 'The coordinator shows them as INVALID. Foreign keys cannot refer to them, and ON CONFLICT cannot name them.';
+            DETAIL = 'Foreign keys cannot refer to them, and a later key must include the distribution column too.';
     END IF;
 END
 $$;

@@ -27,7 +27,6 @@ BEGIN
         PERFORM dist_join.execute_on(anchors, format('DROP TABLE %s', leaf));
     END LOOP;
 
-    UPDATE pg_index SET indisvalid = true WHERE indrelid = ANY (tables) AND NOT indisvalid;
     DELETE FROM dist_join.table_catalog WHERE relid = ANY (tables);
 END
 $$;
@@ -210,8 +209,6 @@ DECLARE
     anchor regclass;
 BEGIN
     PERFORM dist_join.begin_administration(changes_nodes => true);
-    DELETE FROM dist_join.claim_catalog;
-    INSERT INTO dist_join.claim_catalog VALUES (dist_join.fingerprint());
 
     FOR node IN SELECT * FROM dist_join.node_catalog ORDER BY position LOOP
         anchor := coalesce(dist_join.anchor(node.node_id),
@@ -223,6 +220,13 @@ BEGIN
                 HINT = 'Correct its host, port and dbname with ALTER SERVER.';
         END IF;
     END LOOP;
+    DELETE FROM dist_join.claim_catalog;
+    INSERT INTO dist_join.claim_catalog VALUES (dist_join.fingerprint());
+
+    -- A restore makes them ON ONLY, and has no foreign indexes to attach.
+    UPDATE pg_index SET indisvalid = true
+    WHERE NOT indisvalid
+      AND indrelid IN (SELECT relid FROM dist_join.table_catalog WHERE NOT replicated);
 
     PERFORM dist_join.refresh_links();
     PERFORM dist_join.replicate(relid)

@@ -2,9 +2,8 @@
  * analyze.c
  *		Statistics for distributed tables, from samples taken on the datanodes.
  *
- * Core computes the statistics.  As in insert.c, our function replaces
- * postgres_fdw's in the relcache; that one reads whole shards on 15, and on
- * later versions those that have not been analyzed.
+ * Core computes the statistics; we supply the samples.  postgres_fdw reads
+ * whole shards for them on 15, and on later versions those not yet analyzed.
  */
 #include "postgres.h"
 
@@ -32,8 +31,6 @@
 
 /* Ask for more than needed, so that chance seldom leaves the sample short. */
 #define OVERSAMPLING 1.05
-
-static AnalyzeForeignTable_function stock_analyze;
 
 /* A table's shards are alike, so together they need only one table's sample. */
 static int sample_divisor = 1;
@@ -128,32 +125,18 @@ acquire_sample(Relation shard, int elevel, HeapTuple *sample, int wanted,
 	return taken;
 }
 
-static bool
-analyze_shard(Relation shard, AcquireSampleRowsFunc *acquire,
-			  BlockNumber *pages)
+/* Returns false unless analyze_distributed_table() has led here. */
+bool
+begin_sampling(Relation shard, AcquireSampleRowsFunc *acquire,
+			   BlockNumber *pages)
 {
-	/* Left from an earlier statement, whose extension may have gone since. */
 	if (!OidIsValid(acting_user) ||
 		!OidIsValid(distributed_table_of(RelationGetRelid(shard))))
-		return stock_analyze(shard, acquire, pages);
+		return false;
 
 	*acquire = acquire_sample;
 	*pages = shard_size(shard).pages;
 	return true;
-}
-
-static void
-prepare_sampling(Oid shard)
-{
-	Relation rel = table_open(shard, AccessShareLock);
-	FdwRoutine *routine = cached_fdw_routine(rel);
-
-	if (routine->AnalyzeForeignTable != analyze_shard)
-	{
-		stock_analyze = routine->AnalyzeForeignTable;
-		routine->AnalyzeForeignTable = analyze_shard;
-	}
-	table_close(rel, NoLock);
 }
 
 /* Core's ANALYZE of exactly these relations, without their partitions. */
@@ -174,19 +157,13 @@ static void
 analyze_tree(List *tree, List *columns, List *options)
 {
 	foreach_oid (table, tree)
-	{
-		List *shards = shards_of(table, false);
-
-		run_everywhere(datanodes_of_shards(shards),
+		run_everywhere(datanodes_of_shards(shards_of(table)),
 					   psprintf("ANALYZE %s", qualified_name(table)));
-		foreach_oid (shard, shards)
-			prepare_sampling(shard);
-	}
 
 	analyze_locally(tree, columns, options);
 	foreach_oid (table, tree)
 	{
-		List *shards = shards_of(table, false);
+		List *shards = shards_of(table);
 
 		sample_divisor = list_length(shards);
 		analyze_locally(shards, columns, options);

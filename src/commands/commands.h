@@ -54,6 +54,8 @@ extern void use_planned_tables(const PlannedStmt *stmt);
 extern Oid owner_session_user(Oid relid);
 
 /* analyze.c */
+extern bool begin_sampling(Relation shard, AcquireSampleRowsFunc *acquire,
+						   BlockNumber *pages);
 extern void analyze_distributed_table(Oid relid, List *columns, List *options,
 									  bool skip_locked);
 extern void analyze_after_load(Oid relid, uint64 rows);
@@ -69,11 +71,17 @@ extern void init_ddl(void);
 extern void process_ddl(const UtilityCall *call);
 
 /* ddl_plan.c */
+extern void check_references(Node *stmt);
 extern DdlPlan plan_ddl(Node *stmt, const char *query);
 
+/* fdw.c */
+extern void init_fdw(void);
+extern void take_over_insert(ResultRelInfo *shard, void *state,
+							 ExecForeignInsert_function insert,
+							 EndForeignInsert_function end);
+
 /* insert.c */
-extern bool is_bulk_insert(const PlannedStmt *stmt);
-extern void prepare_bulk_insert(Oid relid);
+extern bool begin_bulk_insert(ModifyTableState *state, ResultRelInfo *shard);
 extern void abandon_insertions(void);
 
 /* maintain.c */
@@ -82,7 +90,6 @@ extern void process_truncate(const UtilityCall *call);
 extern void process_vacuum(const UtilityCall *call);
 extern void process_reindex(const UtilityCall *call);
 extern void process_cluster(const UtilityCall *call);
-extern void process_lock(const UtilityCall *call);
 
 /* policy.c */
 extern void enforce_policies(Query *query);
@@ -94,8 +101,10 @@ extern void send_changes_to_copies(void);
 extern Oid distributed_table_of(Oid relid);
 extern Oid partition_root(Oid relid);
 extern List *distributed_tree(Oid relid);
-extern List *shards_of(Oid relid, bool recurse);
+extern List *shards_of(Oid relid);
 extern List *datanodes_of_shards(List *shards);
-extern FdwRoutine *cached_fdw_routine(Relation shard);
+
+/* upsert.c */
+extern bool begin_upsert(ModifyTableState *state, ResultRelInfo *shard);
 
 #endif /* DIST_JOIN_COMMANDS_H */

@@ -197,7 +197,6 @@ dist_join_make_plain(PG_FUNCTION_ARGS)
 	fetch_table(rel, datanodes_of(PG_GETARG_DATUM(1)));
 	table_close(rel, NoLock);
 
-	/* This also makes the unique indexes valid again. */
 	reindex_table(
 		relid, REINDEX_REL_SUPPRESS_INDEX_USE | REINDEX_REL_CHECK_CONSTRAINTS,
 		&reindex);

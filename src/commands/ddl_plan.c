@@ -312,6 +312,39 @@ plan_create_index(DdlPlan *plan, IndexStmt *stmt)
 	plan->remake_shards = stmt->unique;
 }
 
+static void
+check_foreign_keys(List *constraints)
+{
+	foreach_node (Constraint, constraint, constraints)
+	{
+		if (constraint->contype == CONSTR_FOREIGN &&
+			is_distributed_table(
+				RangeVarGetRelid(constraint->pktable, NoLock, true)))
+			ereport(
+				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a foreign key cannot refer to distributed table \"%s\"",
+					   constraint->pktable->relname),
+				errhint(
+					"Leave the foreign key out, or replicate the table instead."));
+	}
+}
+
+/* CREATE TABLE adds its foreign keys with an ALTER TABLE too. */
+void
+check_references(Node *stmt)
+{
+	if (!IsA(stmt, AlterTableStmt))
+		return;
+
+	foreach_node (AlterTableCmd, cmd, ((AlterTableStmt *) stmt)->cmds)
+	{
+		if (cmd->subtype == AT_AddConstraint)
+			check_foreign_keys(list_make1(cmd->def));
+		else if (cmd->subtype == AT_AddColumn)
+			check_foreign_keys(castNode(ColumnDef, cmd->def)->constraints);
+	}
+}
+
 /* Statements that drop things are followed by ddl.c as they do it. */
 DdlPlan
 plan_ddl(Node *stmt, const char *query)

@@ -16,6 +16,7 @@
 
 bool dist_join_propagate_ddl = true;
 bool dist_join_analyze_after_load = true;
+static bool dump_without_shards = false;
 
 static ProcessUtility_hook_type next_process_utility;
 static ExecutorStart_hook_type next_executor_start;
@@ -65,8 +66,6 @@ process_utility(PlannedStmt *pstmt, const char *query, bool read_only_tree,
 		process_reindex(&call);
 	else if (IsA(stmt, ClusterStmt))
 		process_cluster(&call);
-	else if (IsA(stmt, LockStmt))
-		process_lock(&call);
 	else if (is_ddl(&call))
 		process_ddl(&call);
 	else
@@ -96,15 +95,9 @@ insert_target(const PlannedStmt *stmt)
 static void
 start_executor(QueryDesc *query, int flags)
 {
-	const PlannedStmt *stmt = query->plannedstmt;
-
 	if (!(flags & EXEC_FLAG_EXPLAIN_ONLY) && !IsParallelWorker() &&
 		has_datanodes())
-	{
-		use_planned_tables(stmt);
-		if (OidIsValid(insert_target(stmt)) && is_bulk_insert(stmt))
-			prepare_bulk_insert(insert_target(stmt));
-	}
+		use_planned_tables(query->plannedstmt);
 	next_executor_start(query, flags);
 }
 
@@ -131,6 +124,10 @@ init_commands(void)
 		"Analyzes a distributed table after a COPY or INSERT that grew it noticeably.",
 		NULL, &dist_join_analyze_after_load, true, PGC_USERSET, 0, NULL, NULL,
 		NULL);
+	DefineCustomBoolVariable(
+		"dist_join.dump_without_shards",
+		"Lets pg_dump dump a coordinator, although rows are on the datanodes.",
+		NULL, &dump_without_shards, false, PGC_USERSET, 0, NULL, NULL, NULL);
 
 	next_process_utility =
 		ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
@@ -147,4 +144,5 @@ init_commands(void)
 	init_access();
 	init_copies();
 	init_ddl();
+	init_fdw();
 }

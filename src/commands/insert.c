@@ -2,14 +2,11 @@
  * insert.c
  *		Bulk loading for COPY FROM and INSERT.
  *
- * Core parses the input, routes the rows and hands them to the foreign
- * partitions' FDW routine, a copy of which the relcache keeps for each.  There
- * we put our own insert functions in front of postgres_fdw's.  If an
- * invalidation takes them away again, the rows still arrive, only slower.
+ * Core parses the input, fills in defaults and routes each row to a foreign
+ * partition, as it does for postgres_fdw.  Only the way from there is ours.
  */
 #include "postgres.h"
 
-#include "access/table.h"
 #include "access/tupconvert.h"
 #include "commands/trigger.h"
 #include "foreign/fdwapi.h"
@@ -38,7 +35,6 @@ typedef struct ShardInsertion
 	LoadTarget *target;
 } ShardInsertion;
 
-static BeginForeignInsert_function stock_begin_insert;
 static List *insertions = NIL;
 
 static void
@@ -98,7 +94,7 @@ has_insert_triggers(const ResultRelInfo *table)
 }
 
 /* Is a statement an INSERT of several rows, and nothing more? */
-bool
+static bool
 is_bulk_insert(const PlannedStmt *stmt)
 {
 	const ModifyTable *plan = (ModifyTable *) stmt->planTree;
@@ -115,10 +111,7 @@ is_bulk_insert(const PlannedStmt *stmt)
 static bool
 can_load(ModifyTableState *state, ResultRelInfo *shard)
 {
-	return shard->ri_RootResultRelInfo != NULL &&
-		   OidIsValid(distributed_table_of(
-			   RelationGetRelid(shard->ri_RelationDesc))) &&
-		   !has_insert_triggers(shard) &&
+	return !has_insert_triggers(shard) &&
 		   !has_insert_triggers(shard->ri_RootResultRelInfo) &&
 		   (state->ps.plan == NULL ||
 			is_bulk_insert(state->ps.state->es_plannedstmt));
@@ -156,18 +149,16 @@ end_insert(EState *estate, ResultRelInfo *shard)
 	finish_load(((ShardInsertion *) shard->ri_FdwState)->load);
 }
 
-static void
-begin_insert(ModifyTableState *state, ResultRelInfo *shard)
+/* Returns false if the rows must go one at a time. */
+bool
+begin_bulk_insert(ModifyTableState *state, ResultRelInfo *shard)
 {
 	Relation rel = shard->ri_RelationDesc;
 	ShardInsertion *insertion;
 	Datanode *node;
 
 	if (!can_load(state, shard))
-	{
-		stock_begin_insert(state, shard);
-		return;
-	}
+		return false;
 
 	node = datanode_of(RelationGetRelid(rel));
 	insertion = palloc(sizeof(ShardInsertion));
@@ -177,33 +168,6 @@ begin_insert(ModifyTableState *state, ResultRelInfo *shard)
 		qualified_name(distributed_table_of(RelationGetRelid(rel))),
 		RelationGetDescr(rel));
 
-	/* This copy of the routine is the statement's own. */
-	shard->ri_FdwState = insertion;
-	shard->ri_FdwRoutine->ExecForeignInsert = insert_row;
-	shard->ri_FdwRoutine->ExecForeignBatchInsert = NULL;
-	shard->ri_FdwRoutine->GetForeignModifyBatchSize = NULL;
-	shard->ri_FdwRoutine->EndForeignInsert = end_insert;
-}
-
-/* Before rows are inserted into a distributed table, which is locked. */
-void
-prepare_bulk_insert(Oid relid)
-{
-	List *shards = shards_of(relid, true);
-
-	foreach_oid (shard, shards)
-	{
-		Relation rel = try_table_open(shard, RowExclusiveLock);
-		FdwRoutine *routine;
-
-		if (rel == NULL)
-			continue;
-		routine = cached_fdw_routine(rel);
-		if (routine->BeginForeignInsert != begin_insert)
-		{
-			stock_begin_insert = routine->BeginForeignInsert;
-			routine->BeginForeignInsert = begin_insert;
-		}
-		table_close(rel, NoLock);
-	}
+	take_over_insert(shard, insertion, insert_row, end_insert);
+	return true;
 }

@@ -19,7 +19,6 @@
 #include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 
 #include "cluster/command.h"
@@ -90,7 +89,6 @@ copy_in(const UtilityCall *call, Oid relid)
 	if (counted.completion == NULL)
 		counted.completion = &completion;
 
-	prepare_bulk_insert(relid);
 	PG_TRY();
 	{
 		run_utility(&counted);
@@ -156,7 +154,7 @@ process_truncate(const UtilityCall *call)
 static void
 run_outside_transaction(Oid table, const char *sql)
 {
-	List *nodes = datanodes_of_shards(shards_of(table, false));
+	List *nodes = datanodes_of_shards(shards_of(table));
 	Oid userid = owner_session_user(table);
 
 	PG_TRY();
@@ -340,25 +338,4 @@ process_cluster(const UtilityCall *call)
 			errmsg("cannot cluster distributed table \"%s\"", name->relname),
 			errhint("Cluster its shards with dist_join.run_on_datanodes()."));
 	run_utility(call);
-}
-
-/* pg_dump locks each table that it dumps, and shows its user our warning. */
-void
-process_lock(const UtilityCall *call)
-{
-	static bool warned = false;
-	LockStmt *stmt = castNode(LockStmt, call->pstmt->utilityStmt);
-
-	run_utility(call);
-	if (warned || strcmp(application_name, "pg_dump") != 0)
-		return;
-
-	foreach_node (RangeVar, name, stmt->relations)
-		warned |= is_distributed_table(lookup(name));
-	if (warned)
-		ereport(
-			WARNING,
-			errmsg(
-				"the rows of distributed tables are on the datanodes, and not in a plain dump of the coordinator"),
-			errhint("Dump each datanode as well."));
 }

@@ -10,7 +10,6 @@
 
 #include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
-#include "foreign/fdwapi.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
@@ -52,12 +51,11 @@ distributed_tree(Oid relid)
 	return tree;
 }
 
-/* A table's own foreign partitions, or those at any depth. */
+/* A table's own foreign partitions. */
 List *
-shards_of(Oid relid, bool recurse)
+shards_of(Oid relid)
 {
-	List *members = recurse ? find_all_inheritors(relid, NoLock, NULL)
-							: find_inheritance_children(relid, NoLock);
+	List *members = find_inheritance_children(relid, NoLock);
 	List *shards = NIL;
 
 	foreach_oid (member, members)
@@ -76,12 +74,4 @@ datanodes_of_shards(List *shards)
 	foreach_oid (shard, shards)
 		nodes = lappend(nodes, datanode_of(shard));
 	return nodes;
-}
-
-/* The relcache's own copy, which lasts until the next invalidation. */
-FdwRoutine *
-cached_fdw_routine(Relation shard)
-{
-	GetFdwRoutineForRelation(shard, false);
-	return shard->rd_fdwroutine;
 }

@@ -1,0 +1,247 @@
+/*
+ * upsert.c
+ *		INSERT ... ON CONFLICT (key) on a distributed table.
+ *
+ * Every unique key holds the distribution column, so a conflict can only be on
+ * the row's own shard.  The shard finds and locks the other row.  What becomes
+ * of it is computed here, with the expressions that core has prepared, so SET
+ * and WHERE may use any parameter, function or subquery.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/ruleutils.h"
+
+#include "cluster/command.h"
+#include "commands/commands.h"
+#include "commands/load.h"
+#include "commands/move.h"
+#include "compat.h"
+
+/* Our ri_FdwState. */
+typedef struct Upsert
+{
+	ModifyTableState *state;
+	Datanode *node;
+	Oid userid;
+	char *table;
+	char *conflict; /* the ON CONFLICT clause for the shard */
+	char *columns;
+	List *inserted; /* attnums in the foreign partition */
+	List *updated;
+	AttInMetadata *input;
+} Upsert;
+
+static const char *
+column_name(const Upsert *upsert, AttrNumber attnum)
+{
+	return quote_identifier(
+		NameStr(TupleDescAttr(upsert->input->tupdesc, attnum - 1)->attname));
+}
+
+/* "(names) between (values)" for some columns of a row. */
+static char *
+assignment(const Upsert *upsert, List *attnums, const char *between,
+		   TupleTableSlot *slot)
+{
+	int settings = set_transmission_settings();
+	StringInfoData names, values;
+
+	initStringInfo(&names);
+	initStringInfo(&values);
+	foreach_int (attnum, attnums)
+	{
+		Form_pg_attribute column =
+			TupleDescAttr(upsert->input->tupdesc, attnum - 1);
+		const char *comma = names.len > 0 ? ", " : "";
+		bool isnull, varlena;
+		Datum value = slot_getattr(slot, attnum, &isnull);
+		Oid output;
+
+		getTypeOutputInfo(column->atttypid, &output, &varlena);
+		appendStringInfo(&names, "%s%s", comma, column_name(upsert, attnum));
+		appendStringInfo(&values, "%s%s", comma,
+						 column->attgenerated ? "DEFAULT"
+						 : isnull			  ? "NULL"
+											  : quote_literal_cstr(
+													OidOutputFunctionCall(output, value)));
+	}
+	AtEOXact_GUC(true, settings);
+	return psprintf("(%s) %s (%s)", names.data, between, values.data);
+}
+
+static void
+store_row(const Upsert *upsert, List *row, TupleTableSlot *slot)
+{
+	int settings = set_transmission_settings();
+
+	ExecForceStoreHeapTuple(tuple_from_row(upsert->input, row), slot, false);
+	ExecMaterializeSlot(slot);
+	AtEOXact_GUC(true, settings);
+}
+
+/* Returns false if the statement's WHERE leaves the row as it is. */
+static bool
+update_row(const Upsert *upsert, OnConflictSetState *action, const char *ctid,
+		   TupleTableSlot *slot)
+{
+	ExprContext *context = upsert->state->ps.ps_ExprContext;
+	List *rows;
+
+	context->ecxt_scantuple = action->oc_Existing;
+	context->ecxt_innertuple = slot;
+	if (!ExecQual(action->oc_WhereClause, context))
+		return false;
+
+	rows = run_command(upsert->node, upsert->userid,
+					   psprintf("UPDATE %s SET %s WHERE ctid = %s RETURNING %s",
+								upsert->table,
+								assignment(upsert, upsert->updated, "= ROW",
+										   ExecProject(action->oc_ProjInfo)),
+								quote_literal_cstr(ctid), upsert->columns));
+	store_row(upsert, linitial(rows), slot);
+	return true;
+}
+
+static bool
+upsert_row(ResultRelInfo *shard, TupleTableSlot *slot)
+{
+	const Upsert *upsert = shard->ri_FdwState;
+	List *rows = run_command(
+		upsert->node, upsert->userid,
+		psprintf("INSERT INTO %s AS existing %s %s", upsert->table,
+				 assignment(upsert, upsert->inserted, "VALUES", slot),
+				 upsert->conflict));
+	List *row = rows ? linitial(rows) : NIL;
+
+	if (upsert->updated == NIL)
+		return row != NIL;
+
+	/* A row that was just inserted has not been locked. */
+	if (strcmp(linitial(row), "0") == 0)
+		return true;
+	store_row(upsert, list_copy_tail(row, 2),
+			  shard->ri_onConflict->oc_Existing);
+	return update_row(upsert, shard->ri_onConflict, lsecond(row), slot);
+}
+
+static TupleTableSlot *
+insert_row(EState *estate, ResultRelInfo *shard, TupleTableSlot *slot,
+		   TupleTableSlot *plan_slot)
+{
+	MemoryContext caller =
+		MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));
+	bool written = upsert_row(shard, slot);
+
+	MemoryContextSwitchTo(caller);
+	return written ? slot : NULL;
+}
+
+/* A conflict target from which the shard infers its own index. */
+static char *
+conflict_target(Oid indexid)
+{
+	int settings = set_transmission_settings();
+	Relation index = index_open(indexid, AccessShareLock);
+	List *predicate = RelationGetIndexPredicate(index);
+	char *target = psprintf("(%s)", pg_get_indexdef_columns(indexid, false));
+
+	if (predicate != NIL)
+		target = psprintf(
+			"%s WHERE %s", target,
+			deparse_expression(
+				(Node *) make_ands_explicit(predicate),
+				deparse_context_for("existing", index->rd_index->indrelid),
+				false, false));
+	index_close(index, AccessShareLock);
+	AtEOXact_GUC(true, settings);
+	return target;
+}
+
+/* To core an updated row looks like an inserted one. */
+static void
+check_update(const ModifyTable *plan, const ResultRelInfo *shard)
+{
+	const TriggerDesc *triggers = shard->ri_TrigDesc;
+	const char *reason = NULL;
+
+	if (triggers &&
+		(triggers->trig_update_before_row || triggers->trig_update_after_row ||
+		 triggers->trig_insert_after_row))
+		reason = "The table has row triggers on UPDATE or after INSERT.";
+	else if (plan->withCheckOptionLists != NIL)
+		reason = "Row-level security or a view's CHECK OPTION applies.";
+	else if (returns_old_row(shard->ri_RootResultRelInfo))
+		reason = "RETURNING refers to the old row.";
+
+	if (reason)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg(
+				"cannot use ON CONFLICT DO UPDATE here on distributed table \"%s\"",
+				RelationGetRelationName(
+					shard->ri_RootResultRelInfo->ri_RelationDesc)),
+			errdetail_internal("%s", reason),
+			errhint(
+				"UPDATE the row, and then INSERT it with ON CONFLICT DO NOTHING."));
+}
+
+/* Returns false unless the statement has a conflict target. */
+bool
+begin_upsert(ModifyTableState *state, ResultRelInfo *shard)
+{
+	const ModifyTable *plan = (ModifyTable *) state->ps.plan;
+	ResultRelInfo *root = shard->ri_RootResultRelInfo;
+	Oid relid = RelationGetRelid(shard->ri_RelationDesc);
+	TupleDesc desc = RelationGetDescr(shard->ri_RelationDesc);
+	Upsert *upsert;
+	char *action = "NOTHING RETURNING true";
+
+	if (plan == NULL || plan->arbiterIndexes == NIL)
+		return false;
+
+	upsert = palloc0(sizeof(Upsert));
+	upsert->state = state;
+	upsert->node = datanode_of(relid);
+	upsert->userid = result_relation_user(shard, state->ps.state);
+	upsert->table = qualified_name(distributed_table_of(relid));
+	upsert->columns = column_list(desc);
+	upsert->input = TupleDescGetAttInMetadata(desc);
+	for (int i = 0; i < desc->natts; i++)
+	{
+		if (!TupleDescAttr(desc, i)->attisdropped)
+			upsert->inserted = lappend_int(upsert->inserted, i + 1);
+	}
+	foreach_int (attnum, plan->onConflictCols)
+		upsert->updated = lappend_int(
+			upsert->updated,
+			get_attnum(relid,
+					   get_attname(RelationGetRelid(root->ri_RelationDesc),
+								   attnum, false)));
+
+	/* Only an update, even one that changes nothing, returns the other row. */
+	if (upsert->updated != NIL)
+	{
+		const char *name = column_name(upsert, linitial_int(upsert->updated));
+
+		check_update(plan, shard);
+		action =
+			psprintf("UPDATE SET %s = existing.%s RETURNING xmax, ctid, %s",
+					 name, name, upsert->columns);
+	}
+	upsert->conflict =
+		psprintf("ON CONFLICT %s DO %s",
+				 conflict_target(linitial_oid(plan->arbiterIndexes)), action);
+
+	/* Core is about to look for these among the foreign table's indexes. */
+	root->ri_onConflictArbiterIndexes = NIL;
+
+	take_over_insert(shard, upsert, insert_row, NULL);
+	return true;
+}
