@@ -53,6 +53,11 @@ SELECT try('SELECT * FROM a WHERE NOT EXISTS (SELECT FROM b WHERE b.rd1 = a.rd1)
 SELECT try('SELECT * FROM b WHERE EXISTS (SELECT FROM a WHERE b.rd1 = a.rd1)');
 SELECT try('SELECT * FROM b WHERE NOT EXISTS (SELECT FROM a WHERE b.rd1 = a.rd1)');
 
+-- Its duplicates are dropped before it moves.
+CREATE TABLE repeated AS SELECT i AS seqnum, i % 50 AS rd1 FROM generate_series(1, 9000) i;
+CALL place('repeated', 'seqnum');
+SELECT try('SELECT * FROM a WHERE NOT EXISTS (SELECT FROM repeated r WHERE r.rd1 = a.rd1)');
+
 -- Rows count after filters.
 SELECT try('SELECT * FROM a JOIN b ON a.rd1 = b.rd1 WHERE a.seqnum <= 100');
 SELECT try('SELECT * FROM a JOIN b ON a.rd1 = b.rd1 WHERE a.seqnum <= 2000');

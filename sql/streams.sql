@@ -41,6 +41,14 @@ $$;
 SELECT filtering('SELECT a.id, b.id FROM a JOIN b ON a.id = b.ref WHERE a.ref < 300');
 SELECT filtering('SELECT a.id, b.id FROM a LEFT JOIN b ON a.id = b.ref WHERE a.ref < 300');
 
+-- A broadcast filters the table that it is joined to.
+RESET dist_join.enable_broadcast;
+SELECT try('SELECT a.id, b.id FROM a JOIN b ON a.ref = b.ref WHERE a.id < 300');
+SELECT (s ->> 'Rows Filtered')::int BETWEEN 70000 AND 79999
+FROM stream_figures('SELECT a.id, b.id FROM a JOIN b ON a.ref = b.ref WHERE a.id < 300') s;
+SELECT try('SELECT a.id, b.id FROM b LEFT JOIN a ON a.ref = b.ref AND a.id < 300');
+SET dist_join.enable_broadcast = off;
+
 -- Rows that the join keeps without a match are not filtered.
 SELECT filtering('SELECT a.id, b.id FROM b LEFT JOIN a ON a.id = b.ref AND a.ref < 300');
 SELECT filtering('SELECT b.id FROM b WHERE NOT EXISTS (SELECT FROM a WHERE a.id = b.ref AND a.ref < 300)');

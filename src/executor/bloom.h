@@ -13,6 +13,8 @@
 /* About one in fifty absent keys gets through. */
 #define BLOOM_BITS_PER_KEY 12
 
+#define BLOOM_TRIAL_ROWS 16384
+
 typedef struct Bloom
 {
 	uint64 *words;
@@ -55,6 +57,29 @@ static inline bool
 bloom_may_have(const Bloom *bloom, uint64 hash)
 {
 	return (*bloom_word(bloom, hash) & bloom_bits(hash)) == bloom_bits(hash);
+}
+
+/* Keeps count of a filter's tests, to tell when it has stopped paying. */
+typedef struct BloomTrial
+{
+	double useless_share; /* of rows that pass */
+	int tested;
+	int passed;
+	bool failed;
+} BloomTrial;
+
+static inline bool
+bloom_test(const Bloom *bloom, uint64 hash, BloomTrial *trial)
+{
+	bool passes = bloom_may_have(bloom, hash);
+
+	trial->passed += passes;
+	if (unlikely(++trial->tested == BLOOM_TRIAL_ROWS))
+	{
+		trial->failed = trial->passed > BLOOM_TRIAL_ROWS * trial->useless_share;
+		trial->tested = trial->passed = 0;
+	}
+	return passes;
 }
 
 #endif /* DIST_JOIN_BLOOM_H */

@@ -360,6 +360,7 @@ exec_gather(CustomScanState *node)
 	TupleTableSlot *slot = ExecClearTuple(node->ss.ss_ScanTupleSlot);
 	ExprContext *econtext = node->ss.ps.ps_ExprContext;
 
+	CHECK_FOR_INTERRUPTS();
 	ResetExprContext(econtext);
 	if (state->dispatch == NULL)
 		start_run(state);

@@ -10,9 +10,7 @@
  */
 #include "postgres.h"
 
-#include "access/heapam.h"
 #include "executor/hashjoin.h"
-#include "storage/bufmgr.h"
 
 #include "compat.h"
 #include "executor/prefetch.h"
@@ -21,18 +19,6 @@
 
 /* A smaller hash table stays in the processor's cache. */
 #define PREFETCH_MIN_BUCKETS 32768
-
-/* A SeqScan whose rows we look at early. */
-typedef struct WatchedScan
-{
-	PlanState *scan;
-	ExecProcNodeMtd next_row;
-	Prefetch prefetch;
-	MemoryContextCallback forget;
-	struct WatchedScan *next;
-} WatchedScan;
-
-static WatchedScan *watched_scans = NULL; /* those of the running fragment */
 
 /* For a scan that is either input of a hash join. */
 Prefetch
@@ -96,77 +82,4 @@ prefetch_buckets(const Prefetch *prefetch, const Datum *keys, int stride,
 			nrows += tuple != NULL;
 		}
 	}
-}
-
-/* The scan holds a pin, and has already found these tuples visible. */
-static void
-prefetch_from_page(const Prefetch *prefetch, const HeapScanDescData *scan)
-{
-	Page page = BufferGetPage(scan->rs_cbuf);
-	int nrows = Min(PREFETCH_ROWS, scan->rs_ntuples - scan->rs_cindex);
-	Datum keys[PREFETCH_ROWS];
-
-	for (int row = 0; row < nrows; row++)
-	{
-		ItemId item =
-			PageGetItemId(page, scan->rs_vistuples[scan->rs_cindex + row]);
-		HeapTupleData tuple = {.t_len = ItemIdGetLength(item),
-							   .t_data =
-								   (HeapTupleHeader) PageGetItem(page, item)};
-		bool isnull;
-
-		keys[row] =
-			heap_getattr(&tuple, prefetch->attno,
-						 RelationGetDescr(scan->rs_base.rs_rd), &isnull);
-	}
-	prefetch_buckets(prefetch, keys, 1, nrows);
-}
-
-static TupleTableSlot *
-next_watched_row(PlanState *node)
-{
-	const WatchedScan *watched = watched_scans;
-	const HeapScanDescData *scan;
-	TupleTableSlot *slot;
-
-	while (watched->scan != node)
-		watched = watched->next;
-	slot = watched->next_row(node);
-
-	scan = (HeapScanDesc) ((SeqScanState *) node)->ss.ss_currentScanDesc;
-	if (!TupIsNull(slot) && scan->rs_cindex % PREFETCH_ROWS == 0 &&
-		(scan->rs_base.rs_flags & SO_ALLOW_PAGEMODE) &&
-		prefetch_pays(&watched->prefetch))
-		prefetch_from_page(&watched->prefetch, scan);
-	return slot;
-}
-
-static void
-forget_watched_scans(void *arg)
-{
-	watched_scans = NULL;
-}
-
-/* If a join's input is a scan that returns every row of a heap, look ahead in
- * it. */
-void
-prefetch_for_table_scan(const HashJoinState *join, PlanState *scan)
-{
-	WatchedScan *watched;
-
-	if (!IsA(scan, SeqScanState) || scan->qual || scan->plan->parallel_aware ||
-		((SeqScanState *) scan)->ss.ss_currentRelation->rd_tableam !=
-			GetHeapamTableAmRoutine() ||
-		prefetch_for(join, scan).attno == InvalidAttrNumber)
-		return;
-
-	watched = palloc(sizeof(WatchedScan));
-	*watched = (WatchedScan){scan,
-							 scan->ExecProcNodeReal,
-							 prefetch_for(join, scan),
-							 {.func = forget_watched_scans},
-							 watched_scans};
-	watched_scans = watched;
-	MemoryContextRegisterResetCallback(CurrentMemoryContext, &watched->forget);
-	ExecSetExecProcNode(scan, next_watched_row);
 }

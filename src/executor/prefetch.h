@@ -23,6 +23,5 @@ extern Prefetch prefetch_for(const HashJoinState *join, const PlanState *scan);
 extern bool prefetch_pays(const Prefetch *prefetch);
 extern void prefetch_buckets(const Prefetch *prefetch, const Datum *keys,
 							 int stride, int nrows);
-extern void prefetch_for_table_scan(const HashJoinState *join, PlanState *scan);
 
 #endif /* DIST_JOIN_PREFETCH_H */

@@ -1,6 +1,6 @@
 /*
  * probe.c
- *		Run-time filters from a hash join to the stream that probes it.
+ *		Run-time filters from a hash join to the scan that probes it.
  *
  * Once the hash table is built, the stream's producers are told to leave out
  *rows that it has no match for.  Each datanode decides this from its own plan
@@ -19,7 +19,8 @@
 #include "keyhash.h"
 #include "typewalk.h"
 
-/* For a shorter stream, a filter's messages take longer than the rows would. */
+/* For a shorter scan, making and sending a filter takes longer than it saves.
+ */
 #define FILTER_MIN_ROWS 10000
 
 /* The Var that an expression is, or NULL. */
@@ -80,43 +81,45 @@ hashes_alike(Oid operator, Oid collation, Expr *probe_key, Expr *build_key)
 }
 
 /*
- * For a join that runs once and is probed by the stream, the hash table's
- * column that must equal the stream's key; or 0.
+ * For a join that runs once, and whose outer input is a scan: a key to filter
+ * the scan by.  If scan_attno is not 0, only that column will do.
  */
-AttrNumber
-probe_filter_column(HashJoinState *join, const StreamSpec *spec)
+Probe
+probe_for(HashJoinState *join, AttrNumber scan_attno, double rows)
 {
 	const HashJoin *plan = (HashJoin *) join->js.ps.plan;
 	List *build_keys = castNode(Hash, innerPlan(plan))->hashkeys;
 
-	if (!drops_unmatched(plan->join.jointype) || list_length(spec->keys) != 1 ||
-		spec->from_coordinator || spec->rows < FILTER_MIN_ROWS)
-		return InvalidAttrNumber;
+	if (!drops_unmatched(plan->join.jointype) || rows < FILTER_MIN_ROWS)
+		return (Probe){NULL};
 
 	foreach_ptr (Expr, key, plan->hashkeys)
 	{
 		int i = foreach_current_index(key);
+		AttrNumber attno = scanned_column(outerPlanState(join), key);
 
-		if (scanned_column(outerPlanState(join), key) ==
-				linitial_int(spec->keys) + 1 &&
-			hashes_alike(list_nth_oid(plan->hashoperators, i),
-						 list_nth_oid(plan->hashcollations, i), key,
-						 list_nth(build_keys, i)))
-		{
-			/* Keep the join from peeking at the stream before it builds its
-			 * table. */
-			join->hj_OuterNotEmpty = true;
-			return as_var(list_nth(build_keys, i))->varattno;
-		}
+		if (attno == InvalidAttrNumber ||
+			(scan_attno != InvalidAttrNumber && attno != scan_attno) ||
+			!hashes_alike(list_nth_oid(plan->hashoperators, i),
+						  list_nth_oid(plan->hashcollations, i), key,
+						  list_nth(build_keys, i)))
+			continue;
+
+		/* Keep the join from peeking at the scan before it builds its table. */
+		join->hj_OuterNotEmpty = true;
+		return (Probe){join, attno, as_var(list_nth(build_keys, i))->varattno,
+					   rows};
 	}
-	return InvalidAttrNumber;
+	return (Probe){NULL};
 }
 
 /* A filter of the finished hash table's keys, unless that is not worth having.
  */
 Bloom
-probe_make_filter(HashJoinState *join, AttrNumber attno, const StreamSpec *spec)
+probe_make_filter(const Probe *probe)
 {
+	HashJoinState *join = probe->join;
+	AttrNumber attno = probe->build_attno;
 	HashJoinTable table = join->hj_HashTable;
 	TupleTableSlot *slot = join->hj_HashTupleSlot;
 	const FormData_pg_attribute *column =
@@ -125,7 +128,7 @@ probe_make_filter(HashJoinState *join, AttrNumber attno, const StreamSpec *spec)
 	Bloom filter;
 
 	/* With several batches, most of the keys are on disk. */
-	if (table == NULL || table->nbatch > 1 || table->totalTuples > spec->rows)
+	if (table == NULL || table->nbatch > 1 || table->totalTuples > probe->rows)
 		return (Bloom){0};
 
 	filter = bloom_make(table->totalTuples);

@@ -9,8 +9,7 @@
 #include "keyhash.h"
 #include "transport/batch.h"
 
-/* Filters are dropped once they pass this share of a trial's rows. */
-#define FILTER_TRIAL_ROWS 16384
+/* Filters are dropped once they pass this share of the rows. */
 #define FILTER_USELESS_SHARE 0.8
 
 #define EVERY_NODE (-1)
@@ -41,10 +40,7 @@ struct Router
 	int modulus;
 	int *route;
 
-	bool filtering;
-	bool filters_failed;
-	int trial_rows;
-	int trial_passed;
+	BloomTrial trial;
 	int64 rows_filtered;
 
 	int nkeys;
@@ -62,6 +58,7 @@ router_create(const StreamSpec *spec, TupleDesc desc, int nnodes, int self,
 	router->spec = spec;
 	router->codec = codec_create(desc, spec->ncolumns);
 	router->self = self;
+	router->trial.useless_share = FILTER_USELESS_SHARE;
 	router->sink = sink;
 	router->sink_arg = arg;
 
@@ -91,24 +88,6 @@ void
 router_set_filter(Router *router, int node, Bloom filter)
 {
 	router->destinations[node].filter = filter;
-	router->filtering = !router->filters_failed;
-}
-
-static bool
-passes_filter(Router *router, const Bloom *filter, uint64 hash)
-{
-	bool passes = bloom_may_have(filter, hash);
-
-	router->trial_passed += passes;
-	router->rows_filtered += !passes;
-	if (++router->trial_rows == FILTER_TRIAL_ROWS)
-	{
-		router->filters_failed =
-			router->trial_passed > FILTER_TRIAL_ROWS * FILTER_USELESS_SHARE;
-		router->filtering = !router->filters_failed;
-		router->trial_rows = router->trial_passed = 0;
-	}
-	return passes;
 }
 
 /* A row of nulls hashes to 0. */
@@ -177,9 +156,12 @@ router_add(Router *router, TupleTableSlot *slot)
 		{
 			Destination *to = &router->destinations[node];
 
-			if (router->filtering && to->filter.nwords > 0 &&
-				!passes_filter(router, &to->filter, hash))
+			if (to->filter.nwords > 0 && !router->trial.failed &&
+				!bloom_test(&to->filter, hash, &router->trial))
+			{
+				router->rows_filtered++;
 				return false;
+			}
 			batch = &to->batch;
 		}
 	}

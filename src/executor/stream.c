@@ -196,7 +196,7 @@ produce(Stream *stream)
 			return;
 	}
 
-	stream->report.rows_filtered = router_finish(stream->router);
+	stream->report.rows_filtered += router_finish(stream->router);
 	stream->router = NULL;
 
 	/* Others may have a use for its parallel workers. */

@@ -14,6 +14,7 @@
 #include "executor/prefetch.h"
 #include "executor/probe.h"
 #include "executor/stream.h"
+#include "executor/table_scan.h"
 
 typedef struct StreamScanState
 {
@@ -24,9 +25,7 @@ typedef struct StreamScanState
 	SpoolReader *reader;
 	BatchCursor batch;
 
-	/* The join to make a filter from, until that is done. */
-	HashJoinState *filtering_join;
-	AttrNumber filter_attno;
+	Probe probe; /* until its filter has been sent */
 
 	/* Rows that were decoded early for the sake of a hash join, end to end. */
 	Prefetch prefetch;
@@ -75,16 +74,14 @@ begin_stream_scan(CustomScanState *node, EState *estate, int eflags)
 static bool
 next_batch(StreamScanState *state)
 {
-	if (state->filter_attno != InvalidAttrNumber)
+	CHECK_FOR_INTERRUPTS();
+	if (state->probe.join)
 	{
 		MemoryContext caller =
 			MemoryContextSwitchTo(state->stream->set->context);
 
-		stream_share_filter(state->stream,
-							probe_make_filter(state->filtering_join,
-											  state->filter_attno,
-											  state->stream->spec));
-		state->filter_attno = InvalidAttrNumber;
+		stream_share_filter(state->stream, probe_make_filter(&state->probe));
+		state->probe.join = NULL;
 		MemoryContextSwitchTo(caller);
 	}
 
@@ -176,26 +173,36 @@ explain_stream_scan(CustomScanState *node, List *ancestors, ExplainState *es)
 	explain_stream(node, stream, ancestors, es);
 }
 
+/* Let the scans that are the inputs of a hash join help it along. */
 static void
-note_hash_join(HashJoinState *join, PlanState *input)
+assist_hash_join(HashJoinState *join)
 {
-	StreamScanState *scan = as_stream_scan(input);
+	PlanState *outer = outerPlanState(join);
+	PlanState *inner = outerPlanState(innerPlanState(join));
+	StreamScanState *probe = as_stream_scan(outer);
+	StreamScanState *build = as_stream_scan(inner);
+	const StreamSpec *spec;
 
-	if (scan == NULL)
+	if (build)
+		build->prefetch = prefetch_for(join, inner);
+	else
+		assist_table_scan(join, inner, NULL);
+
+	if (probe == NULL)
 	{
-		prefetch_for_table_scan(join, input);
+		assist_table_scan(join, outer,
+						  build ? &build->stream->report.rows_filtered : NULL);
 		return;
 	}
+	probe->prefetch = prefetch_for(join, outer);
 
-	scan->prefetch = prefetch_for(join, input);
-
-	/* A filter must not starve another reader of the stream. */
-	if (input == outerPlanState(join) &&
-		list_length(scan->stream->consumers) == 1)
-	{
-		scan->filtering_join = join;
-		scan->filter_attno = probe_filter_column(join, scan->stream->spec);
-	}
+	/* Producers have the hash of the stream's key.  No other reader may go
+	 * short. */
+	spec = probe->stream->spec;
+	if (list_length(spec->keys) == 1 && !spec->from_coordinator &&
+		list_length(probe->stream->consumers) == 1)
+		probe->probe =
+			probe_for(join, linitial_int(spec->keys) + 1, spec->rows);
 }
 
 /* Mark the scans below a node that run at most once if that node does. */
@@ -225,11 +232,7 @@ mark_single_pass(PlanState *node, bool in_result)
 	else
 	{
 		if (IsA(node, HashJoinState))
-		{
-			note_hash_join((HashJoinState *) node, outerPlanState(node));
-			note_hash_join((HashJoinState *) node,
-						   outerPlanState(innerPlanState(node)));
-		}
+			assist_hash_join((HashJoinState *) node);
 		mark_single_pass(outerPlanState(node), in_result);
 		if (!IsA(node, NestLoopState) && !IsA(node, RecursiveUnionState))
 			mark_single_pass(innerPlanState(node), in_result);

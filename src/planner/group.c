@@ -13,6 +13,7 @@
 #include "optimizer/tlist.h"
 #include "parser/parse_oper.h"
 #include "utils/builtins.h"
+#include "utils/selfuncs.h"
 
 #include "compat.h"
 #include "dist_join.h"
@@ -31,6 +32,25 @@ typedef struct Grouping
 	int width;
 } Grouping;
 
+/* Group by one more expression; false if its type has no equality. */
+static bool
+add_key(Grouping *grouping, Node *expr)
+{
+	SortGroupClause *clause = makeNode(SortGroupClause);
+
+	get_sort_group_operators(exprType(expr), false, false, false,
+							 &clause->sortop, &clause->eqop, NULL,
+							 &clause->hashable);
+	foreach_node (SortGroupClause, other, grouping->keys.clauses)
+		clause->tleSortGroupRef =
+			Max(clause->tleSortGroupRef, other->tleSortGroupRef);
+	clause->tleSortGroupRef++;
+
+	grouping->keys.exprs = lappend(grouping->keys.exprs, expr);
+	grouping->keys.clauses = lappend(list_copy(grouping->keys.clauses), clause);
+	return OidIsValid(clause->eqop);
+}
+
 /*
  * Core lets a query use any column of a table whose primary key it groups by.
  * A datanode sees only a subquery, so there such columns must be keys too.
@@ -38,32 +58,18 @@ typedef struct Grouping
 static bool
 add_dependent_keys(Node *node, Grouping *grouping)
 {
-	SortGroupClause *clause;
-
 	if (node == NULL || IsA(node, Aggref) || IsA(node, GroupingFunc) ||
 		list_member(grouping->keys.exprs, node))
 		return false;
 	if (!IsA(node, Var) && !IsA(node, PlaceHolderVar))
 		return expression_tree_walker(node, add_dependent_keys, grouping);
 
-	clause = makeNode(SortGroupClause);
-	get_sort_group_operators(exprType(node), false, false, false,
-							 &clause->sortop, &clause->eqop, NULL,
-							 &clause->hashable);
-	if (!OidIsValid(clause->eqop) || grouping->sets != NIL ||
-		grouping->keys.exprs == NIL)
-		return !refuse("Add it to GROUP BY, or put it in an aggregate.",
-					   "a column of type %s is not grouped",
-					   format_type_be(exprType(node)));
-
-	foreach_node (TargetEntry, entry, grouping->root->processed_tlist)
-		clause->tleSortGroupRef =
-			Max(clause->tleSortGroupRef, entry->ressortgroupref);
-	clause->tleSortGroupRef += list_length(grouping->keys.exprs);
-
-	grouping->keys.exprs = lappend(grouping->keys.exprs, node);
-	grouping->keys.clauses = lappend(list_copy(grouping->keys.clauses), clause);
-	return false;
+	if (grouping->sets == NIL && grouping->keys.exprs != NIL &&
+		add_key(grouping, node))
+		return false;
+	return !refuse("Add it to GROUP BY, or put it in an aggregate.",
+				   "a column of type %s is not grouped",
+				   format_type_be(exprType(node)));
 }
 
 static Keys
@@ -312,4 +318,27 @@ distinct_candidates(PlannerInfo *root, List *inputs, double rows)
 	List *partials = NIL;
 
 	return grouping_candidates(&grouping, inputs, &partials);
+}
+
+/* Have each node drop its duplicates in some Vars, if that halves the rows. */
+Candidate *
+drop_local_duplicates(Candidate *input, List *columns)
+{
+	Grouping grouping = {.root = input->root, .width = input->width};
+	Candidate *group;
+	double rows;
+
+	rows = estimate_num_groups(input->root, columns, input->rows, NULL, NULL) *
+		   count_nodes(&input->needs);
+	if (rows * 2 > input->rows)
+		return input;
+
+	foreach_ptr (Node, column, columns)
+	{
+		if (!add_key(&grouping, strip_nulling(column)))
+			return input;
+	}
+	group = make_group(&grouping, input, NIL, rows);
+	group->group.anywhere = true;
+	return group;
 }

@@ -143,6 +143,34 @@ analyze_join(JoinSearch *search, List *restrictlist)
 	return true;
 }
 
+/* Does only the set of the inner side's keys matter, not how often each occurs?
+ */
+static bool
+needs_only_inner_keys(const JoinSearch *search)
+{
+	List *columns = search->rels[1]->reltarget->exprs;
+
+	if ((search->type != JOIN_SEMI && search->type != JOIN_ANTI) ||
+		columns == NIL ||
+		list_length(search->keys) != list_length(search->join_quals) ||
+		!is_partitioned(&search->cheapest[1]->dist))
+		return false;
+
+	foreach_ptr (JoinKey, key, search->keys)
+	{
+		if (!IsA(key->sides[1], Var))
+			return false;
+	}
+
+	/* The join might tell apart what the column's collation takes as equal. */
+	foreach_ptr (Node, column, columns)
+	{
+		if (!IsA(column, Var) || OidIsValid(exprCollation(column)))
+			return false;
+	}
+	return true;
+}
+
 /* What a hash join would do, or without an equality a nested loop. */
 static Cost
 join_work(const JoinSearch *search)
@@ -504,6 +532,10 @@ add_join_candidates(PlannerInfo *root, RelOptInfo *joinrel,
 	}
 	if (!analyze_join(&search, restrictlist))
 		return;
+
+	if (needs_only_inner_keys(&search))
+		search.cheapest[1] = drop_local_duplicates(search.cheapest[1],
+												   innerrel->reltarget->exprs);
 
 	search.nnodes = count_nodes(&search.context);
 	search.work = join_work(&search);

@@ -78,6 +78,7 @@ extern List *set_operation_candidates(PlannerInfo *root);
 extern void plan_grouping(PlannerInfo *root, RelOptInfo *input,
 						  RelOptInfo *output, List *having);
 extern List *distinct_candidates(PlannerInfo *root, List *inputs, double rows);
+extern Candidate *drop_local_duplicates(Candidate *input, List *columns);
 
 /* split.c */
 extern List *find_aggregates(Node *exprs);
