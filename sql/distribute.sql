@@ -139,6 +139,22 @@ UPDATE t SET id = id, m = 'glad' WHERE id = 1;
 WITH moved AS (DELETE FROM t WHERE id = 1 RETURNING *) INSERT INTO t SELECT 101, m FROM moved;
 SELECT * FROM t WHERE id IN (1, 101);
 
+-- A move shows how far it has got; here a domain looks on as the rows arrive.
+CREATE DOMAIN watched AS int;
+SELECT count(*) FROM dist_join.run_on_datanodes('CREATE DOMAIN watched AS int');
+CREATE TABLE long AS SELECT g AS id, g::watched AS w FROM generate_series(1, 5000) g;
+SELECT dist_join.distribute('long');
+CREATE FUNCTION watch(n int) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    IF n = 5000 THEN
+        RAISE NOTICE '%', (SELECT ROW(relid::regclass, tuples_processed > 0) FROM pg_stat_progress_copy);
+    END IF;
+    RETURN true;
+END
+$$;
+ALTER DOMAIN watched ADD CHECK (public.watch(VALUE)) NOT VALID;
+SELECT dist_join.undistribute('long');
+
 -- Onto another key, more datanodes, and fewer.
 SELECT dist_join.distribute('t', 'm');
 SELECT dist_join.distribute('t', 'id');

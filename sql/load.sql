@@ -163,3 +163,21 @@ CREATE TABLE files AS SELECT * FROM dist_join.run_on_datanodes($$SELECT pg_relat
 REINDEX INDEX CONCURRENTLY t_id_idx;
 SELECT count(*) FROM files NATURAL JOIN dist_join.run_on_datanodes($$SELECT pg_relation_filenode('t_id_idx')$$);
 REINDEX TABLE t;
+
+-- A statement does not read its own writes, though its scans start one by one.
+CREATE TABLE days (day int, id int) PARTITION BY RANGE (day);
+CREATE TABLE days_0 PARTITION OF days FOR VALUES FROM (0) TO (1);
+CREATE TABLE days_1 PARTITION OF days FOR VALUES FROM (1) TO (9);
+INSERT INTO days SELECT 0, generate_series(1, 100);
+SELECT dist_join.distribute('days', 'id');
+SET dist_join.enabled = off;
+SET enable_async_append = off;
+WITH added AS (INSERT INTO days SELECT day + 1, id FROM days RETURNING day)
+SELECT count(*), max(day) FROM added;
+WITH moved AS (DELETE FROM days RETURNING *) INSERT INTO days SELECT day, id + 1 FROM moved RETURNING 1 \g /dev/null
+SELECT count(*), min(id), max(id) FROM days;
+
+-- Rows that are deleted one at a time go by ctid, which is unique in a shard.
+WITH gone AS (DELETE FROM days WHERE day = 0 AND random() < 2 RETURNING 1) SELECT count(*) FROM gone;
+DELETE FROM days d USING days other WHERE d.id = other.id + 1;
+SELECT * FROM days;

@@ -256,6 +256,7 @@ BEGIN
         RETURN;
     END IF;
 
+    PERFORM dist_join.forget_dropped_tables();
     nodes := ARRAY(SELECT dist_join.check_node(node) FROM dist_join.node_catalog node ORDER BY position);
     RETURN QUERY SELECT * FROM unnest(nodes);
     RETURN QUERY

@@ -5,6 +5,7 @@
 #ifndef DIST_JOIN_COMMANDS_H
 #define DIST_JOIN_COMMANDS_H
 
+#include "executor/execdesc.h"
 #include "foreign/fdwapi.h"
 #include "tcop/utility.h"
 
@@ -93,6 +94,9 @@ extern void process_cluster(const UtilityCall *call);
 
 /* policy.c */
 extern void enforce_policies(Query *query);
+
+/* read_first.c */
+extern void read_before_writing(QueryDesc *query);
 
 /* replicate.c */
 extern void send_changes_to_copies(void);

@@ -103,11 +103,12 @@ dist_join_make_partitioned(PG_FUNCTION_ARGS)
 	Oid relid = PG_GETARG_OID(0);
 	Relation rel = table_open(relid, AccessExclusiveLock);
 	List *indexes = RelationGetIndexList(rel);
+	AttrNumber key = PG_GETARG_INT16(1);
 	ObjectAddress toast;
 
-	if (rel->rd_rel->relkind != RELKIND_RELATION)
-		elog(ERROR, "\"%s\" is not a plain table",
-			 RelationGetRelationName(rel));
+	if (rel->rd_rel->relkind != RELKIND_RELATION || key < 1 ||
+		key > RelationGetNumberOfAttributes(rel))
+		elog(ERROR, "cannot partition \"%s\"", RelationGetRelationName(rel));
 	CheckTableNotInUse(rel, "distribute");
 	ObjectAddressSet(toast, RelationRelationId, rel->rd_rel->reltoastrelid);
 	RelationClearMissing(rel);
@@ -119,7 +120,7 @@ dist_join_make_partitioned(PG_FUNCTION_ARGS)
 	deleteDependencyRecordsFor(RelationRelationId, toast.objectId, false);
 	CommandCounterIncrement();
 
-	store_hash_key(relid, PG_GETARG_INT16(1));
+	store_hash_key(relid, key);
 	CommandCounterIncrement();
 
 	if (OidIsValid(toast.objectId))

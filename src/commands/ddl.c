@@ -207,6 +207,19 @@ sync_access_to(List *names)
 						  list_make1(array_literal(tables)));
 }
 
+static bool
+changes_rights(const AlterRoleStmt *stmt)
+{
+	foreach_node (DefElem, option, stmt->options)
+	{
+		if (strcmp(option->defname, "superuser") == 0 ||
+			strcmp(option->defname, "inherit") == 0 ||
+			strcmp(option->defname, "rolemembers") == 0)
+			return true;
+	}
+	return false;
+}
+
 /* Bring the rights on the datanodes up to date, if they may have changed. */
 static void
 follow_privileges(Node *stmt)
@@ -233,6 +246,9 @@ follow_privileges(Node *stmt)
 			}
 			break;
 		case T_AlterRoleStmt:
+			if (!changes_rights((AlterRoleStmt *) stmt))
+				return;
+			break;
 		case T_DropOwnedStmt:
 		case T_GrantRoleStmt:
 		case T_ReassignOwnedStmt:

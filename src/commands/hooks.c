@@ -75,6 +75,15 @@ process_utility(PlannedStmt *pstmt, const char *query, bool read_only_tree,
 static PlannedStmt *
 plan_query(Query *query, const char *sql, int options, ParamListInfo params)
 {
+	if (query->commandType == CMD_MERGE &&
+		is_distributed_table(
+			rt_fetch(query->resultRelation, query->rtable)->relid))
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("cannot MERGE into a distributed table"),
+			errhint(
+				"Use INSERT ... ON CONFLICT, or UPDATE, DELETE and INSERT in one transaction."));
+
 	enforce_policies(query);
 	return next_planner(query, sql, options, params);
 }
@@ -95,10 +104,14 @@ insert_target(const PlannedStmt *stmt)
 static void
 start_executor(QueryDesc *query, int flags)
 {
-	if (!(flags & EXEC_FLAG_EXPLAIN_ONLY) && !IsParallelWorker() &&
-		has_datanodes())
+	bool runs_here = !(flags & EXEC_FLAG_EXPLAIN_ONLY) && !IsParallelWorker() &&
+					 has_datanodes();
+
+	if (runs_here)
 		use_planned_tables(query->plannedstmt);
 	next_executor_start(query, flags);
+	if (runs_here)
+		read_before_writing(query);
 }
 
 static void

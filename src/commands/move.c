@@ -271,9 +271,16 @@ Datum
 dist_join_send_rows(PG_FUNCTION_ARGS)
 {
 	Relation rel = table_open(PG_GETARG_OID(0), AccessShareLock);
-	int64 rows = send_table(rel, datanodes_of(PG_GETARG_DATUM(1)),
-							PG_GETARG_INT16(2), PG_GETARG_BOOL(3));
+	List *nodes = datanodes_of(PG_GETARG_DATUM(1));
+	AttrNumber key = PG_GETARG_INT16(2);
+	int64 rows;
 
+	if (rel->rd_rel->relkind != RELKIND_RELATION || nodes == NIL || key < 0 ||
+		key > RelationGetNumberOfAttributes(rel))
+		elog(ERROR, "cannot send the rows of \"%s\"",
+			 RelationGetRelationName(rel));
+
+	rows = send_table(rel, nodes, key, PG_GETARG_BOOL(3));
 	table_close(rel, NoLock);
 	PG_RETURN_INT64(rows);
 }
