@@ -189,7 +189,7 @@ forget_decisions(Snapshot snapshot, List *prepared_gids)
 
 	/* A reader may have seen one prepared, and be about to look it up. */
 	if (deleted)
-		begin_commit_phase();
+		hold_off_readers();
 }
 
 /* outcome(gid) is "commit" or "rollback", or null unless it is in doubt. */

@@ -46,13 +46,19 @@ gate(void)
 
 /* The lock is released with the transaction's others. */
 void
-begin_commit_phase(void)
+hold_off_readers(void)
 {
 	LOCKTAG tag = gate();
 
+	LockAcquire(&tag, COMMIT_MODE, false, false);
+}
+
+void
+begin_commit_phase(void)
+{
 	if (in_commit_phase)
 		return;
-	LockAcquire(&tag, COMMIT_MODE, false, false);
+	hold_off_readers();
 	pg_atomic_fetch_add_u64(&shared->phases_begun, 1);
 	in_commit_phase = true;
 }

@@ -129,13 +129,9 @@ add_participant(Connection *connection, Oid foreign_table, Oid userid)
 	return participant;
 }
 
-/* Borrow a session, as borrow_session() does, in order to read. */
-Participant *
-enlist(Oid foreign_table, Oid userid)
+static Participant *
+open_participant(Connection *connection, Oid foreign_table, Oid user)
 {
-	Oid user = OidIsValid(userid) ? userid : GetUserId();
-	Connection *connection = get_connection(
-		GetUserMapping(user, GetForeignServerIdByRelId(foreign_table))->umid);
 	bool was_begun = connection->conn != NULL &&
 					 PQtransactionStatus(connection->conn) != PQTRANS_IDLE;
 	uint64 commits = pg_atomic_read_u64(&shared->commits);
@@ -166,7 +162,25 @@ enlist(Oid foreign_table, Oid userid)
 			participant->epoch = epoch == current_epoch() ? epoch : 0;
 		}
 	}
+	participant->subxact = GetCurrentSubTransactionId();
 	return participant;
+}
+
+/* Borrow a session, as borrow_session() does, in order to read. */
+Participant *
+enlist(Oid foreign_table, Oid userid)
+{
+	Oid user = OidIsValid(userid) ? userid : GetUserId();
+	Connection *connection = get_connection(
+		GetUserMapping(user, GetForeignServerIdByRelId(foreign_table))->umid);
+	Participant *participant = connection->participant;
+
+	/* With its savepoints in place and no request pending, it is ready. */
+	release_sessions();
+	if (participant && participant->subxact == GetCurrentSubTransactionId() &&
+		PQtransactionStatus(connection->conn) == PQTRANS_INTRANS)
+		return participant;
+	return open_participant(connection, foreign_table, user);
 }
 
 /* The same, for anything that may write or lock. */

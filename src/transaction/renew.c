@@ -21,6 +21,7 @@ static ProcessUtility_hook_type next_process_utility;
 
 static bool serves_coordinator = false;
 
+/* A snapshot whose subtransactions overflowed has a count and no array. */
 static TransactionId *
 copy_xids(TransactionId *old, int old_count, const TransactionId *xids,
 		  int count)
@@ -29,7 +30,7 @@ copy_xids(TransactionId *old, int old_count, const TransactionId *xids,
 
 	if (count == 0)
 		return old;
-	return memcpy(count <= old_count
+	return memcpy(old && count <= old_count
 					  ? old
 					  : MemoryContextAlloc(TopTransactionContext, size),
 				  xids, size);
@@ -56,8 +57,7 @@ renew_snapshot(Snapshot snapshot)
 	snapshot->takenDuringRecovery = latest->takenDuringRecovery;
 }
 
-/* renew_snapshot(), for the transaction.  A serializable one must keep its own.
- */
+/* renew_snapshot(), for the transaction unless it is serializable. */
 PG_FUNCTION_INFO_V1(dist_join_renew_snapshot);
 Datum
 dist_join_renew_snapshot(PG_FUNCTION_ARGS)

@@ -35,8 +35,7 @@
 typedef struct Statement
 {
 	Snapshot snapshot;
-	List *reads; /* the Participants that its scans use */
-	List *holds; /* those whose snapshots must stay while it is open */
+	List *holds; /* Participants whose snapshots must stay while it is open */
 	MemoryContextCallback on_end;
 } Statement;
 
@@ -346,12 +345,13 @@ check_agreement(List *reads, List *tables)
 
 /* "commits" is how many there had been when the statement began. */
 static void
-take_snapshots(Statement *statement, const QueryDesc *query, uint64 commits)
+take_snapshots(Statement *statement, const QueryDesc *query, List *reads,
+			   uint64 commits)
 {
 	Statement *caller = find_caller(statement);
 	Statement *holder = caller ? caller : statement;
 	List *tables = local_tables(query->estate);
-	List *wanted = list_copy(statement->reads);
+	List *wanted = list_copy(reads);
 	List *sessions;
 	Snapshot local = NULL;
 	MemoryContext context;
@@ -360,7 +360,7 @@ take_snapshots(Statement *statement, const QueryDesc *query, uint64 commits)
 	{
 		List *users = NIL;
 
-		foreach_ptr (Participant, participant, statement->reads)
+		foreach_ptr (Participant, participant, reads)
 			users = list_append_unique_oid(users, participant->userid);
 		foreach_oid (userid, users)
 			wanted = add_all_datanodes(wanted, userid);
@@ -384,7 +384,7 @@ take_snapshots(Statement *statement, const QueryDesc *query, uint64 commits)
 	}
 	foreach_ptr (Participant, participant, sessions)
 		participant->is_fixed = IsolationUsesXactSnapshot();
-	check_agreement(statement->reads, tables);
+	check_agreement(reads, tables);
 
 	context = MemoryContextSwitchTo(GetMemoryChunkContext(holder));
 	holder->holds = list_concat_unique_ptr(holder->holds, wanted);
@@ -433,13 +433,12 @@ start_executor(QueryDesc *query, int eflags)
 	PG_END_TRY();
 
 	statement = open_statement(query);
-	statement->reads = reads;
 	if (reads != NIL)
 	{
 		MemoryContext caller =
 			MemoryContextSwitchTo(query->estate->es_query_cxt);
 
-		take_snapshots(statement, query, commits);
+		take_snapshots(statement, query, reads, commits);
 		MemoryContextSwitchTo(caller);
 	}
 }

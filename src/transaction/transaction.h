@@ -24,6 +24,7 @@ typedef struct Participant
 	NameData name;	  /* of the server */
 	NameData node_id; /* empty unless it is a datanode that we have claimed */
 	struct Connection *connection;
+	SubTransactionId subxact; /* in which it was last opened */
 
 	bool may_write;
 	bool is_lost; /* was the connection closed under the transaction? */
@@ -72,6 +73,7 @@ extern TimestampTz node_deadline(void);
 
 /* gate.c */
 extern void set_own_locktag(LOCKTAG *tag, Oid serverid, int pid);
+extern void hold_off_readers(void);
 extern void begin_commit_phase(void);
 extern void end_commit_phase(void);
 extern uint64 hold_off_commits(void);

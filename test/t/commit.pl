@@ -176,6 +176,10 @@ begin_transfer();
 like($errors, qr/unique constraint "once"/, 'a deferred check fails the commit');
 settles_at('80 120 2', 'and nothing of it stays');
 
+$session->query_safe(
+	'BEGIN; SAVEPOINT s;' . transfer(50) . 'ROLLBACK TO s;' . transfer(0) . 'COMMIT');
+settles_at('80 120 2', 'what a savepoint undid is not prepared');
+
 # Changing its options makes postgres_fdw close a session as it commits.
 begin_transfer();
 $cn->safe_psql(q{ALTER SERVER dn2 OPTIONS (SET fetch_size '5000')});

@@ -46,7 +46,8 @@ sub transfer ($amount)
 # Returns the process ID of the backend that comes to have this wait event.
 sub await_backend ($node, $event)
 {
-	my $from = "FROM pg_stat_activity WHERE wait_event = '$event'";
+	my $from = "FROM pg_stat_activity
+				WHERE backend_type = 'client backend' AND wait_event = '$event'";
 	$node->poll_query_until("SELECT count(*) = 1 $from")
 	  or croak "no backend of ${\ $node->name} waits for $event";
 	return $node->safe_psql("SELECT pid $from");
