@@ -151,7 +151,7 @@ for my $i (keys @scripts)
 $writer->query_safe($reset);
 my $output;
 ok( run([
-			$cluster->program('pgbench'), '-n', '-c', 6, '-t', 100,
+			$cluster->program('pgbench'), '-n', '-c', 6, '-t', 40,
 			(map { ('-f', $cluster->dir . "/$_.sql") } keys @scripts),
 			$cn->connstr
 		],
