@@ -79,6 +79,13 @@ SELECT outcome FROM compare_file(
     (SELECT E'1,twice,1\n' || string_agg(g || ',name,1', E'\n') FROM generate_series(1, 50000) g)::bytea, 'CSV');
 SELECT * FROM compare($$INSERT INTO t SELECT g, 'x', 40000 - g FROM generate_series(1, 50000) g$$);
 
+-- Shards that are new in the transaction are packed as well as a plain table.
+CREATE TABLE packed AS SELECT g AS id, repeat('x', 200) AS filler FROM generate_series(1, 100000) g;
+SELECT pg_relation_size('packed') AS plain_bytes \gset
+SELECT dist_join.distribute('packed');
+SELECT bytes < 1.1 * :plain_bytes AS packed FROM dist_join.tables WHERE table_name = 'packed'::regclass;
+DROP TABLE packed;
+
 -- Values keep their meaning under any settings, in either form of transfer.
 CREATE TABLE binary_types (id int, t text, j jsonb, a text[], d date, i interval, f float8);
 CREATE TABLE text_types (LIKE binary_types, p point, r regclass);

@@ -83,7 +83,6 @@ extern void take_over_insert(ResultRelInfo *shard, void *state,
 
 /* insert.c */
 extern bool begin_bulk_insert(ModifyTableState *state, ResultRelInfo *shard);
-extern void abandon_insertions(void);
 
 /* maintain.c */
 extern void process_copy(const UtilityCall *call);

@@ -38,11 +38,8 @@ typedef struct ShardInsertion
 static List *insertions = NIL;
 
 static void
-forget_insertion(void *arg)
+forget_insertion(void *insertion)
 {
-	Insertion *insertion = arg;
-
-	forget_load(insertion->load);
 	insertions = list_delete_ptr(insertions, insertion);
 }
 
@@ -73,14 +70,6 @@ load_of(ModifyTableState *state)
 	insertions = lappend(insertions, insertion);
 	MemoryContextSwitchTo(caller);
 	return insertion->load;
-}
-
-/* After a failed COPY, before anything can wait for its datanodes. */
-void
-abandon_insertions(void)
-{
-	foreach_ptr (Insertion, insertion, insertions)
-		forget_load(insertion->load);
 }
 
 static bool

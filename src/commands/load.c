@@ -2,9 +2,8 @@
  * load.c
  *		Sending rows to tables on datanodes in bulk.
  *
- * Rows collect in a buffer per target, and each buffer travels as a COPY of
- * its own.  So a session is never in COPY mode while other code runs, which
- * postgres_fdw could not recover from, and an error can be raised anywhere.
+ * Rows collect in a buffer per target, in COPY's format.  Each COPY should take
+ * many: in a new table, 16 and later leave up to 64 pages empty after each.
  */
 #include "postgres.h"
 
@@ -14,6 +13,7 @@
 #include "libpq/pqformat.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
+#include "storage/ipc.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
@@ -22,14 +22,18 @@
 #include "utils/rel.h"
 
 #include "cluster/command.h"
-#include "cluster/remote.h"
 #include "cluster/session.h"
+#include "commands/copy_in.h"
 #include "commands/load.h"
 #include "compat.h"
 
-/* A buffer of this size fits into a socket's, so sending it does not block. */
-#define CHUNK_BYTES (128 * 1024)
-#define MAX_BUFFERED_BYTES (16 * 1024 * 1024)
+/* How much a target collects if its COPY stays open, and if it does not. */
+#define OVERLAP_CHUNK_BYTES (64 * 1024)
+#define CHUNK_BYTES (4 * 1024 * 1024)
+#define MAX_BUFFERED_BYTES (32 * 1024 * 1024)
+
+/* A datanode's error shows only when its COPY ends. */
+#define MAX_COPY_BYTES (32 * 1024 * 1024)
 
 typedef struct LoadColumn
 {
@@ -42,15 +46,12 @@ struct LoadTarget
 	Load *load;
 	const Datanode *node;
 	Oid userid;
-	char *command;
+	CopyIn copy;
 	TupleDesc desc;
 	int ncolumns;
 	LoadColumn *columns;
-	bool binary;
-	StringInfoData data; /* rows in COPY's format */
-	List *tuples;		 /* rows yet to be turned into text */
+	List *tuples; /* rows yet to be turned into text */
 	Size buffered;
-	PGconn *conn; /* while its COPY runs */
 };
 
 struct Load
@@ -60,12 +61,8 @@ struct Load
 	MemoryContext tuple_context;
 	int options;
 	List *targets;
-	List *running; /* targets whose COPY has not been answered */
 	Size buffered;
 };
-
-/* The load that session_release_hook waits for. */
-static Load *running_load = NULL;
 
 char *
 qualified_name(Oid relid)
@@ -75,9 +72,9 @@ qualified_name(Oid relid)
 }
 
 /*
- * With LOAD_OVERLAP, the datanodes store one batch while the caller produces
- * the next.  The caller then must not use a session without borrowing it, and
- * must call forget_load() if there is an error.
+ * With LOAD_OVERLAP, the datanodes store rows while the caller produces more.
+ * The caller then must not use a session without borrowing it, and must see to
+ * abandon_copies() as copy_in.c says.
  */
 Load *
 begin_load(int options)
@@ -147,10 +144,11 @@ add_load_target(Load *load, const Datanode *node, Oid userid, const char *table,
 	target->load = load;
 	target->node = node;
 	target->userid = userid;
+	target->copy.node_name = node->name;
 	target->desc = CreateTupleDescCopy(desc);
 	target->columns = palloc(desc->natts * sizeof(LoadColumn));
-	target->binary = true;
-	initStringInfo(&target->data);
+	target->copy.binary = true;
+	initStringInfo(&target->copy.rows);
 
 	initStringInfo(&names);
 	for (int i = 0; i < desc->natts; i++)
@@ -162,11 +160,11 @@ add_load_target(Load *load, const Datanode *node, Oid userid, const char *table,
 		appendStringInfo(&names, "%s%s", names.len ? ", " : "(",
 						 quote_identifier(NameStr(column->attname)));
 		target->columns[target->ncolumns++].index = i;
-		target->binary &= has_portable_binary_form(column->atttypid);
+		target->copy.binary &= has_portable_binary_form(column->atttypid);
 	}
-	target->command =
+	target->copy.command =
 		psprintf("COPY %s %s%s FROM STDIN (FORMAT %s%s)", table, names.data,
-				 names.len ? ")" : "", target->binary ? "binary" : "text",
+				 names.len ? ")" : "", target->copy.binary ? "binary" : "text",
 				 load->options & LOAD_FREEZE ? ", FREEZE" : "");
 
 	for (int i = 0; i < target->ncolumns; i++)
@@ -175,7 +173,7 @@ add_load_target(Load *load, const Datanode *node, Oid userid, const char *table,
 		Oid function;
 		bool varlena;
 
-		if (target->binary)
+		if (target->copy.binary)
 			getTypeBinaryOutputInfo(type, &function, &varlena);
 		else
 			getTypeOutputInfo(type, &function, &varlena);
@@ -236,21 +234,15 @@ append_binary_value(StringInfo data, FmgrInfo *send, Datum value)
 static void
 append_binary_row(LoadTarget *target, TupleTableSlot *slot)
 {
-	/* The signature, no flags and no header extension. */
-	static const char header[19] = "PGCOPY\n\377\r\n";
-
-	if (target->data.len == 0)
-		appendBinaryStringInfo(&target->data, header, sizeof(header));
-
-	pq_sendint16(&target->data, target->ncolumns);
+	pq_sendint16(&target->copy.rows, target->ncolumns);
 	for (int i = 0; i < target->ncolumns; i++)
 	{
 		LoadColumn *column = &target->columns[i];
 
 		if (slot->tts_isnull[column->index])
-			pq_sendint32(&target->data, -1);
+			pq_sendint32(&target->copy.rows, -1);
 		else
-			append_binary_value(&target->data, &column->convert,
+			append_binary_value(&target->copy.rows, &column->convert,
 								slot->tts_values[column->index]);
 	}
 }
@@ -287,124 +279,20 @@ append_text_rows(LoadTarget *target)
 				heap_getattr(tuple, column->index + 1, target->desc, &isnull);
 
 			if (i > 0)
-				appendStringInfoChar(&target->data, '\t');
+				appendStringInfoChar(&target->copy.rows, '\t');
 			if (isnull)
-				appendStringInfoString(&target->data, "\\N");
+				appendStringInfoString(&target->copy.rows, "\\N");
 			else
-				append_text_value(&target->data,
+				append_text_value(&target->copy.rows,
 								  OutputFunctionCall(&column->convert, value));
 		}
-		appendStringInfoChar(&target->data, '\n');
+		appendStringInfoChar(&target->copy.rows, '\n');
 		MemoryContextReset(target->load->row_context);
 	}
 	target->tuples = NIL;
 
 	MemoryContextSwitchTo(caller);
 	AtEOXact_GUC(true, settings);
-}
-
-void
-forget_load(Load *load)
-{
-	if (running_load != load)
-		return;
-	running_load = NULL;
-	session_release_hook = NULL;
-}
-
-/*
- * Wait for a target's answer.  A COPY error would name a line of the buffer,
- * and the line that our own COPY has reached since; neither is the bad one.
- */
-static void
-await_target(LoadTarget *target)
-{
-	MemoryContext caller = CurrentMemoryContext;
-
-	PG_TRY();
-	{
-		PQclear(remote_last_result(target->node->name, target->conn));
-	}
-	PG_CATCH();
-	{
-		ErrorData *error;
-
-		MemoryContextSwitchTo(caller);
-		error = CopyErrorData();
-		FlushErrorState();
-		error->context = psprintf("while storing rows on datanode \"%s\"",
-								  target->node->name);
-		ReThrowError(error);
-	}
-	PG_END_TRY();
-}
-
-static void
-await_running_load(void)
-{
-	Load *load = running_load;
-
-	forget_load(load);
-	foreach_ptr (LoadTarget, target, load->running)
-		await_target(target);
-}
-
-/* Get a session out of a COPY that it has been asked to start. */
-static void
-abandon_copy(PGconn *conn)
-{
-	PGresult *result;
-
-	/* It may be waiting for a lock. */
-	if (PQconsumeInput(conn) && PQisBusy(conn))
-	{
-		PGcancel *cancel = PQgetCancel(conn);
-		char message[256];
-
-		PQcancel(cancel, message, sizeof(message));
-		PQfreeCancel(cancel);
-	}
-
-	while (PQstatus(conn) == CONNECTION_OK &&
-		   (result = PQgetResult(conn)) != NULL)
-	{
-		if (PQresultStatus(result) == PGRES_COPY_IN)
-			PQputCopyEnd(conn, "canceled by the coordinator");
-		PQclear(result);
-	}
-}
-
-/* Send the buffers of targets that each have a session of their own. */
-static void
-send_buffers(List *targets)
-{
-	PG_TRY();
-	{
-		foreach_ptr (LoadTarget, target, targets)
-		{
-			if (!PQsendQuery(target->conn, target->command))
-				ThrowErrorData(
-					remote_error(target->node->name, target->conn, NULL));
-		}
-		foreach_ptr (LoadTarget, target, targets)
-		{
-			await_target(target);
-			if (PQputCopyData(target->conn, target->data.data,
-							  target->data.len) != 1 ||
-				PQputCopyEnd(target->conn, NULL) != 1)
-				ThrowErrorData(
-					remote_error(target->node->name, target->conn, NULL));
-			resetStringInfo(&target->data);
-			target->buffered = 0;
-		}
-	}
-	PG_CATCH();
-	{
-		foreach_ptr (LoadTarget, target, targets)
-			abandon_copy(target->conn);
-		PG_RE_THROW();
-	}
-	PG_END_TRY();
 }
 
 /* As many targets with rows as can be sent to at once. */
@@ -416,16 +304,15 @@ next_round(Load *load)
 
 	foreach_ptr (LoadTarget, target, load->targets)
 	{
-		if (target->buffered == 0)
+		if (target->copy.rows.len == 0)
 			continue;
-		if (target->tuples != NIL)
-			append_text_rows(target);
 
-		target->conn = borrow_session(target->node->anchor, target->userid);
-		if (!list_member_ptr(conns, target->conn))
+		target->copy.conn =
+			borrow_session(target->node->anchor, target->userid);
+		if (!list_member_ptr(conns, target->copy.conn))
 		{
-			conns = lappend(conns, target->conn);
-			round = lappend(round, target);
+			conns = lappend(conns, target->copy.conn);
+			round = lappend(round, &target->copy);
 		}
 	}
 	list_free(conns);
@@ -433,23 +320,46 @@ next_round(Load *load)
 }
 
 static void
-flush_load(Load *load)
+send_buffers(Load *load)
 {
-	MemoryContext caller = MemoryContextSwitchTo(load->context);
 	List *round;
 
+	foreach_ptr (LoadTarget, target, load->targets)
+	{
+		if (copy_is_running(&target->copy) &&
+			target->copy.sent > MAX_COPY_BYTES)
+			end_copies();
+	}
+
+	feed_copies();
 	while ((round = next_round(load)) != NIL)
 	{
-		send_buffers(round);
-		list_free(load->running);
-		load->running = round;
-		running_load = load;
-		session_release_hook = await_running_load;
-		if (!(load->options & LOAD_OVERLAP))
-			await_running_load();
+		start_copies(round);
+		feed_copies();
+	}
+}
+
+static void
+flush_load(Load *load, bool wait)
+{
+	MemoryContext caller = MemoryContextSwitchTo(load->context);
+
+	foreach_ptr (LoadTarget, target, load->targets)
+	{
+		if (target->tuples != NIL)
+			append_text_rows(target);
+		target->buffered = 0;
 	}
 	load->buffered = 0;
 	MemoryContextReset(load->tuple_context);
+
+	PG_ENSURE_ERROR_CLEANUP(abandon_copies, 0);
+	{
+		send_buffers(load);
+		if (wait)
+			end_copies();
+	}
+	PG_END_ENSURE_ERROR_CLEANUP(abandon_copies, 0);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -458,13 +368,14 @@ load_row(LoadTarget *target, TupleTableSlot *slot)
 {
 	Load *load = target->load;
 	MemoryContext caller = MemoryContextSwitchTo(load->row_context);
+	bool overlap = load->options & LOAD_OVERLAP;
 	Size size;
 
 	slot_getallattrs(slot);
-	if (target->binary)
+	if (target->copy.binary)
 	{
 		append_binary_row(target, slot);
-		size = target->data.len - target->buffered;
+		size = target->copy.rows.len - target->buffered;
 	}
 	else
 	{
@@ -483,15 +394,14 @@ load_row(LoadTarget *target, TupleTableSlot *slot)
 
 	target->buffered += size;
 	load->buffered += size;
-	if (target->buffered >= CHUNK_BYTES || load->buffered >= MAX_BUFFERED_BYTES)
-		flush_load(load);
+	if (target->buffered >= (overlap ? OVERLAP_CHUNK_BYTES : CHUNK_BYTES) ||
+		load->buffered >= MAX_BUFFERED_BYTES)
+		flush_load(load, !overlap);
 }
 
 /* Store every row so far.  More may be loaded afterwards. */
 void
 finish_load(Load *load)
 {
-	flush_load(load);
-	if (running_load == load)
-		await_running_load();
+	flush_load(load, true);
 }

@@ -22,7 +22,6 @@ extern LoadTarget *add_load_target(Load *load, const Datanode *node, Oid userid,
 extern List *add_load_targets(Load *load, List *nodes, Relation rel);
 extern void load_row(LoadTarget *target, TupleTableSlot *slot);
 extern void finish_load(Load *load);
-extern void forget_load(Load *load);
 
 extern char *qualified_name(Oid relid);
 

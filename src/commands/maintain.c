@@ -16,6 +16,7 @@
 #include "commands/defrem.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
+#include "storage/ipc.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
@@ -23,6 +24,7 @@
 
 #include "cluster/command.h"
 #include "commands/commands.h"
+#include "commands/copy_in.h"
 #include "commands/load.h"
 #include "compat.h"
 
@@ -58,7 +60,7 @@ select_column(const char *name)
 
 /* Core copies out of a partitioned table only by way of a query. */
 static void
-copy_out(const UtilityCall *call)
+copy_to(const UtilityCall *call)
 {
 	CopyStmt *stmt = castNode(CopyStmt, copyObject(call->pstmt->utilityStmt));
 	SelectStmt *select = makeNode(SelectStmt);
@@ -81,7 +83,7 @@ copy_out(const UtilityCall *call)
 }
 
 static void
-copy_in(const UtilityCall *call, Oid relid)
+copy_from(const UtilityCall *call, Oid relid)
 {
 	UtilityCall counted = *call;
 	QueryCompletion completion;
@@ -89,16 +91,11 @@ copy_in(const UtilityCall *call, Oid relid)
 	if (counted.completion == NULL)
 		counted.completion = &completion;
 
-	PG_TRY();
+	PG_ENSURE_ERROR_CLEANUP(abandon_copies, 0);
 	{
 		run_utility(&counted);
 	}
-	PG_CATCH();
-	{
-		abandon_insertions();
-		PG_RE_THROW();
-	}
-	PG_END_TRY();
+	PG_END_ENSURE_ERROR_CLEANUP(abandon_copies, 0);
 	analyze_after_load(relid, counted.completion->nprocessed);
 }
 
@@ -119,9 +116,9 @@ process_copy(const UtilityCall *call)
 	if (!is_distributed_table(relid))
 		run_utility(call);
 	else if (stmt->is_from)
-		copy_in(call, relid);
+		copy_from(call, relid);
 	else
-		copy_out(call);
+		copy_to(call);
 }
 
 /* postgres_fdw empties the shards, but leaves the row counts as they were. */

@@ -16,6 +16,7 @@
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "pgstat.h"
+#include "storage/ipc.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
@@ -25,6 +26,7 @@
 #include "utils/typcache.h"
 
 #include "cluster/command.h"
+#include "commands/copy_in.h"
 #include "commands/load.h"
 #include "commands/move.h"
 #include "compat.h"
@@ -140,16 +142,12 @@ send_table(Relation rel, List *nodes, AttrNumber key, bool is_new)
 
 	PushActiveSnapshot(GetLatestSnapshot());
 	scan = table_beginscan(rel, GetActiveSnapshot(), 0, NULL);
-	PG_TRY();
+	PG_ENSURE_ERROR_CLEANUP(abandon_copies, 0);
 	{
 		send_rows(scan, targets, key, &progress);
 		finish_load(load);
 	}
-	PG_FINALLY();
-	{
-		forget_load(load);
-	}
-	PG_END_TRY();
+	PG_END_ENSURE_ERROR_CLEANUP(abandon_copies, 0);
 	table_endscan(scan);
 	PopActiveSnapshot();
 

@@ -85,6 +85,25 @@ $blocker->query_safe('COMMIT');
 $blocker->quit;
 is($one->query_safe('SELECT count(*) FROM t'), 100, 'and has loaded nothing');
 
+# So does one that has filled the socket, because a key's fate is open.
+$two->query_safe('BEGIN; INSERT INTO u VALUES (1000)');
+for my $ending (qw(cancel terminate))
+{
+	my $loader = $cn->background_psql;
+	$pid = $loader->query_safe('SELECT pg_backend_pid()');
+	$loader->submit("\\echo sent\nCOPY u (id) FROM PROGRAM 'seq 1000 100000000'");
+	ok( $cn->poll_query_until(
+			q{SELECT count(*) > 0 FROM dist_join.run_on_datanodes('SELECT 1 FROM pg_locks WHERE NOT granted')}),
+		'a COPY waits');
+	$cn->safe_psql("SELECT pg_${ending}_backend($pid)");
+	like(($loader->result)[1], qr/canceling|terminating/, "$ending ends it");
+	ok( $cn->poll_query_until(
+			"SELECT count(*) = 0 FROM pg_stat_activity WHERE pid = $pid AND state = 'active'"),
+		'and it cleans up');
+	$loader->quit;
+}
+$two->query_safe('ROLLBACK');
+
 $dn1->stop('immediate');
 isnt(($one->query('INSERT INTO r VALUES (99)'))[1], '', 'a write fails without one of the copies');
 $dn1->start;
