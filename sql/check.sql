@@ -17,7 +17,7 @@ ALTER TABLE t ALTER n TYPE bigint, DROP CONSTRAINT t_pkey;
 INSERT INTO moved SELECT generate_series(1, 10);
 UPDATE r SET id = 3 WHERE id = 1;
 \connect - - - :coordinator
-ALTER SERVER dn2 OPTIONS (ADD connect_timeout '30');
+ALTER SERVER dn2 OPTIONS (SET connect_timeout '30');
 SET client_min_messages = error;
 CREATE PUBLICATION everything FOR TABLE t;
 RESET client_min_messages;

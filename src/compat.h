@@ -181,6 +181,11 @@ typedef RangeTblEntry TablePermissions;
 	expandRTE(rte, rtindex, 0, VAR_RETURNING_DEFAULT, -1, false, names, vars)
 #endif
 
+/* Extensions can name their wait events since 17. */
+#if PG_VERSION_NUM < 170000
+#define WaitEventExtensionNew(name) ((void) (name), PG_WAIT_EXTENSION)
+#endif
+
 #define EXPLAIN_ANALYZE_SHOWS_BUFFERS (PG_VERSION_NUM >= 180000)
 #define JOIN_HOOK_SKIPS_PSEUDOCONSTANTS (PG_VERSION_NUM < 170000)
 

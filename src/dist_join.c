@@ -8,6 +8,7 @@
 #include "miscadmin.h"
 #include "utils/guc.h"
 
+#include "cluster/watch.h"
 #include "commands/commands.h"
 #include "dist_join.h"
 #include "executor/gather.h"
@@ -61,6 +62,7 @@ _PG_init(void)
 
 	init_commands();
 	init_transactions();
+	watch_init();
 	inbox_init();
 	planner_init();
 	stream_plan_init();

@@ -73,6 +73,8 @@ settings_to_carry(bool with_locale)
 	for (int i = 0; with_locale && i < lengthof(locale_settings); i++)
 		settings = add_current_value(settings, locale_settings[i]);
 
+	settings = add_current_value(settings, "dist_join.node_timeout");
+
 	foreach_ptr (struct config_generic, setting, planner_settings())
 	{
 		if (setting->source >= PGC_S_DATABASE)

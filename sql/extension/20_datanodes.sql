@@ -24,15 +24,18 @@ CREATE FUNCTION dist_join.create_server(server name, conninfo text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     personal CONSTANT text[] := '{user, password, sslpassword}';
+    -- For the waits that dist_join.node_timeout cannot end.
+    defaults CONSTANT jsonb := '{"connect_timeout": 20, "keepalives_idle": 15,
+                                 "keepalives_interval": 5, "keepalives_count": 3}';
 BEGIN
     EXECUTE format(
         $sql$CREATE SERVER %I FOREIGN DATA WRAPPER postgres_fdw OPTIONS (%s
             async_capable 'true', fetch_size '10000', batch_size '1000',
             parallel_commit 'true' %s)$sql$,
         server,
-        (SELECT string_agg(format('%I %L, ', keyword, value), '')
-         FROM dist_join.parse_conninfo(conninfo)
-         WHERE value IS NOT NULL AND keyword <> ALL (personal)),
+        (SELECT string_agg(format('%I %L, ', keyword, chosen), '')
+         FROM dist_join.parse_conninfo(conninfo), coalesce(value, defaults ->> keyword) chosen
+         WHERE chosen IS NOT NULL AND keyword <> ALL (personal)),
         CASE WHEN current_setting('server_version_num')::int >= 160000
             THEN $sql$, parallel_abort 'true'$sql$ END);
     PERFORM dist_join.create_user_mapping(current_user, server, ARRAY(

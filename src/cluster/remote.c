@@ -6,9 +6,10 @@
 
 #include "miscadmin.h"
 #include "storage/latch.h"
-#include "utils/wait_event.h"
 
 #include "cluster/remote.h"
+#include "cluster/watch.h"
+#include "waits.h"
 
 static char *
 error_field(const PGresult *result, int field)
@@ -39,7 +40,7 @@ remote_error(const char *node_name, PGconn *conn, const PGresult *result)
 		error->sqlerrcode = ERRCODE_CONNECTION_FAILURE;
 		error->message =
 			psprintf("lost connection to datanode \"%s\"", node_name);
-		error->detail = pchomp(PQerrorMessage(conn));
+		error->detail = connection_failure(conn);
 		error->hint =
 			pstrdup("Check that the datanode is running and reachable.");
 		return error;
@@ -68,7 +69,7 @@ next_result(PGconn *conn)
 	{
 		WaitLatchOrSocket(
 			MyLatch, WL_LATCH_SET | WL_SOCKET_READABLE | WL_EXIT_ON_PM_DEATH,
-			PQsocket(conn), -1, PG_WAIT_EXTENSION);
+			PQsocket(conn), -1, wait_event(WAIT_COMMAND));
 		ResetLatch(MyLatch);
 		CHECK_FOR_INTERRUPTS();
 		if (!PQconsumeInput(conn))

@@ -8,19 +8,22 @@
  */
 #include "postgres.h"
 
+#include <sys/socket.h>
+
 #include "miscadmin.h"
 #include "storage/ipc.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
-#include "utils/wait_event.h"
 
 #include "cluster/remote.h"
 #include "cluster/session.h"
+#include "cluster/watch.h"
 #include "compat.h"
 #include "executor/dispatch.h"
 #include "executor/router.h"
 #include "transport/link.h"
 #include "transport/spool.h"
+#include "waits.h"
 
 /* A fragment that is about to end anyway is cheaper to wait for than to cancel.
  */
@@ -30,6 +33,7 @@
 /* A cancel request is lost if it overtakes the command, so it is repeated. */
 #define CANCEL_RETRY_MS 250
 #define CANCEL_TIMEOUT_MS 10000
+#define PING_POLL_MS 1
 
 typedef struct NodeRun
 {
@@ -38,6 +42,7 @@ typedef struct NodeRun
 	bool busy; /* are results still to come? */
 	Spool *spool;
 	SpoolReader *reader;
+	pgsocket ping; /* while it is being cancelled */
 } NodeRun;
 
 struct Dispatch
@@ -168,6 +173,7 @@ wait_for_nodes(Dispatch *dispatch, pgsocket socket, int socket_events,
 	WaitEventSet *set = CreateWaitEventSetCompat(capacity);
 	volatile int nevents = 0;
 
+	watch_resume();
 	PG_TRY();
 	{
 		AddWaitEventToSet(set, WL_LATCH_SET, PGINVALID_SOCKET, MyLatch, NULL);
@@ -184,7 +190,7 @@ wait_for_nodes(Dispatch *dispatch, pgsocket socket, int socket_events,
 								  NULL, node);
 		}
 		nevents = WaitEventSetWait(set, timeout_ms, events, capacity,
-								   PG_WAIT_EXTENSION);
+								   wait_event(WAIT_GATHER));
 	}
 	PG_FINALLY();
 	{
@@ -243,9 +249,9 @@ discard_results(NodeRun *node, TimestampTz deadline)
 			TimestampDifferenceMilliseconds(GetCurrentTimestamp(), deadline);
 		if (!node->busy || timeout == 0)
 			break;
-		WaitLatchOrSocket(NULL,
-						  WL_SOCKET_READABLE | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-						  PQsocket(node->conn), timeout, PG_WAIT_EXTENSION);
+		WaitLatchOrSocket(
+			NULL, WL_SOCKET_READABLE | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+			PQsocket(node->conn), timeout, wait_event(WAIT_CANCEL));
 	}
 }
 
@@ -269,23 +275,67 @@ request_cancel(const NodeRun *node)
 	PQfreeCancel(cancel);
 }
 
-/* End whatever the nodes are running.  Raises no error. */
+/*
+ * Ask the busy nodes to cancel.  A request to a silent node would block, so
+ * each must answer a ping first.
+ */
+static void
+request_cancels(Dispatch *dispatch, TimestampTz deadline)
+{
+	List *pinged = NIL;
+
+	for (int i = 0; i < dispatch->nnodes; i++)
+	{
+		NodeRun *node = &dispatch->nodes[i];
+
+		if (!node->busy)
+			continue;
+		node->ping = PGINVALID_SOCKET;
+		pinged = lappend(pinged, node);
+	}
+
+	while (pinged != NIL)
+	{
+		bool is_late = GetCurrentTimestamp() >= deadline;
+		ListCell *cell;
+
+		foreach (cell, pinged)
+		{
+			NodeRun *node = lfirst(cell);
+
+			if (node->busy && answers_ping(node->conn, &node->ping))
+				request_cancel(node);
+			else if (node->busy && !is_late)
+				continue;
+			end_ping(&node->ping);
+			pinged = foreach_delete_current(pinged, cell);
+		}
+		discard_all_results(dispatch, PING_POLL_MS);
+	}
+}
+
+/* End whatever the nodes are running, or else their sessions.  Raises no error.
+ */
 static void
 cancel_all(Dispatch *dispatch)
 {
-	discard_all_results(dispatch, STOP_GRACE_MS);
+	TimestampTz deadline =
+		TimestampTzPlusMilliseconds(GetCurrentTimestamp(), CANCEL_TIMEOUT_MS);
 
-	for (int waited = 0;
-		 waited < CANCEL_TIMEOUT_MS && any_node_is_busy(dispatch);
-		 waited += CANCEL_RETRY_MS)
+	watch_resume();
+	discard_all_results(dispatch, STOP_GRACE_MS);
+	while (any_node_is_busy(dispatch) && GetCurrentTimestamp() < deadline)
 	{
-		for (int i = 0; i < dispatch->nnodes; i++)
-		{
-			if (dispatch->nodes[i].busy)
-				request_cancel(&dispatch->nodes[i]);
-		}
+		request_cancels(dispatch, deadline);
 		discard_all_results(dispatch, CANCEL_RETRY_MS);
 	}
+
+	for (int i = 0; i < dispatch->nnodes; i++)
+	{
+		if (dispatch->nodes[i].busy)
+			shutdown(PQsocket(dispatch->nodes[i].conn), SHUT_RDWR);
+	}
+	discard_all_results(dispatch, CANCEL_RETRY_MS);
 }
 
 /*

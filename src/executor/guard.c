@@ -14,6 +14,7 @@
 #include "tcop/utility.h"
 
 #include "cluster/session.h"
+#include "cluster/watch.h"
 #include "compat.h"
 #include "executor/dispatch.h"
 #include "executor/explain.h"
@@ -91,10 +92,15 @@ guard_executor_start(QueryDesc *query, int eflags)
 static void
 guard_executor_run(EXECUTOR_RUN_PARAMS)
 {
+	ErrorContextCallback context = {.previous = error_context_stack,
+									.callback = name_lost_datanodes};
+
 	release_sessions();
 
+	/* The end of the block restores the stack. */
 	PG_TRY();
 	{
+		error_context_stack = &context;
 		(next_executor_run ? next_executor_run
 						   : standard_ExecutorRun)(EXECUTOR_RUN_ARGS);
 

@@ -26,6 +26,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timeout.h"
 
+#include "cluster/watch.h"
 #include "compat.h"
 #include "executor/explain.h"
 #include "executor/stream.h"
@@ -34,6 +35,19 @@
 #define COORDINATOR_CHECK_INTERVAL_MS 1000
 
 PG_FUNCTION_INFO_V1(dist_join_run_fragment);
+
+/* Find out if the coordinator's host vanishes, unless that has been seen to. */
+static void
+keep_alive(void)
+{
+	if (tcp_keepalives_idle != 0)
+		return;
+
+	/* These do nothing the second time. */
+	pq_setkeepalivesidle(KEEPALIVE_IDLE_S, MyProcPort);
+	pq_setkeepalivesinterval(KEEPALIVE_INTERVAL_S, MyProcPort);
+	pq_setkeepalivescount(KEEPALIVE_COUNT, MyProcPort);
+}
 
 static int
 apply_settings(const Request *request)
@@ -98,19 +112,23 @@ plan_fragment(const char *sql, ParamListInfo params, const Oid *types)
 {
 	List *statements = pg_parse_query(sql);
 	Query *query = NULL;
+	PlannedStmt *plan = NULL;
 
 	if (list_length(statements) == 1 &&
 		IsA(linitial_node(RawStmt, statements)->stmt, SelectStmt))
 		query = linitial(pg_analyze_and_rewrite_fixedparams(
 			linitial(statements), sql, types, params->numParams, NULL));
 
-	if (query == NULL || query->commandType != CMD_SELECT ||
-		query->hasModifyingCTE || query->hasForUpdate)
+	if (query && query->commandType == CMD_SELECT && !query->hasModifyingCTE)
+		plan = pg_plan_query(query, sql, CURSOR_OPT_PARALLEL_OK, params);
+
+	/* A row lock, at any depth, could have a stream's scan rechecked. */
+	if (plan == NULL || plan->rowMarks != NIL)
 		ereport(
 			ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
 			errmsg("a fragment must be a single SELECT that changes nothing"));
 
-	return pg_plan_query(query, sql, CURSOR_OPT_PARALLEL_OK, params);
+	return plan;
 }
 
 /* Send the coordinator a row of one binary column. */
@@ -250,6 +268,7 @@ dist_join_run_fragment(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("a fragment can only be run for a coordinator"));
 
+	keep_alive();
 	nest_level = apply_settings(request);
 	streams = streams_create(fragment, make_params(fragment, request, &types));
 

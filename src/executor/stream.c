@@ -36,6 +36,14 @@ streams_create(const Fragment *fragment, ParamListInfo params)
 	return set;
 }
 
+static void
+report_mismatch(const Stream *stream)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+		errmsg("stream %d does not match its description", stream->number + 1));
+}
+
 /* Find the producers in the started statement. */
 void
 streams_prepare(StreamSet *set, EState *estate)
@@ -44,6 +52,13 @@ streams_prepare(StreamSet *set, EState *estate)
 	{
 		Stream *stream = &set->streams[i];
 
+		foreach_ptr (ScanState, consumer, stream->consumers)
+		{
+			if (consumer->ss_ScanTupleSlot->tts_tupleDescriptor->natts <
+				stream->spec->ncolumns)
+				report_mismatch(stream);
+		}
+
 		if (stream->spec->from_coordinator)
 			continue;
 		if (stream->plan_id > 0)
@@ -51,8 +66,7 @@ streams_prepare(StreamSet *set, EState *estate)
 				list_nth(estate->es_subplanstates, stream->plan_id - 1);
 		if (stream->producer == NULL ||
 			ExecGetResultType(stream->producer)->natts < stream->spec->ncolumns)
-			ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
-					errmsg("stream %d does not match its description", i + 1));
+			report_mismatch(stream);
 	}
 }
 
@@ -186,6 +200,12 @@ stream_share_filter(Stream *stream, Bloom filter)
 static void
 produce(Stream *stream)
 {
+	/* Only a fragment that no coordinator made has a stream that reads itself.
+	 */
+	if (stream->is_producing)
+		report_mismatch(stream);
+
+	stream->is_producing = true;
 	for (;;)
 	{
 		TupleTableSlot *slot = ExecProcNode(stream->producer);
@@ -193,7 +213,10 @@ produce(Stream *stream)
 		if (TupIsNull(slot))
 			break;
 		if (router_add(stream->router, slot))
+		{
+			stream->is_producing = false;
 			return;
+		}
 	}
 
 	stream->report.rows_filtered += router_finish(stream->router);
@@ -278,8 +301,8 @@ share_reports(StreamSet *set)
 	{
 		StreamReport *report = &set->streams[i].report;
 
-		report->rows = set->inflows[i].rows;
-		report->bytes = set->inflows[i].bytes;
+		report->rows = set->inflows[i].received->rows;
+		report->bytes = set->inflows[i].received->bytes;
 		exchange_send(set->exchange, set->request->explain.node, i,
 					  MESSAGE_REPORT, (const char *) report,
 					  sizeof(StreamReport));

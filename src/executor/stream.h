@@ -29,6 +29,7 @@ typedef struct Stream
 	int plan_id;		  /* of the producer, among the statement's subplans */
 	PlanState *producer;  /* NULL if that is the coordinator */
 	Router *router;		  /* NULL once we have nothing more to send */
+	bool is_producing;	  /* are we inside the producer? */
 	List *consumers;	  /* the scans that the planner kept */
 	bool only_for_result; /* is it known that no producer reads it? */
 	int64 rows_produced;  /* counted only if there is a fallback */

@@ -28,6 +28,7 @@
 #include "compat.h"
 #include "transaction/shared.h"
 #include "transaction/transaction.h"
+#include "waits.h"
 
 #define LAUNCHER_TICK_MS 500
 #define RETRY_MS 3000
@@ -367,7 +368,7 @@ dist_join_launcher_main(Datum arg)
 	{
 		start_monitors();
 		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-				  LAUNCHER_TICK_MS, PG_WAIT_EXTENSION);
+				  LAUNCHER_TICK_MS, wait_event(WAIT_MONITOR_MAIN));
 		ResetLatch(MyLatch);
 		CHECK_FOR_INTERRUPTS();
 		if (ConfigReloadPending)

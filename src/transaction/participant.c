@@ -17,13 +17,14 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
-#include "utils/wait_event.h"
 
 #include "cluster/remote.h"
 #include "cluster/session.h"
+#include "cluster/watch.h"
 #include "compat.h"
 #include "transaction/shared.h"
 #include "transaction/transaction.h"
+#include "waits.h"
 
 List *participants = NIL;
 
@@ -136,7 +137,7 @@ open_participant(Connection *connection, Oid foreign_table, Oid user)
 					 PQtransactionStatus(connection->conn) != PQTRANS_IDLE;
 	uint64 commits = pg_atomic_read_u64(&shared->commits);
 	uint64 epoch = current_epoch();
-	PGconn *conn = open_session(foreign_table, user);
+	PGconn *conn = watch_opening(&connection->conn, foreign_table, user);
 	Participant *participant = connection->participant;
 
 	precede_fdw_commit();
@@ -236,11 +237,11 @@ await_reply(PGconn *conn, TimestampTz deadline)
 	{
 		long timeout =
 			TimestampDifferenceMilliseconds(GetCurrentTimestamp(), deadline);
-		int events =
-			WaitLatchOrSocket(MyLatch,
-							  WL_LATCH_SET | WL_SOCKET_READABLE | WL_TIMEOUT |
-								  WL_EXIT_ON_PM_DEATH,
-							  PQsocket(conn), timeout, PG_WAIT_EXTENSION);
+		int events = WaitLatchOrSocket(MyLatch,
+									   WL_LATCH_SET | WL_SOCKET_READABLE |
+										   WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+									   PQsocket(conn), timeout,
+									   wait_event(WAIT_COMMAND));
 
 		if (events & WL_TIMEOUT)
 			shutdown(PQsocket(conn), SHUT_RDWR);

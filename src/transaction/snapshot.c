@@ -21,13 +21,13 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
-#include "utils/wait_event.h"
 
 #include "cluster/command.h"
 #include "cluster/remote.h"
 #include "compat.h"
 #include "transaction/shared.h"
 #include "transaction/transaction.h"
+#include "waits.h"
 
 #define RESOLUTION_POLL_MS 20
 
@@ -222,7 +222,7 @@ renew(List *sessions, Snapshot local)
 					"Try again. If it persists, see the view dist_join.in_doubt_transactions and the server log."));
 
 		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-				  RESOLUTION_POLL_MS, PG_WAIT_EXTENSION);
+				  RESOLUTION_POLL_MS, wait_event(WAIT_RESOLUTION));
 		ResetLatch(MyLatch);
 		CHECK_FOR_INTERRUPTS();
 	}

@@ -2,9 +2,9 @@
  * batch.c
  *		Rows packed into batches, the unit that travels between nodes.
  *
- * A batch begins with its row count and one OID per column: the type of a
- *column that holds raw datums, else zero.  The reader insists on its own types,
- *so raw bytes are never taken for another type's.
+ * A batch begins with its counts of rows and of columns, and one OID per
+ * column: its type if it holds raw datums, else zero.  The reader insists on
+ * its own columns, so raw bytes are never taken for another type's.
  *
  * Each row is a byte that says whether it has nulls, then if so a byte per
  * column, then the values that are not null.  Values passed by reference are
@@ -26,7 +26,7 @@
 #include "transport/batch.h"
 #include "typewalk.h"
 
-#define HEADER_SIZE(ncolumns) ((1 + (ncolumns)) * sizeof(uint32))
+#define HEADER_SIZE(ncolumns) ((2 + (ncolumns)) * sizeof(uint32))
 
 typedef enum Encoding
 {
@@ -133,6 +133,7 @@ codec_create(TupleDesc desc, int ncolumns)
 	codec->ncolumns = ncolumns;
 	codec->reserve = 1 + ncolumns;
 	codec->header = palloc0(HEADER_SIZE(ncolumns));
+	codec->header[1] = ncolumns;
 
 	for (int i = 0; i < ncolumns; i++)
 	{
@@ -143,7 +144,7 @@ codec_create(TupleDesc desc, int ncolumns)
 		choose_encoding(column, type);
 		codec->reserve += Max(column->typlen, 0) + MAXIMUM_ALIGNOF;
 		if (column->encoding < ENCODE_BINARY)
-			codec->header[1 + i] = type;
+			codec->header[2 + i] = type;
 		else if (codec->scratch == NULL)
 			codec->scratch = AllocSetContextCreate(
 				CurrentMemoryContext, "dist_join row", ALLOCSET_DEFAULT_SIZES);
@@ -359,7 +360,7 @@ codec_reads_in_place(const RowCodec *codec)
 void
 batch_open(const RowCodec *codec, BatchCursor *cursor)
 {
-	Size size = codec->ncolumns * sizeof(Oid);
+	Size size = HEADER_SIZE(codec->ncolumns) - sizeof(uint32);
 
 	take(cursor, sizeof(uint32));
 	if (memcmp(take(cursor, size), codec->header + 1, size) != 0)

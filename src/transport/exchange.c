@@ -10,16 +10,17 @@
 #include "miscadmin.h"
 #include "storage/latch.h"
 #include "utils/timestamp.h"
-#include "utils/wait_event.h"
 
+#include "cluster/watch.h"
 #include "transport/exchange.h"
-#include "transport/inbox.h"
+#include "waits.h"
 
 /* How often a waiting node looks whether one of its links has failed. */
 #define LINK_CHECK_INTERVAL_MS 1000
 
 typedef struct Sender
 {
+	uint64 origin; /* of its first message */
 	uint64 nreceived;
 	StringInfoData pieces; /* of a batch too large for one message */
 } Sender;
@@ -49,12 +50,23 @@ accept_whole(Exchange *exchange, const MessageHeader *header, const char *data,
 		return;
 	}
 
-	inflow->rows += batch_row_count(data, size);
-	inflow->bytes += size;
+	inflow->received->rows += batch_row_count(data, size);
+	inflow->received->bytes += size;
 	if (size > 0 && inflow->spool)
 		spool_append(inflow->spool, data, size);
 	if (header->flags & MESSAGE_LAST)
 		inflow->senders--;
+}
+
+/*
+ * Whoever starts a fragment chooses its token, and could start two as the same
+ * sender.  Mixing their messages would pass off a piece of a value as a batch.
+ */
+static bool
+is_next_from(const Sender *sender, const MessageHeader *header)
+{
+	return header->sequence == sender->nreceived &&
+		   (header->sequence == 0 || header->origin == sender->origin);
 }
 
 static void
@@ -66,10 +78,11 @@ accept_message(void *arg, const Message *message, Size size)
 
 	if (header->sender < 0 || header->sender >= exchange->nsenders ||
 		header->stream < 0 || header->stream >= exchange->nstreams ||
-		header->sequence != exchange->senders[header->sender].nreceived)
+		!is_next_from(&exchange->senders[header->sender], header))
 		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
 				errmsg("received a batch out of sequence"));
 	sender = &exchange->senders[header->sender];
+	sender->origin = header->origin;
 	sender->nreceived++;
 
 	if (sender->pieces.len == 0 && !(header->flags & MESSAGE_CONTINUED))
@@ -105,13 +118,15 @@ receive_or_sleep(Exchange *exchange, pgsocket socket, int events,
 	if (exchange_receive(exchange))
 		return false;
 
+	watch_resume();
 	started = GetCurrentTimestamp();
 	events |= WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH;
 	if (socket == PGINVALID_SOCKET)
-		events = WaitLatch(MyLatch, events, timeout_ms, PG_WAIT_EXTENSION);
+		events = WaitLatch(MyLatch, events, timeout_ms,
+						   wait_event(WAIT_STREAM_RECEIVE));
 	else
 		events = WaitLatchOrSocket(MyLatch, events, socket, timeout_ms,
-								   PG_WAIT_EXTENSION);
+								   wait_event(WAIT_STREAM_SEND));
 	exchange->time_waited += GetCurrentTimestamp() - started;
 	return (events & WL_TIMEOUT) != 0;
 }
@@ -151,6 +166,7 @@ exchange_open(const Token *token, List *datanodes, int self, Inflow *inflows,
 	Exchange *exchange =
 		palloc0(offsetof(Exchange, senders) + nsenders * sizeof(Sender));
 	Address address = {.token = *token, .node = self};
+	Traffic *shown;
 
 	exchange->self = self;
 	exchange->nstreams = nstreams;
@@ -163,7 +179,10 @@ exchange_open(const Token *token, List *datanodes, int self, Inflow *inflows,
 
 	exchange->outbox =
 		outbox_open(token, datanodes, self, wait_for_link, exchange);
-	inbox_open(&address);
+	shown = inbox_open(&address, nstreams);
+	for (int i = 0; i < nstreams; i++)
+		inflows[i].received =
+			i < SHOWN_STREAMS ? &shown[i] : palloc0(sizeof(Traffic));
 	return exchange;
 }
 

@@ -5,16 +5,16 @@
 #ifndef DIST_JOIN_EXCHANGE_H
 #define DIST_JOIN_EXCHANGE_H
 
+#include "transport/inbox.h"
 #include "transport/link.h"
 #include "transport/spool.h"
 
 /* What arrives on one stream. */
 typedef struct Inflow
 {
-	Spool *spool; /* NULL to discard it */
-	int senders;  /* who have not yet finished */
-	int64 rows;
-	int64 bytes;
+	Spool *spool;	   /* NULL to discard it */
+	int senders;	   /* who have not yet finished */
+	Traffic *received; /* valid while the exchange is open */
 } Inflow;
 
 /* Takes a message that carries no rows. */

@@ -8,7 +8,7 @@
  */
 #include "postgres.h"
 
-#include "fmgr.h"
+#include "funcapi.h"
 #include "miscadmin.h"
 #include "storage/condition_variable.h"
 #include "storage/dsm.h"
@@ -16,10 +16,10 @@
 #include "storage/lwlock.h"
 #include "storage/proc.h"
 #include "storage/shmem.h"
-#include "utils/wait_event.h"
 
 #include "compat.h"
 #include "transport/inbox.h"
+#include "waits.h"
 
 #define RING_SLOTS 16
 #define TRANCHE_NAME "dist_join inbox"
@@ -39,6 +39,8 @@ typedef struct Inbox
 	uint64 written; /* messages ever put in the ring */
 	uint64 read;	/* and taken out */
 	ConditionVariable has_room;
+	int nshown;
+	Traffic traffic[SHOWN_STREAMS]; /* the owner counts without the lock */
 } Inbox;
 
 typedef struct InboxDirectory
@@ -60,6 +62,7 @@ static shmem_request_hook_type next_shmem_request_hook;
 static shmem_startup_hook_type next_shmem_startup_hook;
 
 PG_FUNCTION_INFO_V1(dist_join_deliver);
+PG_FUNCTION_INFO_V1(dist_join_local_streams);
 
 static Size
 directory_size(void)
@@ -124,9 +127,12 @@ close_at_exit(int code, Datum arg)
 	inbox_close();
 }
 
-/* Start to accept messages for an address. */
-void
-inbox_open(const Address *address)
+/*
+ * Start to accept messages for an address.  Returns where to count the first
+ * SHOWN_STREAMS streams, for others to see.
+ */
+Traffic *
+inbox_open(const Address *address, int nstreams)
 {
 	if (my_ring == NULL)
 	{
@@ -141,9 +147,12 @@ inbox_open(const Address *address)
 	my_inbox->is_open = true;
 	my_inbox->ring = dsm_segment_handle(my_ring);
 	my_inbox->written = my_inbox->read = 0;
+	my_inbox->nshown = Min(nstreams, SHOWN_STREAMS);
+	memset(my_inbox->traffic, 0, my_inbox->nshown * sizeof(Traffic));
 	LWLockRelease(my_inbox->lock);
 
 	ConditionVariableBroadcast(&directory->opened);
+	return my_inbox->traffic;
 }
 
 /*
@@ -284,8 +293,43 @@ dist_join_deliver(PG_FUNCTION_ARGS)
 
 	while ((awaited = try_to_deliver(&header, data + sizeof(header),
 									 size - sizeof(header))) != NULL)
-		ConditionVariableSleep(awaited, PG_WAIT_EXTENSION);
+		ConditionVariableSleep(awaited, wait_event(awaited == &directory->opened
+													   ? WAIT_INBOX_OPEN
+													   : WAIT_INBOX_ROOM));
 	ConditionVariableCancelSleep();
 
+	PG_RETURN_VOID();
+}
+
+/* dist_join.local_streams(): the open inboxes in this database. */
+Datum
+dist_join_local_streams(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
+
+	InitMaterializedSRF(fcinfo, 0);
+	for (int i = 0; i < MaxBackends; i++)
+	{
+		const PGPROC *owner = &ProcGlobal->allProcs[i];
+		Inbox inbox;
+		int pid;
+
+		LWLockAcquire(directory->inboxes[i].lock, LW_SHARED);
+		inbox = directory->inboxes[i];
+		pid = owner->pid;
+		if (!inbox.is_open || owner->databaseId != MyDatabaseId)
+			inbox.nshown = 0;
+		LWLockRelease(inbox.lock);
+
+		for (int stream = 0; stream < inbox.nshown; stream++)
+		{
+			Datum values[] = {Int32GetDatum(pid), Int32GetDatum(stream + 1),
+							  Int64GetDatum(inbox.traffic[stream].rows),
+							  Int64GetDatum(inbox.traffic[stream].bytes)};
+			bool nulls[lengthof(values)] = {0};
+
+			tuplestore_putvalues(set->setResult, set->setDesc, values, nulls);
+		}
+	}
 	PG_RETURN_VOID();
 }

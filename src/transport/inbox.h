@@ -7,10 +7,20 @@
 
 #include "transport/message.h"
 
+/* dist_join.streams shows this many of a fragment's streams. */
+#define SHOWN_STREAMS 64
+
+/* What has arrived on one stream. */
+typedef struct Traffic
+{
+	int64 rows;
+	int64 bytes;
+} Traffic;
+
 typedef void (*InboxHandler)(void *arg, const Message *message, Size size);
 
 extern void inbox_init(void);
-extern void inbox_open(const Address *address);
+extern Traffic *inbox_open(const Address *address, int nstreams);
 extern bool inbox_drain(InboxHandler handler, void *arg);
 extern void inbox_close(void);
 

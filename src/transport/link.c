@@ -8,16 +8,18 @@
  */
 #include "postgres.h"
 
+#include "common/pg_prng.h"
 #include "libpq-fe.h"
 #include "miscadmin.h"
 #include "storage/fd.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
-#include "utils/wait_event.h"
 
 #include "cluster/remote.h"
+#include "cluster/watch.h"
 #include "compat.h"
 #include "transport/link.h"
+#include "waits.h"
 
 /*
  * The peer ends a link that has been idle for a minute.  We stop using it well
@@ -27,7 +29,6 @@
 	"-c idle_session_timeout=60s -c client_connection_check_interval=1s " \
 	"-c statement_timeout=0 -c jit=off"
 #define LINK_REUSE_MS 45000
-#define LINK_CONNECT_TIMEOUT_MS 30000
 
 typedef struct Link
 {
@@ -97,22 +98,47 @@ ignore_notice(void *arg, const char *message)
 {
 }
 
+/* Waiting for a socket takes a descriptor too, so leave one for that. */
+static void
+acquire_descriptor(const Recipient *to)
+{
+	if (AcquireExternalFD())
+	{
+		bool has_spare = AcquireExternalFD();
+
+		ReleaseExternalFD();
+		if (has_spare)
+			return;
+	}
+	ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_RESOURCES),
+			errmsg("too many open files for a link to datanode \"%s\"",
+				   to->datanode->name),
+			errhint("Raise \"max_files_per_process\"."));
+}
+
 static void
 connect_link(const Outbox *outbox, const Recipient *to)
 {
 	Link *link = to->link;
-	const char *const keywords[] = {"dbname", "options", "application_name",
+	/* What comes before the connection string is a default. */
+	const char *const keywords[] = {"keepalives_idle",
+									"keepalives_interval",
+									"keepalives_count",
+									"dbname",
+									"options",
+									"application_name",
 									NULL};
-	const char *const values[] = {link->conninfo, LINK_OPTIONS,
-								  "dist_join link", NULL};
+	const char *const values[] = {CppAsString2(KEEPALIVE_IDLE_S),
+								  CppAsString2(KEEPALIVE_INTERVAL_S),
+								  CppAsString2(KEEPALIVE_COUNT),
+								  link->conninfo,
+								  LINK_OPTIONS,
+								  "dist_join link",
+								  NULL};
 	TimestampTz started = GetCurrentTimestamp();
 	PostgresPollingStatusType status = PGRES_POLLING_WRITING;
 
-	if (!AcquireExternalFD())
-		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_RESOURCES),
-				errmsg("too many open files for a link to datanode \"%s\"",
-					   to->datanode->name),
-				errhint("Raise \"max_files_per_process\"."));
+	acquire_descriptor(to);
 	link->conn = PQconnectStartParams(keywords, values, true);
 	if (link->conn == NULL)
 		ReleaseExternalFD();
@@ -124,8 +150,8 @@ connect_link(const Outbox *outbox, const Recipient *to)
 		if (PQstatus(link->conn) == CONNECTION_BAD)
 			report_connect_failure(to, PQerrorMessage(link->conn));
 		if (TimestampDifferenceExceeds(started, GetCurrentTimestamp(),
-									   LINK_CONNECT_TIMEOUT_MS))
-			report_connect_failure(to, "timeout expired");
+									   node_timeout * 1000))
+			report_connect_failure(to, describe_timeout());
 
 		/* Connecting depends on no fragment, so there is no need to drain. */
 		ready = WaitLatchOrSocket(
@@ -133,12 +159,14 @@ connect_link(const Outbox *outbox, const Recipient *to)
 			WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH |
 				(status == PGRES_POLLING_READING ? WL_SOCKET_READABLE
 												 : WL_SOCKET_WRITEABLE),
-			PQsocket(link->conn), 1000, PG_WAIT_EXTENSION);
+			PQsocket(link->conn), 1000, wait_event(WAIT_LINK_CONNECT));
 		ResetLatch(MyLatch);
 		CHECK_FOR_INTERRUPTS();
 		if (ready & WL_SOCKET_MASK)
 			status = PQconnectPoll(link->conn);
 	}
+
+	watch_connection(link->conn, to->datanode->name);
 
 	/* The first message's acknowledgement covers the preparation. */
 	PQsetNoticeProcessor(link->conn, ignore_notice, NULL);
@@ -164,9 +192,17 @@ find_link(const Datanode *datanode)
 
 	foreach_ptr (Link, known, links)
 	{
-		if (strcmp(known->node_id, datanode->node_id) == 0 &&
-			strcmp(known->conninfo, conninfo) == 0)
-			return known;
+		if (strcmp(known->node_id, datanode->node_id) != 0)
+			continue;
+		if (strcmp(known->conninfo, conninfo) != 0)
+		{
+			char *replaced = known->conninfo;
+
+			close_link(known);
+			known->conninfo = MemoryContextStrdup(TopMemoryContext, conninfo);
+			pfree(replaced);
+		}
+		return known;
 	}
 
 	caller = MemoryContextSwitchTo(TopMemoryContext);
@@ -189,7 +225,9 @@ outbox_open(const Token *token, List *datanodes, int sender, WaitCallback wait,
 	outbox->wait = wait;
 	outbox->wait_arg = arg;
 	outbox->message.header =
-		(MessageHeader){.to.token = *token, .sender = sender};
+		(MessageHeader){.to.token = *token,
+						.sender = sender,
+						.origin = pg_prng_uint64(&pg_global_prng_state)};
 	outbox->nrecipients = list_length(datanodes);
 
 	foreach_ptr (Datanode, datanode, datanodes)

@@ -37,6 +37,8 @@ typedef struct MessageHeader
 	int32 sender; /* a node; the coordinator comes after the last one */
 	int32 stream;
 	uint32 flags;
+	uint64
+		origin; /* random; tells apart two runs that claim to be one sender */
 	uint64 sequence; /* counts from 0 between one sender and one inbox */
 } MessageHeader;
 
