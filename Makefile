@@ -73,6 +73,18 @@ crashes:
 	@test/packages python
 	@test/python test/crashes.py $(OPTIONS)
 
+fuzz:
+	@test/packages sanitizers
+	@test/fuzz/run $(TARGETS)
+
+test-asan:
+	@test/packages sanitizers
+	@test/asan $(TESTS)
+
+leaks:
+	@test/packages python
+	@test/python test/leaks.py $(OPTIONS)
+
 demo:
 	@test/packages
 	@test/demo
@@ -105,3 +117,4 @@ distcheck:
 	@test/distcheck
 
 .PHONY: dist deb distcheck
+.PHONY: fuzz test-asan leaks
