@@ -12,12 +12,12 @@
 #include "miscadmin.h"
 #include "storage/latch.h"
 #include "utils/memutils.h"
-#include "utils/wait_event.h"
 
 #include "cluster/remote.h"
 #include "cluster/session.h"
 #include "commands/copy_in.h"
 #include "compat.h"
+#include "waits.h"
 
 /* How long one full socket keeps us from looking at the others. */
 #define POLL_MS 2
@@ -64,7 +64,7 @@ await_socket(PGconn *conn)
 	WaitLatchOrSocket(MyLatch,
 					  WL_LATCH_SET | WL_SOCKET_WRITEABLE | WL_TIMEOUT |
 						  WL_EXIT_ON_PM_DEATH,
-					  PQsocket(conn), POLL_MS, PG_WAIT_EXTENSION);
+					  PQsocket(conn), POLL_MS, wait_event(WAIT_COMMAND));
 	ResetLatch(MyLatch);
 }
 
