@@ -59,7 +59,7 @@ is($errors, '', 'links that have been replaced give back their files');
 $session->quit;
 
 # Other connections use up the files that a backend may spend on them.
-$cn->safe_psql('CREATE TABLE here AS SELECT 1 AS id');
+$cn->safe_psql('CREATE TABLE here AS SELECT id FROM a');
 my $spares = join '', map {
 	"CREATE SERVER s$_ FOREIGN DATA WRAPPER postgres_fdw
 	     OPTIONS (host '127.0.0.1', port '${\ $dn1->port}', dbname 'app');
@@ -71,9 +71,17 @@ $session = $cn->background_psql;
 $session->query_safe($join);
 my $opened = 0;
 $opened++ while $opened < 25 && !($session->query("TABLE f${\ ($opened + 1)}"))[1];
-$session->query_safe("SELECT postgres_fdw_disconnect('s1')");
-like(($session->query("$join JOIN here ON here.id = x.id JOIN a z ON z.ref = here.id"))[1],
-	qr/too many open files for a link.*HINT: .*"max_files_per_process"/s, 'no file for a link');
+
+# Give them back one by one, until there are enough for the coordinator's links.
+my $local_join = "$join JOIN here ON here.id = x.id JOIN a z ON z.ref = here.id";
+my $last_errors;
+while (($errors = ($session->query($local_join))[1]) && $opened > 0)
+{
+	$last_errors = $errors;
+	$session->query_safe("SELECT postgres_fdw_disconnect('s${\ $opened--}')");
+}
+like($last_errors, qr/too many open files for a link.*HINT: .*"max_files_per_process"/s, 'no file for a link');
+is($errors, '', 'and the join works once there is one');
 $session->quit;
 
 done_testing();
