@@ -128,7 +128,29 @@ for (
 	$dn1->safe_psql(fragment(token => $name, rows => $rows, columns => $columns), user => 'mallory');
 	like(($receiver->result)[1], $error, $name);
 }
-$receiver->quit;
+
+# Nor can the second batch of one run follow the first of another.
+my $locks = $dn1->background_psql;
+my @senders = map { $dn1->background_psql(user => 'mallory') } 1 .. 2;
+$locks->query_safe('SELECT pg_advisory_lock(0), pg_advisory_lock(1)');
+for my $run (0, 1)
+{
+	$receiver->submit(fragment(token => 'reused', node => 1));
+	$senders[$run]->submit(
+		fragment(
+			token => 'reused',
+			rows => "SELECT generate_series(1, 13000) UNION ALL
+			         SELECT length(l::text) FROM pg_advisory_xact_lock($run) l"));
+	$dn2->poll_query_until('SELECT rows > 10000 FROM dist_join.local_streams()');
+	last if $run == 1;
+	$dn2->safe_psql('SELECT pg_cancel_backend(pid) FROM dist_join.local_streams()');
+	$receiver->result;
+}
+$locks->query_safe('SELECT pg_advisory_unlock(0)');
+like(($receiver->result)[1], qr/out of sequence/, 'batches of two runs');
+$locks->quit;
+$_->result for @senders;
+$_->quit for $receiver, @senders;
 
 # Without a query's token, her rows wait for an inbox that never opens.
 my $holder = hold_up($cluster, 'during');
