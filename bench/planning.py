@@ -31,9 +31,7 @@ def planning_time(engine: Engine) -> None:
                 ]
                 medians.append(statistics.median(plan["Planning Time"] for plan in plans[1:]))
             stock, ours = medians
-            print(
-                f"  {shape:8} geqo {geqo:4} stock {stock:7.1f}, ours {ours:7.1f}: {ours / stock:.2f}x"
-            )
+            print(f"  {shape:8} geqo {geqo:4}{ours:7.1f}, stock {stock:7.1f}: {ours / stock:.2f}x")
 
 
 def wrong_estimates(engine: Engine) -> None:

@@ -71,7 +71,7 @@ def scale_out() -> None:
 
 def grow() -> None:
     print(f"The same join on {DATANODES} datanodes, with work_mem at 4MB")
-    times = []
+    times: list[float] = []
     with DistJoin.start() as engine:
         for rows in (scaled(500_000), scaled(5_000_000)):
             engine.sql("DROP TABLE IF EXISTS a, b")

@@ -66,6 +66,18 @@ SELECT try('WITH t AS (SELECT customer, price FROM orders) SELECT count(*) FROM 
 -- A group that nobody asks for must not raise its error.
 SELECT try('SELECT id, (SELECT sum(1 / (customer - 7)) FROM orders o WHERE o.customer = c.id + 10) FROM customer c WHERE id < 4');
 
+-- Nor must a subquery that a condition skips.
+SELECT try('SELECT count(*) FROM orders o JOIN customer c USING (id) WHERE o.id > 0 OR c.id = (SELECT id FROM nation)');
+SELECT try('SELECT count(*) FROM orders WHERE id < 9 OR id = (SELECT max(id) FROM customer)');
+SELECT try('SELECT id, CASE WHEN id < 0 THEN (SELECT 1 / (count(*) - 30) FROM nation) END FROM customer');
+
+-- COLLATE survives, although the planner has folded it away.
+CREATE TABLE words AS SELECT i AS id, chr(64 + i) COLLATE "POSIX" AS word FROM generate_series(1, 50) i;
+CALL place('words', 'id');
+SELECT substring(line FROM 'WHERE .*') FROM plan_of(
+    $$SELECT id FROM words WHERE coalesce(word, 'x' COLLATE "default") < 'b' AND word > 'A' COLLATE "C"$$,
+    'VERBOSE') line WHERE line ~ 'Remote SQL';
+
 -- Statements that contain a SELECT.
 \set join 'SELECT o.id, c.name FROM orders o JOIN customer c ON c.id = o.customer'
 SELECT movement('CREATE TABLE copied AS ' || :'join');

@@ -132,17 +132,17 @@ function_may_fail(Oid function, void *context)
 		   !(strcmp(name, "numeric") == 0 && get_func_nargs(function) == 1);
 }
 
-/* The join also computes groups that nobody asks for, so none may raise an
- * error. */
-static bool
+/* Could an expression raise an error if run for rows that nobody asks for? */
+bool
 may_fail(Node *node, void *context)
 {
 	if (node == NULL)
 		return false;
-	if (IsA(node, SubLink) || IsA(node, CoerceToDomain))
+	if (IsA(node, SubLink) || IsA(node, SubPlan) ||
+		IsA(node, AlternativeSubPlan) || IsA(node, CoerceToDomain))
 		return true;
 	if (is_expression(node) && !IsA(node, FromExpr) && !IsA(node, JoinExpr) &&
-		!contain_var_clause(node))
+		is_fixed_value((Expr *) node))
 		return false;
 	if (!IsA(node, Aggref) &&
 		check_functions_in_node(node, function_may_fail, NULL))

@@ -102,6 +102,32 @@ collate_arguments(List *args, Oid collation)
 	}
 }
 
+static void
+collate_row_comparison(RowCompareExpr *comparison)
+{
+	foreach_oid (collation, comparison->inputcollids)
+	{
+		ListCell *left =
+			list_nth_cell(comparison->largs, foreach_current_index(collation));
+		ListCell *right =
+			list_nth_cell(comparison->rargs, foreach_current_index(collation));
+		List *pair = list_make2(lfirst(left), lfirst(right));
+
+		collate_arguments(pair, collation);
+		lfirst(left) = linitial(pair);
+		lfirst(right) = lsecond(pair);
+	}
+}
+
+static bool
+has_own_collation(Node *node, void *context)
+{
+	if (node == NULL || !is_expression(node))
+		return expression_tree_walker(node, has_own_collation, context);
+	return OidIsValid(exprCollation(node)) &&
+		   exprCollation(node) != DEFAULT_COLLATION_OID;
+}
+
 /* The planner has folded COLLATE clauses into fields that are not printed. */
 static Node *
 restore_collation(Node *node)
@@ -131,6 +157,22 @@ restore_collation(Node *node)
 		case T_MinMaxExpr:
 			collate_arguments(((MinMaxExpr *) node)->args,
 							  exprInputCollation(node));
+			break;
+		case T_WindowFunc:
+			collate_arguments(((WindowFunc *) node)->args,
+							  exprInputCollation(node));
+			break;
+		case T_RowCompareExpr:
+			collate_row_comparison((RowCompareExpr *) node);
+			break;
+
+		/* A constant's COLLATE "default" is the one that leaves no trace. */
+		case T_ArrayExpr:
+		case T_CaseExpr:
+		case T_CoalesceExpr:
+			if (exprCollation(node) == DEFAULT_COLLATION_OID &&
+				expression_tree_walker(node, has_own_collation, NULL))
+				return collate(node, DEFAULT_COLLATION_OID);
 			break;
 		default:
 			break;

@@ -47,6 +47,7 @@ extern void report_refusals(const Planning *finished,
 /* rewrite.c, decorrelate.c */
 extern Query *rewrite_for_distribution(Query *query);
 extern bool decorrelate_subqueries(Query *query);
+extern bool may_fail(Node *node, void *context);
 
 /* scan.c */
 extern void add_scan_candidates(PlannerInfo *root, RelOptInfo *rel,
@@ -124,7 +125,8 @@ typedef struct Shipment
 	Needs needs;
 	Cost once; /* for the subqueries in it */
 	Cost per_row;
-	bool may_vary; /* could two nodes get different results for one row? */
+	bool may_vary;	/* could two nodes get different results for one row? */
+	int conditions; /* CASEs and the like around the node being looked at */
 } Shipment;
 
 extern bool take_shipment(Candidate *candidate, const Shipment *shipment,
@@ -140,6 +142,7 @@ extern void note_table_objects(Oid relid);
 /* subplan.c */
 extern SubPlan *choose_subplan(Node *node);
 extern Candidate *subplan_candidate(PlannerInfo *root, SubPlan *subplan);
+extern bool initplan_may_fail(const PlannerInfo *root, int paramid);
 extern bool can_ship_subplan(SubPlan *subplan, Shipment *shipment);
 
 #endif /* DIST_JOIN_PLANNER_H */

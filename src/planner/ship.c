@@ -400,9 +400,25 @@ is_standard_search_config(const Node *node)
 		   DatumGetObjectId(constant->constvalue) < FirstNormalObjectId;
 }
 
+/* Parameters are computed beforehand, even those that a condition would skip.
+ */
+static bool
+can_ship_exec_param(const Param *param, Shipment *shipment)
+{
+	shipment->needs.params =
+		bms_add_member(bms_copy(shipment->needs.params), param->paramid);
+	return shipment->conditions == 0 ||
+		   !initplan_may_fail(shipment->root, param->paramid) ||
+		   refuse(
+			   "Have it return a plain aggregate, or move it out of the condition.",
+			   "a subquery that could raise an error is under CASE, COALESCE or OR");
+}
+
 static bool
 stays_here(Node *node, Shipment *shipment)
 {
+	bool is_conditional;
+	bool stays;
 	if (node == NULL || is_standard_search_config(node))
 		return false;
 	if (IsA(node, WindowFunc))
@@ -412,9 +428,9 @@ stays_here(Node *node, Shipment *shipment)
 	if (IsA(node, SubPlan) || IsA(node, AlternativeSubPlan))
 		return !can_ship_subplan(choose_subplan(node), shipment);
 
-	if (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXEC)
-		shipment->needs.params = bms_add_member(
-			bms_copy(shipment->needs.params), ((Param *) node)->paramid);
+	if (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXEC &&
+		!can_ship_exec_param((Param *) node, shipment))
+		return true;
 	if (is_coordinator_value(node))
 		return !can_ship_column((Expr *) node);
 
@@ -431,7 +447,13 @@ stays_here(Node *node, Shipment *shipment)
 	if (IsA(node, OpExpr) || IsA(node, FuncExpr) ||
 		IsA(node, ScalarArrayOpExpr))
 		shipment->per_row += cpu_operator_cost;
-	return expression_tree_walker(node, stays_here, shipment);
+
+	is_conditional =
+		IsA(node, CaseExpr) || IsA(node, CoalesceExpr) || IsA(node, BoolExpr);
+	shipment->conditions += is_conditional;
+	stays = expression_tree_walker(node, stays_here, shipment);
+	shipment->conditions -= is_conditional;
+	return stays;
 }
 
 /* Can datanodes evaluate this?  If so, add what that takes to the shipment. */

@@ -67,6 +67,47 @@ subplan_candidate(PlannerInfo *root, SubPlan *subplan)
 }
 
 static bool
+query_may_fail(const Query *query, SubLinkType type)
+{
+	bool one_row =
+		(query->hasAggs && !query->groupClause && !query->groupingSets) ||
+		(list_length(query->rtable) == 1 &&
+		 linitial_node(RangeTblEntry, query->rtable)->rtekind == RTE_RESULT);
+
+	if ((type != EXISTS_SUBLINK && !one_row) || query->hasTargetSRFs ||
+		query->setOperations)
+		return true;
+	foreach_node (RangeTblEntry, entry, query->rtable)
+	{
+		if (entry->rtekind != RTE_RELATION && entry->rtekind != RTE_JOIN &&
+			entry->rtekind != RTE_RESULT)
+			return true;
+	}
+	return may_fail((Node *) list_make3(query->targetList, query->jointree,
+										query->havingQual),
+					NULL);
+}
+
+/* Is a PARAM_EXEC the result of an initplan that could raise an error? */
+bool
+initplan_may_fail(const PlannerInfo *root, int paramid)
+{
+	for (const PlannerInfo *level = root; level; level = level->parent_root)
+	{
+		foreach_node (SubPlan, initplan, level->init_plans)
+		{
+			const PlannerInfo *subroot =
+				list_nth(root->glob->subroots, initplan->plan_id - 1);
+
+			if (list_member_int(initplan->setParam, paramid))
+				return subroot->init_plans != NIL ||
+					   query_may_fail(subroot->parse, initplan->subLinkType);
+		}
+	}
+	return false;
+}
+
+static bool
 is_subquery_column(Node *node, int paramid)
 {
 	node = strip_implicit_coercions(node);
