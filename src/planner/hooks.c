@@ -245,6 +245,7 @@ run_planner(Planning *state, Query *query, const char *sql, int options,
 	{
 		dissolve_combiners(state->combiners);
 		finish_gathers(state->gathers);
+		keep_subplans_out_of_async_scans(statement);
 	}
 	return statement;
 }

@@ -44,6 +44,10 @@ extern bool refuse(const char *hint, const char *format, ...)
 extern void report_refusals(const Planning *finished,
 							const PlannedStmt *statement);
 
+/* plan_tree.c */
+extern List *plan_children(const Plan *plan);
+extern void keep_subplans_out_of_async_scans(PlannedStmt *statement);
+
 /* rewrite.c, decorrelate.c */
 extern Query *rewrite_for_distribution(Query *query);
 extern bool decorrelate_subqueries(Query *query);

@@ -48,24 +48,6 @@ refuse(const char *hint, const char *format, ...)
 	return false;
 }
 
-static List *
-plan_children(const Plan *plan)
-{
-	switch (nodeTag(plan))
-	{
-		case T_Append:
-			return ((const Append *) plan)->appendplans;
-		case T_MergeAppend:
-			return ((const MergeAppend *) plan)->mergeplans;
-		case T_SubqueryScan:
-			return list_make1(((const SubqueryScan *) plan)->subplan);
-		case T_CustomScan:
-			return ((const CustomScan *) plan)->custom_plans;
-		default:
-			return list_make2(plan->lefttree, plan->righttree);
-	}
-}
-
 /* Does the plan fetch remote rows?  Sets *joined if it then joins them. */
 static bool
 fetches_rows(const Plan *plan, bool *joined)

@@ -216,14 +216,18 @@ class Queries(Expressions):
 
         keys = self.scalars(source, 2)
         by = ", ".join(key.sql for key in keys)
-        if self.chance(0.15):
+        if has_sets := self.chance(0.15):
             aggregates.append(Expr(f"grouping({by})", INT, 1))
             by = self.rng.choice((f"ROLLUP ({by})", f"CUBE ({by})", f"GROUPING SETS ({by}, ())"))
         tail = f"{where} GROUP BY {by}"
         if self.chance(0.2):
             value = self.aggregate(source.columns)
             tail += f" HAVING {self.inequality(value.sql, self.constant(value.kind))}"
-        return select(keys + aggregates, source, tail)
+        query = select(keys + aggregates, source, tail)
+        if not has_sets:
+            return query
+        # Before 18, PostgreSQL itself may skip sorting on a key that WHERE made constant.
+        return replace(query, sql=f"SELECT * FROM ({query.sql} OFFSET 0) sets")
 
     def window(self, source: Source, where: str) -> Query:
         outputs = self.scalars(source, 3)
