@@ -12,7 +12,7 @@ import subprocess
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from random import randrange
 
 import psycopg2
@@ -99,22 +99,26 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=randrange(10**6), help="default: random")
     parser.add_argument("--queries", type=int, default=100_000, help="default: %(default)s")
+    parser.add_argument("--minutes", type=float, default=60, help="at most; default: %(default)s")
     args = parser.parse_args()
 
     with start_cluster(3, settings=SETTINGS) as cluster:
         prepare(cluster)
-        subprocess.run(
-            [
-                "sqlsmith",
-                f"--target={cluster.coordinator.conninfo} user=smith",
-                f"--seed={args.seed}",
-                f"--max-queries={args.queries}",
-                "--exclude-catalog",
-            ],
-            check=True,
-        )
+        command = [
+            "sqlsmith",
+            f"--target={cluster.coordinator.conninfo} user=smith",
+            f"--seed={args.seed}",
+            f"--max-queries={args.queries}",
+            "--exclude-catalog",
+        ]
+        with suppress(subprocess.TimeoutExpired):
+            subprocess.run(command, check=True, timeout=60 * args.minutes)
         faults = report(cluster)
-    print(f"\n{args.queries} statements from seed {args.seed}: {faults} crashes or internal errors")
+        # sqlsmith rolls each statement back.
+        ((statements,),) = cluster.coordinator.sql(
+            "SELECT xact_rollback FROM pg_stat_database WHERE datname = current_database()"
+        )
+    print(f"\nAbout {statements} statements, seed {args.seed}: {faults} crashes or internal errors")
     return 1 if faults else 0
 
 
