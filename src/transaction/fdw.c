@@ -9,21 +9,13 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "catalog/pg_language.h"
-#include "catalog/pg_proc.h"
-#include "fmgr.h"
 #include "foreign/fdwapi.h"
 #include "utils/rel.h"
-#include "utils/syscache.h"
 
+#include "cluster/fdw_hook.h"
 #include "compat.h"
 #include "transaction/transaction.h"
 
-static needs_fmgr_hook_type next_needs_fmgr_hook;
-static fmgr_hook_type next_fmgr_hook;
-
-static PGFunction stock_handler;
 static FdwRoutine stock;
 
 static void
@@ -101,11 +93,9 @@ truncate_tables(List *rels, DropBehavior behavior, bool restart_sequences)
 	stock.ExecForeignTruncate(rels, behavior, restart_sequences);
 }
 
-static Datum
-handler(PG_FUNCTION_ARGS)
+static void
+amend(FdwRoutine *routine)
 {
-	FdwRoutine *routine = (FdwRoutine *) DatumGetPointer(stock_handler(fcinfo));
-
 	stock = *routine;
 	routine->GetForeignRelSize = get_rel_size;
 	routine->BeginForeignScan = begin_scan;
@@ -113,51 +103,10 @@ handler(PG_FUNCTION_ARGS)
 	routine->BeginForeignModify = begin_modify;
 	routine->BeginForeignInsert = begin_insert;
 	routine->ExecForeignTruncate = truncate_tables;
-	PG_RETURN_POINTER(routine);
-}
-
-static bool
-is_stock_handler(Oid function)
-{
-	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
-	Form_pg_proc form;
-	bool found;
-
-	if (!HeapTupleIsValid(tuple))
-		return false;
-	form = (Form_pg_proc) GETSTRUCT(tuple);
-	found = form->prolang == ClanguageId &&
-			strcmp(NameStr(form->proname), "postgres_fdw_handler") == 0;
-	ReleaseSysCache(tuple);
-	return found;
-}
-
-static bool
-wants_function(Oid function)
-{
-	return (next_needs_fmgr_hook && next_needs_fmgr_hook(function)) ||
-		   is_stock_handler(function);
-}
-
-static void
-intercept_call(FmgrHookEventType event, FmgrInfo *function, Datum *private)
-{
-	if (next_fmgr_hook)
-		next_fmgr_hook(event, function, private);
-
-	if (event == FHET_START && function->fn_addr != handler &&
-		is_stock_handler(function->fn_oid))
-	{
-		stock_handler = function->fn_addr;
-		function->fn_addr = handler;
-	}
 }
 
 void
 init_fdw_wrapper(void)
 {
-	next_needs_fmgr_hook = needs_fmgr_hook;
-	needs_fmgr_hook = wants_function;
-	next_fmgr_hook = fmgr_hook;
-	fmgr_hook = intercept_call;
+	amend_postgres_fdw(amend);
 }
