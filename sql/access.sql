@@ -76,6 +76,18 @@ CREATE POLICY positive ON t AS RESTRICTIVE WITH CHECK (id > 0);
 CREATE VIEW everything AS SELECT * FROM t;
 GRANT SELECT ON everything TO regress_writer;
 
+-- The owner adds the first partition to a table in a schema that is new.
+RESET ROLE;
+CREATE SCHEMA logs AUTHORIZATION regress_owner CREATE TABLE log (day int, id int) PARTITION BY RANGE (day);
+SELECT dist_join.distribute('logs.log', 'id');
+SET ROLE regress_owner;
+BEGIN;
+CREATE TABLE logs.log_0 PARTITION OF logs.log DEFAULT;
+INSERT INTO logs.log VALUES (1, 1), (2, 2);
+COMMIT;
+SELECT count(*) FROM logs.log;
+DROP TABLE logs.log;
+
 -- Policies hold for rows that are read and for rows that are written.
 SET ROLE regress_writer;
 INSERT INTO t VALUES (3, current_user), (4, current_user);

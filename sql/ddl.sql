@@ -14,6 +14,7 @@ ALTER TABLE t DROP old, ADD old text;
 ALTER TABLE t ADD a text NOT NULL DEFAULT 'first', ALTER a SET DEFAULT 'later';
 ALTER TABLE t ADD b timestamptz DEFAULT now(), ADD c uuid DEFAULT gen_random_uuid(),
     ADD d int GENERATED ALWAYS AS (id * 2) STORED;
+ALTER TABLE t ADD IF NOT EXISTS a text DEFAULT 'ignored';
 SELECT count(old) AS old, min(a) AS a, count(DISTINCT b) AS b, count(DISTINCT c) AS c, sum(d) AS d FROM t;
 INSERT INTO t (id) VALUES (21) RETURNING a, d;
 ALTER TABLE t ADD e serial;
@@ -87,6 +88,7 @@ CREATE TABLE referrer (n bigint, key int, FOREIGN KEY (n, key) REFERENCES u (n, 
 CREATE UNIQUE INDEX ON u (n);
 ALTER TABLE u SET UNLOGGED;
 CREATE INDEX CONCURRENTLY ON u (a);
+ALTER INDEX partial SET TABLESPACE pg_default;
 CLUSTER u USING partial;
 ALTER FOREIGN TABLE dist_join_shards.t_dn1 OPTIONS (SET table_name 'other');
 ALTER TABLE u DETACH PARTITION dist_join_shards.t_dn1;

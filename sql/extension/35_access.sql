@@ -63,6 +63,20 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
       AND attrelid = rel AND attgenerated <> '' AND NOT attisdropped
 $$;
 
+-- On a datanode: lets a table's owner add partitions and indexes, and grant.
+CREATE FUNCTION dist_join.open_schema(schema name, owner name, may_create boolean) RETURNS void
+LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM dist_join.ensure_schema(schema);
+    IF NOT has_schema_privilege(owner, schema, 'USAGE WITH GRANT OPTION') THEN
+        EXECUTE format('GRANT USAGE ON SCHEMA %I TO %I WITH GRANT OPTION', schema, owner);
+    END IF;
+    IF may_create AND NOT has_schema_privilege(owner, schema, 'CREATE WITH GRANT OPTION') THEN
+        EXECUTE format('GRANT CREATE ON SCHEMA %I TO %I WITH GRANT OPTION', schema, owner);
+    END IF;
+END
+$$;
+
 /*
  * On a datanode: makes a table's rights as "wanted" says.  Those of roles that
  * the coordinator does not use are left alone.
@@ -74,13 +88,6 @@ DECLARE
     owner CONSTANT regrole := to_regrole(quote_ident(wanted ->> 'owner'));
     command text;
 BEGIN
-    IF NOT has_schema_privilege(owner, schema, 'USAGE WITH GRANT OPTION') THEN
-        EXECUTE format('GRANT USAGE ON SCHEMA %s TO %s WITH GRANT OPTION', schema, owner);
-    END IF;
-    IF (wanted -> 'may_create')::boolean
-        AND NOT has_schema_privilege(owner, schema, 'CREATE WITH GRANT OPTION') THEN
-        EXECUTE format('GRANT CREATE ON SCHEMA %s TO %s WITH GRANT OPTION', schema, owner);
-    END IF;
     IF owner <> (SELECT relowner FROM pg_class WHERE oid = rel) THEN
         EXECUTE format('ALTER TABLE %s OWNER TO %s', rel, owner);
     END IF;
@@ -220,18 +227,27 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     class CONSTANT pg_class := (SELECT c FROM pg_class c WHERE oid = rel);
     as_copy CONSTANT boolean := (SELECT replicated FROM dist_join.table_catalog WHERE relid = rel);
+    anchors CONSTANT regclass[] := dist_join.anchors_of(rel);
 BEGIN
+    -- A table partitioned by range or list has no shards, but may get some.
+    PERFORM dist_join.execute_as_owner(rel, dist_join.anchor(node_id), format(
+        'SELECT dist_join.open_schema(%L, %L, %L)', nspname, remote,
+        has_schema_privilege(role, n.oid, 'CREATE')))
+    FROM dist_join.node_catalog, dist_join.remote_roles(name), pg_namespace n
+    WHERE role = class.relowner AND n.oid = class.relnamespace
+      AND (cardinality(anchors) = 0 OR dist_join.anchor(node_id) = ANY (anchors))
+      AND role NOT IN (SELECT oid FROM pg_roles WHERE rolsuper);
+
     PERFORM dist_join.execute_as_owner(rel, dist_join.anchor(node_id), format(
         'SELECT dist_join.apply_privileges(%L, %L)', rel, jsonb_build_object(
             'prefix', dist_join.role_prefix(node_id),
             'owner', (SELECT remote FROM dist_join.remote_roles(name) WHERE role = class.relowner),
-            'may_create', has_schema_privilege(class.relowner, class.relnamespace, 'CREATE'),
             'roles', ARRAY(SELECT remote FROM dist_join.remote_roles(name)),
             'grants', ARRAY(
                 SELECT DISTINCT jsonb_build_array(remote, privilege, column_name)
                 FROM dist_join.remote_roles(name), dist_join.needed_privileges(role, rel, as_copy)))))
     FROM dist_join.node_catalog
-    WHERE dist_join.anchor(node_id) = ANY (dist_join.anchors_of(rel));
+    WHERE dist_join.anchor(node_id) = ANY (anchors);
 END
 $$;
 

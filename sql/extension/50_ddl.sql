@@ -62,23 +62,25 @@ $$;
 
 /*
  * The commands that take a shard from one description to another.  What fills
- * a new column, or converts an old one, is in "expressions" by its name.
+ * a new column, or converts an old one, is given by the column's name.
  */
-CREATE FUNCTION dist_join.alter_commands(old dist_join.part[], new dist_join.part[], expressions jsonb)
+CREATE FUNCTION dist_join.alter_commands(old dist_join.part[], new dist_join.part[],
+                                         fills jsonb, conversions jsonb)
 RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     WITH pair AS (
         SELECT kind, id, coalesce(n.name, o.name) AS name, n AS part,
                o.definition AS was, n.definition AS becomes,
-               expressions ->> n.name AS expression,
+               expressions ? n.name AS computed, expressions ->> n.name AS expression,
                dist_join.table_name(new) AS tab,
                id IN (SELECT id FROM unnest(old) WHERE kind = 'column'
                       INTERSECT SELECT id FROM unnest(new) WHERE kind = 'column') AS column_stays
-        FROM unnest(old) o FULL JOIN unnest(new) n USING (kind, id)),
+        FROM unnest(old) o FULL JOIN unnest(new) n USING (kind, id),
+             LATERAL (SELECT CASE WHEN o.name IS NULL THEN fills ELSE conversions END) e (expressions)),
     command (step, id, sql) AS (
         SELECT 1, id, format('SELECT dist_join.require_empty(%L, %L)', tab, name)
         FROM pair WHERE kind = 'column' AND becomes IS NOT NULL
-                    AND expressions ? name AND expression IS NULL
+                    AND computed AND expression IS NULL
         UNION ALL
         SELECT 2, id, format('ALTER TABLE %s DROP CONSTRAINT IF EXISTS %I', tab, name)
         FROM pair WHERE kind = 'constraint' AND was IS NOT NULL
@@ -104,9 +106,9 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
             WHEN was IS NULL THEN format('ADD %s%s',
                 dist_join.column_definition(new, id), ' DEFAULT (' || expression || ')')
             ELSE format('ALTER %I TYPE %s%s', name, becomes, ' USING ' ||
-                CASE WHEN expressions ? name THEN coalesce(expression, 'NULL') END)
+                CASE WHEN computed THEN coalesce(expression, 'NULL') END)
             END, ', ' ORDER BY id)
-        FROM pair WHERE kind = 'column' AND (was IS DISTINCT FROM becomes OR expressions ? name)
+        FROM pair WHERE kind = 'column' AND (was IS DISTINCT FROM becomes OR computed)
         GROUP BY tab
         UNION ALL
         SELECT 5, id, format('ALTER TABLE %s ALTER %I DROP DEFAULT', tab, name)
@@ -188,16 +190,17 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION dist_join.propagate_changes(old dist_join.description, expressions jsonb, settings text[])
+CREATE FUNCTION dist_join.propagate_changes(old dist_join.description, fills jsonb,
+                                            conversions jsonb, settings text[])
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     new CONSTANT dist_join.part[] := dist_join.parts(old.rel, old.as_copy);
-    command text := dist_join.alter_commands(old.parts, new, expressions);
+    command text := dist_join.alter_commands(old.parts, new, fills, conversions);
 BEGIN
     IF old.as_copy THEN
         PERFORM dist_join.enable_triggers(old.rel);
-        IF expressions <> '{}'
+        IF conversions <> '{}'
             OR ARRAY(SELECT p FROM unnest(old.parts) p WHERE kind <> 'index')
             <> ARRAY(SELECT p FROM unnest(new) p WHERE kind <> 'index') THEN
             PERFORM dist_join.remake_copies(old.rel);
@@ -228,7 +231,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION dist_join.propagate(trees text[], columns name[], expressions text[], settings text[])
+CREATE FUNCTION dist_join.propagate(trees text[], fills jsonb, conversions jsonb, settings text[])
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -256,7 +259,7 @@ BEGIN
             SELECT dist_join.obstacles(root) EXCEPT SELECT unnest(obstacles) FROM unnest(tables)))
         FROM unnest(roots) root;
 
-        PERFORM dist_join.propagate_changes(t, jsonb_object(columns::text[], expressions), settings)
+        PERFORM dist_join.propagate_changes(t, fills, conversions, settings)
         FROM unnest(kept) t;
         PERFORM dist_join.analyze_if_analyzed(root)
         FROM (SELECT DISTINCT dist_join.root_of(rel)

@@ -54,7 +54,7 @@ forget_changes(XactEvent event, void *arg)
 	any_changed = plans_are_transient = false;
 }
 
-/* Stop this transaction, and those running at its commit, reading the copies. */
+/* Keep this transaction, and those running at its commit, off the copies. */
 void
 distrust_copies(Relation rel)
 {

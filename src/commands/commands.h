@@ -37,8 +37,13 @@ typedef struct DdlPlan
 {
 	List *tables;		/* the distributed and replicated ones it names */
 	bool remake_shards; /* core can only run it without foreign partitions */
-	List *columns;		/* names of the columns that it fills or converts */
-	List *expressions;	/* for each, SQL; or NULL if only we can compute it */
+
+	/*
+	 * Column names, each followed by the SQL for its values in existing rows,
+	 * or by NULL if only the coordinator could compute them.
+	 */
+	List *fills;	   /* of new columns */
+	List *conversions; /* to a new type */
 } DdlPlan;
 
 /* hooks.c */

@@ -288,10 +288,10 @@ propagate(const Journal *done, const DdlPlan *plan)
 		return;
 	}
 	call_as_superuser(
-		"SELECT dist_join.propagate($1::text[], $2::name[], $3::text[], $4::text[])",
+		"SELECT dist_join.propagate($1::text[], jsonb_object($2::text[]), jsonb_object($3::text[]), $4::text[])",
 		list_make4(array_literal(done->descriptions),
-				   array_literal(plan->columns),
-				   array_literal(plan->expressions), conversion_settings()));
+				   array_literal(plan->fills), array_literal(plan->conversions),
+				   conversion_settings()));
 }
 
 static void

@@ -66,16 +66,15 @@ add_table(DdlPlan *plan, RangeVar *name, LOCKMODE lockmode)
 }
 
 static void
-add_expression(DdlPlan *plan, char *column, Node *expr, Relation rel)
+add_expression(List **pairs, char *column, Node *expr, Relation rel)
 {
 	int settings = set_transmission_settings();
 	List *context = deparse_context_for(RelationGetRelationName(rel),
 										RelationGetRelid(rel));
 
-	plan->columns = lappend(plan->columns, column);
-	plan->expressions =
-		lappend(plan->expressions,
-				expr ? deparse_expression(expr, context, false, true) : NULL);
+	*pairs = lappend(*pairs, column);
+	*pairs = lappend(
+		*pairs, expr ? deparse_expression(expr, context, false, true) : NULL);
 	AtEOXact_GUC(true, settings);
 }
 
@@ -130,7 +129,7 @@ plan_default(DdlPlan *plan, ParseState *pstate, Relation rel, ColumnDef *column,
 									  get_typcollation(type));
 	else if (needs_coordinator(expr, NULL))
 		expr = NULL;
-	add_expression(plan, column->colname, expr, rel);
+	add_expression(&plan->fills, column->colname, expr, rel);
 }
 
 static void
@@ -148,12 +147,12 @@ plan_new_column(DdlPlan *plan, ParseState *pstate, Relation rel,
 				ColumnDef *column)
 {
 	if (is_serial(column->typeName))
-		add_expression(plan, column->colname, NULL, rel);
+		add_expression(&plan->fills, column->colname, NULL, rel);
 
 	foreach_node (Constraint, constraint, column->constraints)
 	{
 		if (constraint->contype == CONSTR_IDENTITY)
-			add_expression(plan, column->colname, NULL, rel);
+			add_expression(&plan->fills, column->colname, NULL, rel);
 		else if (constraint->contype == CONSTR_DEFAULT)
 			plan_default(plan, pstate, rel, column, constraint->raw_expr);
 		plan_constraint(plan, constraint);
@@ -177,8 +176,8 @@ plan_conversion(DdlPlan *plan, ParseState *pstate, Relation rel,
 	expr =
 		transformExpr(pstate, copyObject(expr), EXPR_KIND_ALTER_COL_TRANSFORM);
 	assign_expr_collations(pstate, expr);
-	add_expression(plan, cmd->name, needs_coordinator(expr, NULL) ? NULL : expr,
-				   rel);
+	add_expression(&plan->conversions, cmd->name,
+				   needs_coordinator(expr, NULL) ? NULL : expr, rel);
 }
 
 static void
@@ -281,13 +280,20 @@ plan_alter_table(DdlPlan *plan, AlterTableStmt *stmt, const char *query)
 
 		if (rel)
 			plan_subcommand(plan, rel, cmd, query);
+		else if (is_distributed_table(relid) &&
+				 cmd->subtype != AT_AttachPartition)
+			ereport(
+				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg(
+					"this form of ALTER INDEX is not supported on distributed table \"%s\"",
+					get_rel_name(relid)),
+				errhint(
+					"Alter the shards' indexes with dist_join.run_on_datanodes()."));
 
 		/* A replicated table is converted here, and its copies made anew. */
 		else if (OidIsValid(relid) && cmd->subtype == AT_AlterColumnType)
-		{
-			plan->columns = lappend(plan->columns, cmd->name);
-			plan->expressions = lappend(plan->expressions, NULL);
-		}
+			plan->conversions =
+				list_concat(plan->conversions, list_make2(cmd->name, NULL));
 	}
 	if (rel)
 		table_close(rel, NoLock);
