@@ -18,6 +18,7 @@
 #include "catalog/heap.h"
 #include "catalog/index.h"
 #include "catalog/indexing.h"
+#include "catalog/partition.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_opclass.h"
@@ -26,6 +27,7 @@
 #include "commands/defrem.h"
 #include "commands/tablecmds.h"
 #include "miscadmin.h"
+#include "utils/inval.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
@@ -60,6 +62,10 @@ blank_class_tuple(Oid relid, char relkind)
 	class->relallvisible = 0;
 	class->reltuples = -1;
 	RemoveStatistics(relid, 0);
+
+	/* A parent remembers which of its partitions are leaves. */
+	if (class->relispartition)
+		CacheInvalidateRelcacheByRelid(get_partition_parent(relid, true));
 	return tuple;
 }
 
