@@ -63,6 +63,11 @@ SELECT try('SELECT id, (SELECT count(*) FROM orders o WHERE o.customer = c.id AN
 SELECT try('SELECT id FROM orders o WHERE status = 2 AND price = (SELECT max(price) FROM orders WHERE customer = o.customer) AND id % 7 = 0');
 SELECT try('WITH t AS (SELECT customer, price FROM orders) SELECT count(*) FROM t x JOIN t y USING (customer)');
 
+-- An aggregate without GROUP BY has one row, however many nodes there are.
+SET dist_join.force = on;
+SELECT try('SELECT id, (SELECT count(*) FROM (SELECT count(*) AS n FROM orders) t WHERE n <> c.id) FROM customer c WHERE id < 4');
+RESET dist_join.force;
+
 -- A group that nobody asks for must not raise its error.
 SELECT try('SELECT id, (SELECT sum(1 / (customer - 7)) FROM orders o WHERE o.customer = c.id + 10) FROM customer c WHERE id < 4');
 

@@ -151,16 +151,21 @@ finish_groups(const Grouping *grouping, Candidate *input, bool is_second_phase)
 	else if (input->dist.kind != DIST_REPLICATED)
 		input = on_one_node(input, &input->needs);
 
-	result = make_filter(
-		make_group(grouping, input, grouping->sets, grouping->groups),
-		grouping->having);
+	result = make_group(grouping, input, grouping->sets, grouping->groups);
+
+	/*
+	 * The other nodes would each make a row out of no input.  This is apart
+	 * from HAVING, which in a correlated subquery runs after a broadcast.
+	 */
+	if (groups_nothing && input->dist.kind == DIST_SINGLE)
+	{
+		result = make_filter(result, NIL);
+		result->filter.node = linitial_int(input->dist.route);
+	}
+
+	result = make_filter(result, grouping->having);
 	result->filter.combine = is_second_phase && grouping->aggregates != NIL;
 	result->rows = grouping->rows;
-
-	/* The other nodes would each make a row out of no input. */
-	if (groups_nothing && input->dist.kind == DIST_SINGLE)
-		result->filter.node = linitial_int(input->dist.route);
-
 	return evaluate_in(result, (Node *) grouping->having, grouping->groups)
 			   ? result
 			   : NULL;
