@@ -48,7 +48,7 @@ def main() -> None:
     if len(answers) != 1:
         sys.exit(f"the tables had different rows: {answers}")
     plain = statistics.median(times["COPY into a plain table"])
-    print("The rows agree. Medians; those of a distributed table include its ANALYZE:")
+    print("The rows agree. Median times, with the ANALYZE of a distributed table:")
     for label, seconds in times.items():
         median = statistics.median(seconds)
         print(f"  {label:32}{median:6.2f} s {median / plain:6.2f}x")
