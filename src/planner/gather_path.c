@@ -29,18 +29,25 @@
 /* A close call goes to the datanodes, where an underestimate hurts less. */
 #define JOIN_MARGIN 1.05
 
-/* A setting of postgres_fdw's cost model, so that both are priced alike. */
-static Cost
-fdw_cost(const char *name, Cost cost)
+/* Read postgres_fdw's cost settings, so that its scans and ours are priced
+ * alike. */
+static void
+look_up_fdw_costs(void)
 {
 	const Datanode *first = linitial(planning->datanodes);
 
+	planning->has_fdw_costs = true;
+	planning->fdw_startup_cost = DEFAULT_FDW_STARTUP_COST;
+	planning->fdw_tuple_cost = DEFAULT_FDW_TUPLE_COST;
 	foreach_node (DefElem, option, GetForeignServer(first->serverid)->options)
 	{
-		if (strcmp(option->defname, name) == 0)
-			parse_real(defGetString(option), &cost, 0, NULL);
+		if (strcmp(option->defname, "fdw_startup_cost") == 0)
+			parse_real(defGetString(option), &planning->fdw_startup_cost, 0,
+					   NULL);
+		else if (strcmp(option->defname, "fdw_tuple_cost") == 0)
+			parse_real(defGetString(option), &planning->fdw_tuple_cost, 0,
+					   NULL);
 	}
-	return cost;
 }
 
 /* The values that confine a whole fragment to one node at run time, or NIL. */
@@ -67,10 +74,9 @@ cost_streaming(Path *path, const Candidate *candidate)
 {
 	int nnodes =
 		pinning_values(candidate) != NIL ? 1 : count_nodes(&candidate->needs);
-	Cost startup = fdw_cost("fdw_startup_cost", DEFAULT_FDW_STARTUP_COST) *
+	Cost startup = planning->fdw_startup_cost *
 				   (STARTUP_FRACTION + STARTUP_FRACTION_PER_NODE * nnodes);
-	Cost per_row =
-		fdw_cost("fdw_tuple_cost", DEFAULT_FDW_TUPLE_COST) + cpu_tuple_cost;
+	Cost per_row = planning->fdw_tuple_cost + cpu_tuple_cost;
 	double rows = candidate->rows;
 
 	/* Without statistics every join looks as if it multiplied its rows. */
@@ -113,6 +119,13 @@ add_output(StreamingPath *path, Expr *expr)
 
 	if (is_fixed_value(expr))
 		return true;
+
+	/* The common case, which each join offered to core has many of. */
+	if (IsA(expr, Var))
+	{
+		path->outputs = list_append_unique(path->outputs, expr);
+		return can_ship_column(expr);
+	}
 	if (is_indivisible(strip_nulling((Node *) expr), candidate->grouped) ||
 		!can_ship_column(expr) || !can_ship((Node *) expr, &shipment) ||
 		(shipment.needs.penalty > 0 && !dist_join_force) ||
@@ -178,6 +191,8 @@ create_streaming_path(RelOptInfo *rel, Candidate *candidate, PathTarget *target)
 	path->custom.flags = CUSTOMPATH_SUPPORT_PROJECTION;
 	path->custom.custom_paths = input_paths(candidate);
 	path->custom.methods = &gather_path_methods;
+	if (!planning->has_fdw_costs)
+		look_up_fdw_costs();
 	cost_streaming(&path->custom.path, path->candidate);
 	return &path->custom.path;
 }

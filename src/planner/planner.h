@@ -15,6 +15,9 @@ typedef struct Planning
 {
 	MemoryContext context;
 	List *datanodes;
+	bool has_fdw_costs; /* looked up once, on first use */
+	Cost fdw_startup_cost;
+	Cost fdw_tuple_cost;
 	HTAB *rels;			 /* RelStates */
 	List *known_objects; /* OIDs of types, collations and extensions */
 	List *refusals;		 /* see refusal.c */

@@ -421,6 +421,9 @@ stays_here(Node *node, Shipment *shipment)
 	bool stays;
 	if (node == NULL || is_standard_search_config(node))
 		return false;
+	if (IsA(node, Var))
+		return !can_ship_node(node) || !can_ship_type(exprType(node)) ||
+			   !can_ship_collation(exprCollation(node));
 	if (IsA(node, WindowFunc))
 		node = (Node *) without_run_conditions((WindowFunc *) node);
 	if (!is_expression(node))
