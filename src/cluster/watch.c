@@ -78,7 +78,7 @@ start_ping(const PGconn *conn, volatile pgsocket *ping)
 	return 0;
 }
 
-void
+static void
 end_ping(volatile pgsocket *ping)
 {
 	if (*ping != PGINVALID_SOCKET)
@@ -93,7 +93,7 @@ end_ping(volatile pgsocket *ping)
  * This does not wait: call it until it returns true, or call end_ping().
  * *ping starts out as PGINVALID_SOCKET.
  */
-bool
+static bool
 answers_ping(const PGconn *conn, volatile pgsocket *ping)
 {
 	int error = *ping == PGINVALID_SOCKET ? start_ping(conn, ping) : 0;

@@ -23,7 +23,4 @@ extern char *describe_timeout(void);
 extern char *connection_failure(const PGconn *conn);
 extern void name_lost_datanodes(void *arg);
 
-extern bool answers_ping(const PGconn *conn, volatile pgsocket *ping);
-extern void end_ping(volatile pgsocket *ping);
-
 #endif /* DIST_JOIN_WATCH_H */

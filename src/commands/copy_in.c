@@ -13,6 +13,7 @@
 #include "storage/latch.h"
 #include "utils/memutils.h"
 
+#include "cluster/cancel.h"
 #include "cluster/remote.h"
 #include "cluster/session.h"
 #include "commands/copy_in.h"
@@ -158,40 +159,21 @@ end_copies(void)
 	list_free(copies);
 }
 
-static void
-abandon_copy(PGconn *conn)
-{
-	PGcancel *cancel = PQgetCancel(conn);
-	char message[256];
-	PGresult *result;
-
-	PQcancel(cancel, message, sizeof(message));
-	PQfreeCancel(cancel);
-
-	while (PQstatus(conn) == CONNECTION_OK && PQflush(conn) == 1)
-		await_socket(conn);
-	PQsetnonblocking(conn, false);
-
-	while (PQstatus(conn) == CONNECTION_OK &&
-		   (result = PQgetResult(conn)) != NULL)
-	{
-		if (PQresultStatus(result) == PGRES_COPY_IN)
-			PQputCopyEnd(conn, "canceled by the coordinator");
-		PQclear(result);
-	}
-}
-
 /* Get the sessions out of COPY mode, wherever an error has caught them. */
 void
 abandon_copies(int code, Datum arg)
 {
-	List *copies = running;
+	List *conns = NIL;
 
-	if (copies == NIL)
+	if (running == NIL)
 		return;
 
+	foreach_ptr (CopyIn, copy, running)
+		conns = lappend(conns, copy->conn);
 	running = NIL;
 	session_release_hook = NULL;
-	foreach_ptr (CopyIn, copy, copies)
-		abandon_copy(copy->conn);
+
+	cancel_commands(conns);
+	foreach_ptr (PGconn, conn, conns)
+		PQsetnonblocking(conn, false);
 }

@@ -8,13 +8,12 @@
  */
 #include "postgres.h"
 
-#include <sys/socket.h>
-
 #include "miscadmin.h"
 #include "storage/ipc.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "cluster/cancel.h"
 #include "cluster/remote.h"
 #include "cluster/session.h"
 #include "cluster/watch.h"
@@ -25,15 +24,8 @@
 #include "transport/spool.h"
 #include "waits.h"
 
-/* A fragment that is about to end anyway is cheaper to wait for than to cancel.
- */
-#define STOP_GRACE_MS 10
+/* How long a fragment that is stopped early may take to report its figures. */
 #define EXPLAIN_GRACE_MS 250
-
-/* A cancel request is lost if it overtakes the command, so it is repeated. */
-#define CANCEL_RETRY_MS 250
-#define CANCEL_TIMEOUT_MS 10000
-#define PING_POLL_MS 1
 
 typedef struct NodeRun
 {
@@ -42,7 +34,6 @@ typedef struct NodeRun
 	bool busy; /* are results still to come? */
 	Spool *spool;
 	SpoolReader *reader;
-	pgsocket ping; /* while it is being cancelled */
 } NodeRun;
 
 struct Dispatch
@@ -227,125 +218,12 @@ any_node_is_busy(const Dispatch *dispatch)
 	return false;
 }
 
-/* Throw a node's results away, until it is idle or the time is up. */
-static void
-discard_results(NodeRun *node, TimestampTz deadline)
-{
-	while (node->busy)
-	{
-		long timeout;
-
-		if (!PQconsumeInput(node->conn))
-			node->busy = false;
-		while (node->busy && !PQisBusy(node->conn))
-		{
-			PGresult *result = PQgetResult(node->conn);
-
-			node->busy = result != NULL;
-			PQclear(result);
-		}
-
-		timeout =
-			TimestampDifferenceMilliseconds(GetCurrentTimestamp(), deadline);
-		if (!node->busy || timeout == 0)
-			break;
-		WaitLatchOrSocket(
-			NULL, WL_SOCKET_READABLE | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-			PQsocket(node->conn), timeout, wait_event(WAIT_CANCEL));
-	}
-}
-
-static void
-discard_all_results(Dispatch *dispatch, int timeout_ms)
-{
-	TimestampTz deadline =
-		TimestampTzPlusMilliseconds(GetCurrentTimestamp(), timeout_ms);
-
-	for (int i = 0; i < dispatch->nnodes; i++)
-		discard_results(&dispatch->nodes[i], deadline);
-}
-
-static void
-request_cancel(const NodeRun *node)
-{
-	PGcancel *cancel = PQgetCancel(node->conn);
-	char ignored[256];
-
-	PQcancel(cancel, ignored, sizeof(ignored));
-	PQfreeCancel(cancel);
-}
-
-/*
- * Ask the busy nodes to cancel.  A request to a silent node would block, so
- * each must answer a ping first.
- */
-static void
-request_cancels(Dispatch *dispatch, TimestampTz deadline)
-{
-	List *pinged = NIL;
-
-	for (int i = 0; i < dispatch->nnodes; i++)
-	{
-		NodeRun *node = &dispatch->nodes[i];
-
-		if (!node->busy)
-			continue;
-		node->ping = PGINVALID_SOCKET;
-		pinged = lappend(pinged, node);
-	}
-
-	while (pinged != NIL)
-	{
-		bool is_late = GetCurrentTimestamp() >= deadline;
-		ListCell *cell;
-
-		foreach (cell, pinged)
-		{
-			NodeRun *node = lfirst(cell);
-
-			if (node->busy && answers_ping(node->conn, &node->ping))
-				request_cancel(node);
-			else if (node->busy && !is_late)
-				continue;
-			end_ping(&node->ping);
-			pinged = foreach_delete_current(pinged, cell);
-		}
-		discard_all_results(dispatch, PING_POLL_MS);
-	}
-}
-
-/* End whatever the nodes are running, or else their sessions.  Raises no error.
- */
-static void
-cancel_all(Dispatch *dispatch)
-{
-	TimestampTz deadline =
-		TimestampTzPlusMilliseconds(GetCurrentTimestamp(), CANCEL_TIMEOUT_MS);
-
-	watch_resume();
-	discard_all_results(dispatch, STOP_GRACE_MS);
-	while (any_node_is_busy(dispatch) && GetCurrentTimestamp() < deadline)
-	{
-		request_cancels(dispatch, deadline);
-		discard_all_results(dispatch, CANCEL_RETRY_MS);
-	}
-
-	for (int i = 0; i < dispatch->nnodes; i++)
-	{
-		if (dispatch->nodes[i].busy)
-			shutdown(PQsocket(dispatch->nodes[i].conn), SHUT_RDWR);
-	}
-	discard_all_results(dispatch, CANCEL_RETRY_MS);
-}
-
-/*
- * After an error: leave the sessions idle, for postgres_fdw to roll back.  It
- * would cancel them itself, but one by one, and only once.
- */
+/* After an error: leave the sessions idle, for postgres_fdw to roll back. */
 void
 dispatch_abandon_active(void)
 {
 	Dispatch *dispatch = active;
+	List *conns = NIL;
 
 	if (dispatch == NULL)
 		return;
@@ -354,7 +232,15 @@ dispatch_abandon_active(void)
 	dispatch->stopped = true;
 	if (dispatch->outbox)
 		outbox_close(dispatch->outbox);
-	cancel_all(dispatch);
+
+	for (int i = 0; i < dispatch->nnodes; i++)
+	{
+		if (dispatch->nodes[i].busy)
+			conns = lappend(conns, dispatch->nodes[i].conn);
+		dispatch->nodes[i].busy = false;
+	}
+	cancel_commands(conns);
+	list_free(conns);
 }
 
 static void
@@ -413,7 +299,6 @@ dispatch_stop_active(void)
 	if (dispatch == NULL)
 		return;
 
-	/* The figures for EXPLAIN ANALYZE come last. */
 	deadline =
 		TimestampTzPlusMilliseconds(GetCurrentTimestamp(), EXPLAIN_GRACE_MS);
 	while (dispatch->request.explain.wanted && any_node_is_busy(dispatch) &&
@@ -620,6 +505,7 @@ char *
 dispatch_end(Dispatch *dispatch)
 {
 	char *plan_text;
+
 	if (dispatch->failure)
 		ReThrowError(dispatch->failure);
 	if (dispatch == active)
