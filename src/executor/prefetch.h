@@ -8,7 +8,7 @@
 #include "nodes/execnodes.h"
 
 /* Buckets are fetched for this many rows at a time. */
-#define PREFETCH_ROWS 32
+#define PREFETCH_ROWS 64
 
 typedef struct Prefetch
 {
@@ -23,5 +23,6 @@ extern Prefetch prefetch_for(const HashJoinState *join, const PlanState *scan);
 extern bool prefetch_pays(const Prefetch *prefetch);
 extern void prefetch_buckets(const Prefetch *prefetch, const Datum *keys,
 							 int stride, int nrows);
+extern void prefetch_for_later_batches(HashJoinState *join);
 
 #endif /* DIST_JOIN_PREFETCH_H */

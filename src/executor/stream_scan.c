@@ -183,6 +183,7 @@ assist_hash_join(HashJoinState *join)
 	StreamScanState *build = as_stream_scan(inner);
 	const StreamSpec *spec;
 
+	prefetch_for_later_batches(join);
 	if (build)
 		build->prefetch = prefetch_for(join, inner);
 	else
