@@ -94,6 +94,7 @@ foreign_scan_user(const ForeignScanState *state)
 #endif
 }
 
+/* The same for a table that is written to. */
 static inline Oid
 result_relation_user(ResultRelInfo *target, EState *estate)
 {
@@ -113,17 +114,6 @@ typedef RTEPermissionInfo TablePermissions;
 #else
 typedef RangeTblEntry TablePermissions;
 #define planned_permissions(stmt) ((stmt)->rtable)
-#endif
-
-/* As whom rows are written to a partition; InvalidOid is the current user. */
-#if PG_VERSION_NUM >= 160000
-#define result_relation_user(partition, estate) \
-	ExecGetResultRelCheckAsUser(partition, estate)
-#else
-#define result_relation_user(partition, estate) \
-	(exec_rt_fetch((partition)->ri_RootResultRelInfo->ri_RangeTableIndex, \
-				   estate) \
-		 ->checkAsUser)
 #endif
 
 /* RETURNING can refer to the old row since 18. */

@@ -62,14 +62,14 @@ _PG_init(void)
 
 	init_commands();
 	init_transactions();
-	watch_init();
-	inbox_init();
-	planner_init();
-	stream_plan_init();
-	gather_init();
+	init_watch();
+	init_inbox();
+	init_planner();
+	init_stream_plan();
+	init_gather();
 
 	/* Last, so that its hooks run before the others. */
-	guard_init();
+	init_guard();
 
 	MarkGUCPrefixReserved("dist_join");
 }

@@ -1,6 +1,6 @@
 /*
  * settings.c
- *		Making a fragment mean on a datanode what it means in this session.
+ *		Making SQL mean on a datanode what it means in this session.
  *
  * Lists of settings hold names and values in turn.
  */
@@ -59,6 +59,17 @@ planner_settings(void)
 	return found;
 }
 
+/* The settings on which a value can depend, such as that of a cast. */
+List *
+settings_of_results(void)
+{
+	List *settings = NIL;
+
+	for (int i = 0; i < lengthof(result_settings); i++)
+		settings = add_current_value(settings, result_settings[i]);
+	return settings;
+}
+
 /*
  * The settings for a fragment.  Tuning such as work_mem follows the user when
  * it was chosen for them; a server's configuration file describes that server.
@@ -66,10 +77,8 @@ planner_settings(void)
 List *
 settings_to_carry(bool with_locale)
 {
-	List *settings = NIL;
+	List *settings = settings_of_results();
 
-	for (int i = 0; i < lengthof(result_settings); i++)
-		settings = add_current_value(settings, result_settings[i]);
 	for (int i = 0; with_locale && i < lengthof(locale_settings); i++)
 		settings = add_current_value(settings, locale_settings[i]);
 
@@ -101,17 +110,19 @@ push_settings(List *settings)
 	return nest_level;
 }
 
-/* Print names and values so that they read back the same under any settings. */
+/* Write names and values as every node reads them, and read those of others. */
 int
-push_portable_output(void)
+push_portable_settings(void)
 {
 	List *settings = NIL;
 
-	settings = add_setting(settings, "search_path", "pg_catalog");
+	settings = add_setting(settings, "search_path", "pg_catalog, pg_temp");
 	settings = add_setting(settings, "standard_conforming_strings", "on");
 	settings = add_setting(settings, "DateStyle", "ISO, MDY");
 	settings = add_setting(settings, "IntervalStyle", "postgres");
 	settings = add_setting(settings, "extra_float_digits", "1");
+	settings = add_setting(settings, "array_nulls", "on");
+	settings = add_setting(settings, "xmloption", "content");
 	return push_settings(settings);
 }
 

@@ -16,7 +16,6 @@
 #include "tcop/utility.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
@@ -183,26 +182,6 @@ run_everywhere(List *nodes, const char *sql)
 	for (int i = 0; i < list_length(nodes); i++)
 		commands = lappend(commands, unconstify(char *, sql));
 	return run_commands(nodes, commands);
-}
-
-/*
- * Make values and names print as postgres_fdw's sessions read them, until the
- * caller passes the result to AtEOXact_GUC().
- */
-int
-set_transmission_settings(void)
-{
-	static const char *const settings[][2] = {
-		{"datestyle", "ISO"},		 {"intervalstyle", "postgres"},
-		{"extra_float_digits", "3"}, {"search_path", "pg_catalog, pg_temp"},
-		{"array_nulls", "on"},		 {"xmloption", "content"},
-	};
-	int level = NewGUCNestLevel();
-
-	for (int i = 0; i < lengthof(settings); i++)
-		set_config_option(settings[i][0], settings[i][1], PGC_USERSET,
-						  PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
-	return level;
 }
 
 /* A row as psql prints it unaligned; NULL if it is a single NULL. */

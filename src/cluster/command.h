@@ -21,6 +21,4 @@ extern List *run_command(const Datanode *node, Oid userid, const char *sql);
 extern List *run_commands(List *nodes, List *commands);
 extern List *run_everywhere(List *nodes, const char *sql);
 
-extern int set_transmission_settings(void);
-
 #endif /* DIST_JOIN_COMMAND_H */

@@ -370,7 +370,7 @@ name_lost_datanodes(void *arg)
 }
 
 void
-watch_init(void)
+init_watch(void)
 {
 	DefineCustomIntVariable(
 		"dist_join.node_timeout",

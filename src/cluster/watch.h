@@ -14,7 +14,7 @@
 
 extern int node_timeout;
 
-extern void watch_init(void);
+extern void init_watch(void);
 extern void watch_connection(PGconn *conn, const char *node_name);
 extern void watch_resume(void);
 extern PGconn *watch_opening(PGconn *const *known, Oid foreign_table,

@@ -19,7 +19,6 @@
 #include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
-#include "utils/guc.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
@@ -28,6 +27,7 @@
 #include "commands/load.h"
 #include "commands/move.h"
 #include "compat.h"
+#include "settings.h"
 
 /* Ask for more than needed, so that chance seldom leaves the sample short. */
 #define OVERSAMPLING 1.05
@@ -90,7 +90,7 @@ acquire_sample(Relation shard, int elevel, HeapTuple *sample, int wanted,
 	MemoryContext caller = CurrentMemoryContext;
 	MemoryContext scratch = AllocSetContextCreate(caller, "dist_join sample",
 												  ALLOCSET_DEFAULT_SIZES);
-	int settings = set_transmission_settings();
+	int settings = push_portable_settings();
 	ShardSize size = shard_size(shard);
 	List *rows;
 	int taken = 0;
@@ -117,7 +117,7 @@ acquire_sample(Relation shard, int elevel, HeapTuple *sample, int wanted,
 
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch);
-	AtEOXact_GUC(true, settings);
+	pop_settings(settings);
 
 	ereport(elevel,
 			errmsg("\"%s\": %d rows in sample, %.0f estimated total rows",

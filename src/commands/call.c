@@ -18,6 +18,7 @@
 #include "cluster/command.h"
 #include "commands/commands.h"
 #include "compat.h"
+#include "settings.h"
 
 char *
 oid_literal(Oid oid)
@@ -96,7 +97,7 @@ query_latest(const char *query, List *arguments)
 char *
 call_as_superuser(const char *query, List *arguments)
 {
-	int settings = set_transmission_settings();
+	int settings = push_portable_settings();
 	Oid outer_acting_user = acting_user;
 	Oid userid;
 	int security;
@@ -123,7 +124,7 @@ call_as_superuser(const char *query, List *arguments)
 
 	PopActiveSnapshot();
 	SetUserIdAndSecContext(userid, security);
-	AtEOXact_GUC(true, settings);
+	pop_settings(settings);
 	return answer;
 }
 

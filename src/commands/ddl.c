@@ -17,13 +17,13 @@
 #include "catalog/pg_constraint.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "cluster/command.h"
 #include "commands/commands.h"
 #include "compat.h"
+#include "settings.h"
 
 /* The tables that the running statement has touched. */
 typedef struct Journal
@@ -259,21 +259,17 @@ follow_privileges(Node *stmt)
 	call_as_superuser("SELECT dist_join.sync_access(NULL)", NIL);
 }
 
-/* The settings on which a conversion between types can depend. */
+/* Commands that make a datanode convert between types as this session would. */
 static char *
 conversion_settings(void)
 {
-	static const char *const names[] = {"timezone", "datestyle",
-										"intervalstyle", "extra_float_digits",
-										"bytea_output"};
-	List *settings = NIL;
+	List *settings = settings_of_results();
+	List *commands = NIL;
 
-	for (int i = 0; i < lengthof(names); i++)
-		settings =
-			lappend(settings, psprintf("SET LOCAL %s = %s", names[i],
-									   quote_literal_cstr(GetConfigOption(
-										   names[i], false, false))));
-	return array_literal(settings);
+	for (int i = 0; i < list_length(settings); i += 2)
+		commands = lappend(commands, psprintf("SET LOCAL %s = %s", (char *) list_nth(settings, i),
+									   quote_literal_cstr(list_nth(settings, i + 1))));
+	return array_literal(commands);
 }
 
 static void

@@ -19,7 +19,6 @@
 #include "parser/parse_relation.h"
 #include "parser/parse_type.h"
 #include "utils/fmgroids.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
@@ -27,6 +26,7 @@
 #include "cluster/command.h"
 #include "commands/commands.h"
 #include "compat.h"
+#include "settings.h"
 
 /* The distributed or replicated table that a relation is, or is an index of. */
 static Oid
@@ -68,14 +68,14 @@ add_table(DdlPlan *plan, RangeVar *name, LOCKMODE lockmode)
 static void
 add_expression(List **pairs, char *column, Node *expr, Relation rel)
 {
-	int settings = set_transmission_settings();
+	int settings = push_portable_settings();
 	List *context = deparse_context_for(RelationGetRelationName(rel),
 										RelationGetRelid(rel));
 
 	*pairs = lappend(*pairs, column);
 	*pairs = lappend(
 		*pairs, expr ? deparse_expression(expr, context, false, true) : NULL);
-	AtEOXact_GUC(true, settings);
+	pop_settings(settings);
 }
 
 static bool

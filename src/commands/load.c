@@ -16,7 +16,6 @@
 #include "storage/ipc.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
@@ -26,6 +25,7 @@
 #include "commands/copy_in.h"
 #include "commands/load.h"
 #include "compat.h"
+#include "settings.h"
 
 /* How much a target collects if its COPY stays open, and if it does not. */
 #define OVERLAP_CHUNK_BYTES (64 * 1024)
@@ -266,7 +266,7 @@ append_text_value(StringInfo data, const char *value)
 static void
 append_text_rows(LoadTarget *target)
 {
-	int settings = set_transmission_settings();
+	int settings = push_portable_settings();
 	MemoryContext caller = MemoryContextSwitchTo(target->load->row_context);
 
 	foreach_ptr (HeapTupleData, tuple, target->tuples)
@@ -292,7 +292,7 @@ append_text_rows(LoadTarget *target)
 	target->tuples = NIL;
 
 	MemoryContextSwitchTo(caller);
-	AtEOXact_GUC(true, settings);
+	pop_settings(settings);
 }
 
 /* As many targets with rows as can be sent to at once. */

@@ -11,25 +11,23 @@
 #include "access/table.h"
 #include "access/tableam.h"
 #include "access/xact.h"
-#include "catalog/partition.h"
 #include "commands/progress.h"
-#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "storage/ipc.h"
 #include "utils/builtins.h"
-#include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
-#include "utils/typcache.h"
 
 #include "cluster/command.h"
 #include "commands/copy_in.h"
 #include "commands/load.h"
 #include "commands/move.h"
 #include "compat.h"
+#include "keyhash.h"
+#include "settings.h"
 
 #define FETCH_BYTES (4 * 1024 * 1024)
 #define PROGRESS_ROWS 1024
@@ -76,18 +74,12 @@ count_row(Progress *progress)
 
 /* The hash partition that PostgreSQL would choose for a row. */
 static int
-remainder_of(TupleTableSlot *slot, AttrNumber key, FmgrInfo *hash, int modulus)
+remainder_of(TupleTableSlot *slot, AttrNumber key, KeyHash *hash, int modulus)
 {
 	bool isnull;
 	Datum value = slot_getattr(slot, key, &isnull);
-	Oid collation =
-		TupleDescAttr(slot->tts_tupleDescriptor, key - 1)->attcollation;
 
-	if (isnull)
-		return 0;
-	value = FunctionCall2Coll(hash, collation, value,
-							  UInt64GetDatum(HASH_PARTITION_SEED));
-	return hash_combine64(0, DatumGetUInt64(value)) % modulus;
+	return isnull ? 0 : keyhash_add(hash, 0, value) % modulus;
 }
 
 static void
@@ -96,15 +88,13 @@ send_rows(TableScanDesc scan, List *targets, AttrNumber key, Progress *progress)
 	TupleTableSlot *slot = table_slot_create(scan->rs_rd, NULL);
 	MemoryContext row_context = AllocSetContextCreate(
 		CurrentMemoryContext, "dist_join move", ALLOCSET_DEFAULT_SIZES);
-	FmgrInfo hash;
+	KeyHash hash;
 
 	if (key != InvalidAttrNumber)
 	{
-		Oid type = TupleDescAttr(slot->tts_tupleDescriptor, key - 1)->atttypid;
+		Form_pg_attribute column = TupleDescAttr(slot->tts_tupleDescriptor, key - 1);
 
-		fmgr_info(lookup_type_cache(type, TYPECACHE_HASH_EXTENDED_PROC)
-					  ->hash_extended_proc,
-				  &hash);
+		keyhash_init(&hash, column->atttypid, column->attcollation);
 	}
 
 	while (table_scan_getnextslot(scan, ForwardScanDirection, slot))
@@ -192,7 +182,7 @@ static void
 store_rows(Relation rel, List *rows, BulkInsertState bulk, Progress *progress)
 {
 	AttInMetadata *input = TupleDescGetAttInMetadata(RelationGetDescr(rel));
-	int settings = set_transmission_settings();
+	int settings = push_portable_settings();
 	Oid userid;
 	int security;
 
@@ -206,7 +196,7 @@ store_rows(Relation rel, List *rows, BulkInsertState bulk, Progress *progress)
 		count_row(progress);
 	}
 	SetUserIdAndSecContext(userid, security);
-	AtEOXact_GUC(true, settings);
+	pop_settings(settings);
 }
 
 static void

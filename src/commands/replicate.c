@@ -20,7 +20,6 @@
 #include "storage/predicate.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
-#include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -32,6 +31,7 @@
 #include "commands/load.h"
 #include "commands/move.h"
 #include "compat.h"
+#include "settings.h"
 #include "transaction/transaction.h"
 
 /* More changes than this, or than work_mem, and the whole table is sent. */
@@ -167,7 +167,7 @@ add_rows(Relation rel, List *nodes, List *changes)
 static bool
 remove_rows(Relation rel, List *nodes, List *changes)
 {
-	int settings = set_transmission_settings();
+	int settings = push_portable_settings();
 	List *rows = NIL;
 	List *results;
 
@@ -177,7 +177,7 @@ remove_rows(Relation rel, List *nodes, List *changes)
 			rows =
 				lappend(rows, OidOutputFunctionCall(F_RECORD_OUT, change->row));
 	}
-	AtEOXact_GUC(true, settings);
+	pop_settings(settings);
 	if (rows == NIL)
 		return true;
 

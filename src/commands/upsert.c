@@ -13,7 +13,6 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "utils/builtins.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
@@ -23,6 +22,7 @@
 #include "commands/load.h"
 #include "commands/move.h"
 #include "compat.h"
+#include "settings.h"
 
 /* Our ri_FdwState. */
 typedef struct Upsert
@@ -50,7 +50,7 @@ static char *
 assignment(const Upsert *upsert, List *attnums, const char *between,
 		   TupleTableSlot *slot)
 {
-	int settings = set_transmission_settings();
+	int settings = push_portable_settings();
 	StringInfoData names, values;
 
 	initStringInfo(&names);
@@ -72,18 +72,18 @@ assignment(const Upsert *upsert, List *attnums, const char *between,
 											  : quote_literal_cstr(
 													OidOutputFunctionCall(output, value)));
 	}
-	AtEOXact_GUC(true, settings);
+	pop_settings(settings);
 	return psprintf("(%s) %s (%s)", names.data, between, values.data);
 }
 
 static void
 store_row(const Upsert *upsert, List *row, TupleTableSlot *slot)
 {
-	int settings = set_transmission_settings();
+	int settings = push_portable_settings();
 
 	ExecForceStoreHeapTuple(tuple_from_row(upsert->input, row), slot, false);
 	ExecMaterializeSlot(slot);
-	AtEOXact_GUC(true, settings);
+	pop_settings(settings);
 }
 
 /* Returns false if the statement's WHERE leaves the row as it is. */
@@ -147,7 +147,7 @@ insert_row(EState *estate, ResultRelInfo *shard, TupleTableSlot *slot,
 static char *
 conflict_target(Oid indexid)
 {
-	int settings = set_transmission_settings();
+	int settings = push_portable_settings();
 	Relation index = index_open(indexid, AccessShareLock);
 	List *predicate = RelationGetIndexPredicate(index);
 	char *target = psprintf("(%s)", pg_get_indexdef_columns(indexid, false));
@@ -160,7 +160,7 @@ conflict_target(Oid indexid)
 				deparse_context_for("existing", index->rd_index->indrelid),
 				false, false));
 	index_close(index, AccessShareLock);
-	AtEOXact_GUC(true, settings);
+	pop_settings(settings);
 	return target;
 }
 

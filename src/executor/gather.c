@@ -207,7 +207,7 @@ evaluate_param(GatherScanState *state, ExprState *param, bool plan_only)
 	value = ExecEvalExprSwitchContext(param, econtext, &isnull);
 	if (!isnull)
 	{
-		int nest_level = push_portable_output();
+		int nest_level = push_portable_settings();
 		Oid output;
 		bool isvarlena;
 
@@ -472,7 +472,7 @@ const CustomScanMethods gather_scan_methods = {
 };
 
 void
-gather_init(void)
+init_gather(void)
 {
 	RegisterCustomScanMethods(&gather_scan_methods);
 }

@@ -18,12 +18,12 @@ typedef enum GatherUse
 } GatherUse;
 
 /* gather.c */
-extern void gather_init(void);
+extern void init_gather(void);
 extern bool is_gather(const PlanState *node);
 extern void gather_set_use(PlanState *node, GatherUse use);
 
 /* guard.c */
-extern void guard_init(void);
+extern void init_guard(void);
 extern void guard_note_gather(void);
 extern ExplainRequest guard_explain_request(void);
 

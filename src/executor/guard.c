@@ -166,7 +166,7 @@ guard_process_utility(PlannedStmt *statement, const char *sql,
 }
 
 void
-guard_init(void)
+init_guard(void)
 {
 	next_executor_start = ExecutorStart_hook;
 	ExecutorStart_hook = guard_executor_start;

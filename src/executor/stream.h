@@ -70,7 +70,7 @@ extern void report_overrun(int fallback);
 
 /* stream_plan.c */
 extern StreamSet *current_streams;
-extern void stream_plan_init(void);
+extern void init_stream_plan(void);
 
 /* stream_scan.c */
 extern const CustomScanMethods stream_scan_methods[STREAM_KINDS];

@@ -176,7 +176,7 @@ claim_producers(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
 }
 
 void
-stream_plan_init(void)
+init_stream_plan(void)
 {
 	next_set_rel_pathlist_hook = set_rel_pathlist_hook;
 	set_rel_pathlist_hook = set_stream_pathlist;

@@ -107,49 +107,6 @@ as_correlation(Node *qual)
 	return correlation;
 }
 
-/* Functions that fail for no input, or only on overflowing a huge range. */
-static bool
-function_may_fail(Oid function, void *context)
-{
-	static const char *const safe[] = {
-		"numeric_add", "numeric_sub", "numeric_mul", "numeric_uminus",
-		"float8pl",	   "float8mi",	  "float8mul"};
-	const char *name = get_func_name(function);
-
-	if (get_func_leakproof(function))
-		return false;
-	if (function >= FirstGenbkiObjectId)
-		return true;
-
-	for (int i = 0; i < lengthof(safe); i++)
-	{
-		if (strcmp(name, safe[i]) == 0)
-			return false;
-	}
-
-	/* Comparisons and pattern matches, and casts of integers to numeric. */
-	return get_func_rettype(function) != BOOLOID &&
-		   !(strcmp(name, "numeric") == 0 && get_func_nargs(function) == 1);
-}
-
-/* Could an expression raise an error if run for rows that nobody asks for? */
-bool
-may_fail(Node *node, void *context)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, SubLink) || IsA(node, SubPlan) ||
-		IsA(node, AlternativeSubPlan) || IsA(node, CoerceToDomain))
-		return true;
-	if (is_expression(node) && !IsA(node, FromExpr) && !IsA(node, JoinExpr) &&
-		is_fixed_value((Expr *) node))
-		return false;
-	if (!IsA(node, Aggref) &&
-		check_functions_in_node(node, function_may_fail, NULL))
-		return true;
-	return expression_tree_walker(node, may_fail, context);
-}
-
 static bool
 is_count(const Aggref *aggregate)
 {
@@ -186,7 +143,7 @@ is_plain_aggregation(Query *query)
 	foreach_node (Aggref, aggregate, find_aggregates(result))
 	{
 		if (!is_null_or_zero_when_empty(aggregate) ||
-			may_fail((Node *) aggregate, NULL))
+			may_fail((Node *) aggregate))
 			return false;
 	}
 	return true;
@@ -214,7 +171,7 @@ extract_correlations(Query *query)
 	query->jointree->quals =
 		others != NIL ? (Node *) make_ands_explicit(others) : NULL;
 	if (contain_vars_of_level((Node *) query, 1) ||
-		may_fail((Node *) query->jointree, NULL))
+		may_fail((Node *) query->jointree))
 		return NIL;
 	return correlations;
 }
@@ -343,7 +300,6 @@ add_column(const Decorrelation *state, Node *expr)
 static Node *
 read_aggregates(Node *node, Decorrelation *state)
 {
-	CoalesceExpr *count;
 	Var *column;
 
 	if (node == NULL || !IsA(node, Aggref))
@@ -351,16 +307,7 @@ read_aggregates(Node *node, Decorrelation *state)
 
 	column = add_column(state, node);
 	mark_nulled_by(column, state->join_rtindex);
-	if (!is_count((Aggref *) node))
-		return (Node *) column;
-
-	count = makeNode(CoalesceExpr);
-	count->coalescetype = INT8OID;
-	count->args =
-		list_make2(column, makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
-									 Int64GetDatum(0), false, FLOAT8PASSBYVAL));
-	count->location = -1;
-	return (Node *) count;
+	return is_count((Aggref *) node) ? zero_if_null((Node *) column) : (Node *) column;
 }
 
 static Index

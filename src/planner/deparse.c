@@ -445,9 +445,7 @@ build_in_place(Deparser *deparser, Candidate *candidate, List *wanted)
 
 	/* OFFSET 0 keeps the datanode's planner from moving quals across. */
 	if (candidate->fenced)
-		query->limitOffset =
-			(Node *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
-							   Int64GetDatum(0), false, FLOAT8PASSBYVAL);
+		query->limitOffset = int8_constant(0);
 	return query;
 }
 
@@ -550,7 +548,7 @@ deparse_fragment(Candidate *candidate, List *outputs, List *fallbacks,
 	Fragment *fragment = palloc0(sizeof(Fragment));
 	Bitmapset *nodes = first ? first->nodes : candidate->needs.nodes;
 	int nnodes = bms_num_members(nodes);
-	int nest_level = push_portable_output();
+	int nest_level = push_portable_settings();
 	char *result;
 
 	deparser->fragment = fragment;

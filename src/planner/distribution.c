@@ -17,29 +17,6 @@
 #include "planner/distribution.h"
 #include "typewalk.h"
 
-static Expr *
-strip_relabel(Expr *expr)
-{
-	while (IsA(expr, RelabelType))
-		expr = ((RelabelType *) expr)->arg;
-	return expr;
-}
-
-/* Do these stand for the same bytes, leaving outer joins aside? */
-bool
-same_expr(Expr *a, Expr *b)
-{
-	a = strip_relabel(a);
-	b = strip_relabel(b);
-
-	if (nodeTag(a) != nodeTag(b))
-		return false;
-	if (IsA(a, Var))
-		return ((Var *) a)->varno == ((Var *) b)->varno &&
-			   ((Var *) a)->varattno == ((Var *) b)->varattno;
-	return equal(strip_nulling((Node *) a), strip_nulling((Node *) b));
-}
-
 static bool
 list_has_expr(List *exprs, Expr *expr)
 {
@@ -142,24 +119,6 @@ key_has_expr(const HashKey *key, Expr *expr, bool nullable_too)
 {
 	return list_has_expr(key->exprs, expr) ||
 		   (nullable_too && list_has_expr(key->nullable_exprs, expr));
-}
-
-static bool
-varies(Node *node, void *context)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, Var) || IsA(node, PlaceHolderVar) || IsA(node, Aggref) ||
-		IsA(node, GroupingFunc) || IsA(node, WindowFunc) || IsA(node, SubPlan))
-		return true;
-	return expression_tree_walker(node, varies, context);
-}
-
-/* Is an expression the same for every row? */
-bool
-is_fixed_value(Expr *expr)
-{
-	return !varies((Node *) expr, NULL);
 }
 
 /* The value, such as a parameter, that a filter has pinned a key to; or NULL.

@@ -7,6 +7,8 @@
 
 #include "nodes/pathnodes.h"
 
+#include "planner/expr.h"
+
 typedef enum DistributionKind
 {
 	DIST_HASHED,	 /* each row is where the hash of its keys says */
@@ -58,8 +60,6 @@ typedef struct JoinKey
 	Hasher hasher;
 } JoinKey;
 
-extern bool same_expr(Expr *a, Expr *b);
-extern bool is_fixed_value(Expr *expr);
 extern bool find_hasher(Expr *expr, Oid equality, Oid collation,
 						Hasher *hasher);
 extern Hasher table_hasher(Oid type, Oid opfamily, Oid collation);

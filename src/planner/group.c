@@ -177,6 +177,7 @@ static Candidate *
 begin_groups(const Grouping *grouping, Candidate *input)
 {
 	Candidate *partial;
+
 	if (input->dist.kind == DIST_SINGLE ||
 		input->dist.kind == DIST_REPLICATED ||
 		(grouping->keys.exprs == NIL && grouping->aggregates == NIL))

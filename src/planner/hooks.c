@@ -288,7 +288,7 @@ plan_statement(Query *query, const char *sql, int options, ParamListInfo params)
 }
 
 void
-planner_init(void)
+init_planner(void)
 {
 	next_planner_hook = planner_hook;
 	planner_hook = plan_statement;

@@ -37,7 +37,7 @@ typedef struct RelState
 
 /* hooks.c */
 extern Planning *planning; /* NULL unless distributed plans are possible */
-extern void planner_init(void);
+extern void init_planner(void);
 extern RelState *rel_state(RelOptInfo *rel);
 extern List *rel_candidates(RelOptInfo *rel);
 
@@ -54,7 +54,6 @@ extern void keep_subplans_out_of_async_scans(PlannedStmt *statement);
 /* rewrite.c, decorrelate.c */
 extern Query *rewrite_for_distribution(Query *query);
 extern bool decorrelate_subqueries(Query *query);
-extern bool may_fail(Node *node, void *context);
 
 /* scan.c */
 extern void add_scan_candidates(PlannerInfo *root, RelOptInfo *rel,
@@ -141,7 +140,6 @@ extern bool take_shipment(Candidate *candidate, const Shipment *shipment,
 extern bool can_ship(Node *node, Shipment *shipment);
 extern bool can_ship_column(Expr *expr);
 extern bool can_ship_keys(Keys keys, Shipment *shipment);
-extern bool is_expression(const Node *node);
 extern bool is_coordinator_value(Node *node);
 extern bool is_indivisible(Node *node, List *grouped);
 extern void note_table_objects(Oid relid);

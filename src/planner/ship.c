@@ -295,14 +295,6 @@ needs_a_row(Node *node, void *context)
 	}
 }
 
-/* Some nodes are only parts of expressions, and have no type. */
-bool
-is_expression(const Node *node)
-{
-	return !IsA(node, List) && !IsA(node, TargetEntry) &&
-		   !IsA(node, CaseWhen) && !IsA(node, SortGroupClause);
-}
-
 /* Should the coordinator compute this, and send the result as a parameter? */
 bool
 is_coordinator_value(Node *node)
@@ -419,6 +411,7 @@ stays_here(Node *node, Shipment *shipment)
 {
 	bool is_conditional;
 	bool stays;
+
 	if (node == NULL || is_standard_search_config(node))
 		return false;
 	if (IsA(node, Var))

@@ -201,20 +201,6 @@ combine_average(const Aggref *average)
 }
 
 static Node *
-combine_count(const Aggref *count)
-{
-	CoalesceExpr *result = makeNode(CoalesceExpr);
-
-	result->coalescetype = INT8OID;
-	result->args =
-		list_make2(cast_to(sum_of(first_phase(count)), INT8OID),
-				   makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
-							 Int64GetDatum(0), false, FLOAT8PASSBYVAL));
-	result->location = -1;
-	return (Node *) result;
-}
-
-static Node *
 combine_mutator(Node *node, void *context)
 {
 	const Aggref *aggregate = (Aggref *) node;
@@ -229,7 +215,7 @@ combine_mutator(Node *node, void *context)
 		case SPLIT_SUM:
 			return cast_to(sum_of(first_phase(aggregate)), aggregate->aggtype);
 		case SPLIT_COUNT:
-			return combine_count(aggregate);
+			return zero_if_null(cast_to(sum_of(first_phase(aggregate)), INT8OID));
 		case SPLIT_AVG:
 			return combine_average(aggregate);
 		case SPLIT_NONE:

@@ -84,8 +84,7 @@ query_may_fail(const Query *query, SubLinkType type)
 			return true;
 	}
 	return may_fail((Node *) list_make3(query->targetList, query->jointree,
-										query->havingQual),
-					NULL);
+										query->havingQual));
 }
 
 /* Is a PARAM_EXEC the result of an initplan that could raise an error? */

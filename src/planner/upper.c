@@ -127,13 +127,6 @@ add_distinct_on(PlannerInfo *root, Candidate *input, double rows)
 }
 
 static Node *
-int8_constant(int64 value)
-{
-	return (Node *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
-							  Int64GetDatum(value), false, FLOAT8PASSBYVAL);
-}
-
-static Node *
 call_int8(Oid function, Node *a, Node *b)
 {
 	return (Node *) makeFuncExpr(function, INT8OID, list_make2(a, b),
@@ -145,19 +138,14 @@ static Node *
 rows_needed(const Query *query)
 {
 	Node *half = int8_constant(PG_INT64_MAX / 2);
-	CoalesceExpr *offset;
 
 	if (query->limitOffset == NULL)
 		return query->limitCount;
 
-	offset = makeNode(CoalesceExpr);
-	offset->coalescetype = INT8OID;
-	offset->args = list_make2(query->limitOffset, int8_constant(0));
-	offset->location = -1;
 	return eval_const_expressions(
 		NULL,
 		call_int8(F_INT8PL, call_int8(F_INT8SMALLER, query->limitCount, half),
-				  call_int8(F_INT8SMALLER, (Node *) offset, half)));
+				  call_int8(F_INT8SMALLER, zero_if_null(query->limitOffset), half)));
 }
 
 /* Keep about so many rows in all, of the ORDER candidate's. */

@@ -107,7 +107,7 @@ attach_shmem(void)
 }
 
 void
-inbox_init(void)
+init_inbox(void)
 {
 	next_shmem_request_hook = shmem_request_hook;
 	shmem_request_hook = request_shmem;

@@ -19,7 +19,7 @@ typedef struct Traffic
 
 typedef void (*InboxHandler)(void *arg, const Message *message, Size size);
 
-extern void inbox_init(void);
+extern void init_inbox(void);
 extern Traffic *inbox_open(const Address *address, int nstreams);
 extern bool inbox_drain(InboxHandler handler, void *arg);
 extern void inbox_close(void);
