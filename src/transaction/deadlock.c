@@ -4,7 +4,7 @@
  *
  * A monitor collects the lock waits of all nodes and looks for a cycle; see
  * dist_join.find_deadlocks().  It cancels one of the transactions, whose
- *backend then reports the deadlock in place of the cancellation.
+ * backend then reports the deadlock in place of the cancellation.
  */
 #include "postgres.h"
 
@@ -18,6 +18,7 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
+#include "cluster/watch.h"
 #include "compat.h"
 #include "transaction/shared.h"
 #include "transaction/transaction.h"
@@ -62,10 +63,14 @@ find_and_cancel(void *arg)
 	SPI_finish();
 }
 
+/* Each silent node is waited for, and then left out, in both rounds. */
 void
-break_deadlocks(void)
+break_deadlocks(int nnodes)
 {
-	try_in_transaction(find_and_cancel, NULL);
+	int64 waits_ms = 2 * nnodes * (int64) node_timeout * 1000;
+
+	try_in_transaction(find_and_cancel, NULL,
+					   Min(NODE_TIMEOUT_MS + waits_ms, PG_INT32_MAX));
 }
 
 /* In PG_CATCH(): if the error is a monitor's cancellation, say why. */

@@ -97,7 +97,7 @@ request_visit(Oid database, int delay_ms)
 
 /* Run one step of a monitor's pass.  An error is logged, and returns false. */
 bool
-try_in_transaction(void (*work)(void *arg), void *arg)
+try_in_transaction(void (*work)(void *arg), void *arg, int timeout_ms)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	volatile bool succeeded = true;
@@ -107,7 +107,7 @@ try_in_transaction(void (*work)(void *arg), void *arg)
 		SetCurrentStatementStartTimestamp();
 		StartTransactionCommand();
 		PushActiveSnapshot(GetTransactionSnapshot());
-		enable_timeout_after(STATEMENT_TIMEOUT, NODE_TIMEOUT_MS);
+		enable_timeout_after(STATEMENT_TIMEOUT, timeout_ms);
 		work(arg);
 		PopActiveSnapshot();
 		CommitTransactionCommand();
@@ -162,7 +162,7 @@ dist_join_monitor_main(Datum arg)
 
 	next_visit_ms = duties.resolve ? RETRY_MS : -1;
 	before_shmem_exit(request_next_visit, 0);
-	if (!try_in_transaction(list_datanodes, &nodes))
+	if (!try_in_transaction(list_datanodes, &nodes, NODE_TIMEOUT_MS))
 		return;
 
 	if (nodes == NIL)
@@ -171,7 +171,7 @@ dist_join_monitor_main(Datum arg)
 		next_visit_ms = duties.first_visit ? SECOND_PASS_MS : -1;
 
 	if (nodes != NIL && duties.check_deadlocks)
-		break_deadlocks();
+		break_deadlocks(list_length(nodes));
 }
 
 static BackgroundWorker

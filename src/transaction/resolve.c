@@ -94,6 +94,7 @@ resolve_in_doubt(List *nodes)
 
 	passed_over = false;
 	foreach_ptr (Datanode, node, nodes)
-		reached_all &= try_in_transaction(resolve_node, node);
-	return reached_all && try_in_transaction(tidy, NULL) && !passed_over;
+		reached_all &= try_in_transaction(resolve_node, node, NODE_TIMEOUT_MS);
+	return reached_all && try_in_transaction(tidy, NULL, NODE_TIMEOUT_MS) &&
+		   !passed_over;
 }

@@ -25,7 +25,8 @@ typedef struct BackendSlot
 	/* When the transaction was first about to write on a datanode, or 0. */
 	pg_atomic_uint64 writing_since;
 
-	/* The last full transaction ID that changed copies; outlives the backend.
+	/*
+	 * The last full transaction ID that changed copies; outlives the backend.
 	 */
 	pg_atomic_uint64 copy_writer;
 

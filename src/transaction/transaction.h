@@ -100,7 +100,8 @@ extern bool resolve_in_doubt(List *nodes);
 /* monitor.c */
 extern void init_monitor(void);
 extern void request_visit(Oid database, int delay_ms);
-extern bool try_in_transaction(void (*work)(void *arg), void *arg);
+extern bool try_in_transaction(void (*work)(void *arg), void *arg,
+							   int timeout_ms);
 
 /* fdw.c */
 extern void init_fdw_wrapper(void);
@@ -116,7 +117,7 @@ extern void renew_snapshot(Snapshot snapshot);
 
 /* deadlock.c */
 extern void init_deadlocks(void);
-extern void break_deadlocks(void);
+extern void break_deadlocks(int nnodes);
 extern void report_if_deadlocked(void);
 
 #endif /* DIST_JOIN_TRANSACTION_H */

@@ -141,6 +141,34 @@ is($session->query_safe($balances),
 	'90 110', 'the first read after its restart has the whole transaction');
 settles_at('90 110 1', 'a datanode crashes after the decision');
 
+# The session's backend on dn2 hangs, in a server that answers pings.
+sub freeze_session ()
+{
+	$dn2->freeze($cn->safe_psql(
+		"SELECT objid FROM pg_locks JOIN pg_foreign_server s ON s.oid = classid
+		 WHERE locktype = 'userlock' AND srvname = 'dn2' AND pid = $pid"));
+	return;
+}
+
+$session->query_safe('BEGIN;' . transfer(1));
+$session->submit('SET LOCAL synchronous_commit = on; COMMIT');
+$pid = await_backend($cn, 'SyncRep');
+freeze_session();
+$cn->safe_psql("SELECT pg_cancel_backend($pid)");
+like(($session->result)[1], qr/"dn2" has not confirmed the commit/,
+	'a node that is silent after the decision is not waited for');
+is($cn->safe_psql($balances), '89 111', 'and the commit is completed without that session');
+$dn2->thaw;
+
+# This reader holds commits off while it waits for new snapshots.
+$session->query_safe("BEGIN; $balances");
+$cn->safe_psql('BEGIN;' . transfer(-1) . 'COMMIT');
+freeze_session();
+like(($session->query("$balances; ROLLBACK"))[1], qr/lost connection to datanode "dn2"/,
+	'nor is one that is silent while snapshots are taken');
+$dn2->thaw;
+settles_at('90 110 1', 'silent nodes lose nothing');
+
 $pid = stop_before_decision();
 $cn->stop('immediate');
 $session->quit;

@@ -6,8 +6,10 @@ use experimental 'signatures';
 use DistJoin::Bank qw(open_bank await_backend);
 use Test::More;
 
-my $cluster = open_bank(settings => { deadlock_timeout => '100ms' });
-my ($cn, $dn1, $dn2) = $cluster->nodes;
+my $cluster = open_bank(
+	spares => 1,
+	settings => { deadlock_timeout => '100ms', 'dist_join.node_timeout' => '6s' });
+my ($cn, $dn1, $dn2, $dn3) = $cluster->nodes;
 my ($older, $younger, $bystander) = map { $cn->background_psql } 1 .. 3;
 
 sub lock_account ($id) { return "SELECT id FROM accounts WHERE id = $id FOR UPDATE" }
@@ -57,6 +59,16 @@ is( $younger->query_safe(
 		'SELECT id, balance FROM accounts WHERE id > 2 ORDER BY id'),
 	"3|1\n4|0",
 	'nothing of the victims stays, and their session works');
+
+$cn->safe_psql("SELECT dist_join.add_datanode('dn3', '${\ $dn3->connstr(connect_timeout => 6)}')");
+$older->query_safe('BEGIN;' . lock_account(1));
+$younger->query_safe('BEGIN;' . lock_account(3));
+$dn3->freeze;
+$older->submit(lock_account(3) . '; COMMIT');
+like(($younger->query(lock_account(1) . '; ROLLBACK'))[1],
+	qr/40P01/, 'a silent node elsewhere does not hide a deadlock');
+is_deeply([ $older->result ], [ 3, '' ], 'the other transaction goes on');
+$dn3->thaw;
 
 $_->quit for $older, $younger, $bystander;
 done_testing();

@@ -85,6 +85,7 @@ END
 
 	for my $cluster (@clusters)
 	{
+		$_->thaw for $cluster->nodes;
 		if ($failed)
 		{
 			make_path($logs);

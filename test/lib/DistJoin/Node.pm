@@ -19,7 +19,7 @@ delete @ENV{ grep { /^PG[A-Z]/ } keys %ENV };
 
 sub new ($class, $cluster, $name, $port)
 {
-	return bless { cluster => $cluster, name => $name, port => $port }, $class;
+	return bless { cluster => $cluster, name => $name, port => $port, frozen => [] }, $class;
 }
 
 sub name ($self) { return $self->{name} }
@@ -104,6 +104,25 @@ sub restart ($self) { return $self->_pg_ctl('restart') }
 
 # The mode "immediate" is a crash.
 sub stop ($self, $mode = 'fast') { return $self->_pg_ctl('stop', '-m', $mode) }
+
+# Stops the server's processes, or the given ones, until thaw().  The kernel
+# still accepts connections and data for them, so not even TCP can tell.
+sub freeze ($self, @pids)
+{
+	@pids = split ' ', $self->safe_psql(
+		q{SELECT split_part(pg_read_file('postmaster.pid'), E'\n', 1)
+		  UNION ALL SELECT pid::text FROM pg_stat_activity WHERE pid <> pg_backend_pid()})
+	  unless @pids;
+	push @{ $self->{frozen} }, @pids;
+	kill 'STOP', @pids;
+	return;
+}
+
+sub thaw ($self)
+{
+	kill 'CONT', splice @{ $self->{frozen} };
+	return;
+}
 
 sub _pg_ctl ($self, @arguments)
 {
