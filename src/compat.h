@@ -220,7 +220,8 @@ mark_nulled_by(Var *var, Index join_rtindex)
 #endif
 }
 
-/* Add a table to a query, with the privileges that another query needs on it.
+/*
+ * Add a table to a query, with the privileges that another query needs on it.
  */
 static inline void
 copy_table_entry(Query *to, const Query *from, RangeTblEntry *table)
@@ -235,8 +236,10 @@ copy_table_entry(Query *to, const Query *from, RangeTblEntry *table)
 #endif
 }
 
-/* The quals that end a window's partitions early.  17 moved them to the
- * functions. */
+/*
+ * The quals that end a window's partitions early.  17 moved them to the
+ * functions.
+ */
 static inline List *
 window_run_conditions(const WindowClause *clause, List *functions)
 {

@@ -40,8 +40,10 @@ typedef struct StreamSpec
 	uint64 *hot;	  /* the hashes of the hot keys */
 	bool keeps_nulls; /* a null key stays, too */
 
-	/* The fallback, from 1, to ask for once a sender has produced too many
-	 * rows. */
+	/*
+	 * The fallback, from 1, to ask for once a sender has produced too many
+	 * rows.
+	 */
 	int fallback;
 	double row_limit;
 
@@ -109,7 +111,8 @@ extern char *fragment_sql(const Fragment *fragment, int node);
 extern bytea *request_pack(const Request *request);
 extern Request *request_unpack(const bytea *packed, const Fragment *fragment);
 
-/* The custom_private list of a GATHER.  Its custom_exprs are described below.
+/*
+ * The custom_private list of a GATHER.  Its custom_exprs are described below.
  */
 typedef enum GatherPrivate
 {

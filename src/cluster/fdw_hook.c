@@ -71,7 +71,8 @@ step_into_call(FmgrHookEventType event, FmgrInfo *function, Datum *arg)
 	}
 }
 
-/* At load time.  Each amendment sees the callbacks that earlier ones have left.
+/*
+ * At load time.  Each amendment sees the callbacks that earlier ones have left.
  */
 void
 amend_postgres_fdw(FdwAmendment amendment)

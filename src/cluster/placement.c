@@ -1,7 +1,6 @@
 /*
  * placement.c
- *		Where a partitioned table's rows are, according to PostgreSQL's
- *catalogs.
+ *		Where a partitioned table's rows are, according to the catalogs.
  *
  * It makes no difference whether distribute() or a person built the table.
  */
@@ -83,7 +82,8 @@ place_by_hash(Placement *placement, Oid root, Relation table, List *partitions)
 
 	for (int remainder = 0; remainder < bounds->nindexes; remainder++)
 	{
-		/* No row has a remainder that lacks a partition, so any node will do.
+		/*
+		 * No row has a remainder that lacks a partition, so any node will do.
 		 */
 		const Placement *partition =
 			list_nth(partitions, Max(bounds->indexes[remainder], 0));

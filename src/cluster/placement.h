@@ -1,7 +1,6 @@
 /*
  * placement.h
- *		Where a partitioned table's rows are, according to PostgreSQL's
- *catalogs.
+ *		Where a partitioned table's rows are, according to the catalogs.
  */
 #ifndef DIST_JOIN_PLACEMENT_H
 #define DIST_JOIN_PLACEMENT_H

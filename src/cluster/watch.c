@@ -57,7 +57,8 @@ int node_timeout = 20;
 static volatile Watch *volatile watches = NULL;
 static TimeoutId timer = MAX_TIMEOUTS;
 
-/* While postgres_fdw opens a session: where its connection is, if it has one.
+/*
+ * While postgres_fdw opens a session: where its connection is, if it has one.
  */
 static PGconn *const *volatile opening = NULL;
 static volatile sig_atomic_t opening_ticks;

@@ -4,7 +4,7 @@
  *
  * Core does not apply a policy's WITH CHECK to a row that goes into a foreign
  * partition, but it does apply a view's.  So the one is passed off as the
- *other.
+ * other.
  */
 #include "postgres.h"
 

@@ -75,7 +75,8 @@ reads_own_target(ModifyTableState *state)
 	if (!is_distributed_table(target))
 		return false;
 
-	/* Then the datanodes run the whole statement, and the input is its result.
+	/*
+	 * Then the datanodes run the whole statement, and the input is its result.
 	 */
 	for (int i = 0; i < state->mt_nrels; i++)
 	{

@@ -204,7 +204,8 @@ remove_rows(Relation rel, List *nodes, List *changes)
 	return true;
 }
 
-/* DELETE, because TRUNCATE would wait for readers and then show them nothing.
+/*
+ * DELETE, because TRUNCATE would wait for readers and then show them nothing.
  */
 static void
 refill(Relation rel, List *nodes)

@@ -428,7 +428,8 @@ dispatch_feed(Dispatch *dispatch, int stream, TupleDesc desc,
 	MemoryContextSwitchTo(caller);
 }
 
-/* Wait for the first rows.  If a node asks for a fallback sooner, return that.
+/*
+ * Wait for the first rows.  If a node asks for a fallback sooner, return that.
  */
 int
 dispatch_await_fallback(Dispatch *dispatch)

@@ -5,7 +5,7 @@
  * A datanode explains its own plan, in the format that the user asked for.  The
  * coordinator gives the GATHER a stand-in child, lets core begin that child as
  * the format demands, and then replaces what core wrote with the datanode's
- *text.
+ * text.
  */
 #include "postgres.h"
 
@@ -69,7 +69,8 @@ truncate_at(StringInfo str, int offset)
 	str->data[offset] = '\0';
 }
 
-/* Append text with every line but the first moved right, or left if negative.
+/*
+ * Append text with every line but the first moved right, or left if negative.
  */
 static void
 append_shifted(StringInfo str, const char *text, int shift,

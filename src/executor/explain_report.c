@@ -21,7 +21,8 @@ begin_line(ExplainState *es, const char *label)
 	appendStringInfo(es->str, "%s:", label);
 }
 
-/* The label is for text; the other formats put the figures in the open group.
+/*
+ * The label is for text; the other formats put the figures in the open group.
  */
 static void
 explain_report(const char *label, const StreamReport *report, ExplainState *es)

@@ -62,7 +62,8 @@ create_gather(CustomScan *plan)
 	return (Node *) state;
 }
 
-/* The fragment if 0, else one of its fallbacks; NULL if there is no such one.
+/*
+ * The fragment if 0, else one of its fallbacks; NULL if there is no such one.
  */
 static const bytea *
 packed_fragment(const GatherScanState *state, int number)
@@ -150,7 +151,8 @@ can_evaluate(const GatherScanState *state, const ExprState *expr,
 						   !uses_params(expr, PARAM_EXTERN)));
 }
 
-/* The only node that has the rows wanted; -1 if there is none, or no telling.
+/*
+ * The only node that has the rows wanted; -1 if there is none, or no telling.
  */
 static int
 pinned_node(GatherScanState *state, bool plan_only)
@@ -246,7 +248,8 @@ start_fragment(const GatherScanState *state, int number, const Request *request)
 		(Oid) intVal(private_item(state, GATHER_USER)), request);
 }
 
-/* Start the fragment, and start over if a broadcast in it proves far too large.
+/*
+ * Start the fragment, and start over if a broadcast in it proves far too large.
  */
 static Dispatch *
 start_best_fragment(GatherScanState *state, Request *request)

@@ -36,7 +36,8 @@ guard_note_gather(void)
 	gathers_begun++;
 }
 
-/* What the EXPLAIN ANALYZE that is running, if any, will want of the datanodes.
+/*
+ * What the EXPLAIN ANALYZE that is running, if any, will want of the datanodes.
  */
 ExplainRequest
 guard_explain_request(void)

@@ -4,7 +4,7 @@
  *
  * A join with a large hash table spends most of its time waiting for memory,
  * one row after the other.  Whoever can see its next rows, in a batch, on a
- *page or in a file, can have the processor fetch many buckets at once.
+ * page or in a file, can have the processor fetch many buckets at once.
  *
  * This guesses at how the join hashes.  A wrong guess only wastes the effort.
  */
@@ -68,8 +68,7 @@ prefetch_hashes(const HashJoinTableData *table, const uint32 *hashes, int nrows,
 {
 	HashJoinTuple *links[PREFETCH_ROWS];
 
-	/* Or else GCC finds that this function does nothing, and drops its calls.
-	 */
+	/* Or GCC finds that this function does nothing, and drops the calls. */
 	pg_compiler_barrier();
 
 	for (int row = 0; row < nrows; row++)

@@ -13,8 +13,7 @@
 typedef struct Prefetch
 {
 	const HashJoinState *join;
-	AttrNumber
-		attno; /* the scan's column that picks a bucket; 0 if none does */
+	AttrNumber attno; /* the scan's column that picks a bucket, or 0 */
 	bool key_is_int8;
 	bool is_build_side;
 } Prefetch;

@@ -3,8 +3,8 @@
  *		Run-time filters from a hash join to the scan that probes it.
  *
  * Once the hash table is built, the stream's producers are told to leave out
- *rows that it has no match for.  Each datanode decides this from its own plan
- *and for its own rows, so the others need not agree.
+ * rows that it has no match for.  Each datanode decides this from its own plan
+ * and for its own rows, so the others need not agree.
  */
 #include "postgres.h"
 
@@ -19,7 +19,8 @@
 #include "keyhash.h"
 #include "typewalk.h"
 
-/* For a shorter scan, making and sending a filter takes longer than it saves.
+/*
+ * For a shorter scan, making and sending a filter takes longer than it saves.
  */
 #define FILTER_MIN_ROWS 10000
 
@@ -57,8 +58,10 @@ is_bytewise(Oid collation)
 	return !OidIsValid(collation) || get_collation_isdeterministic(collation);
 }
 
-/* Do values that the operator finds equal get the same default hash on both
- * sides? */
+/*
+ * Do values that the operator finds equal get the same default hash on both
+ * sides?
+ */
 static bool
 hashes_alike(Oid operator, Oid collation, Expr *probe_key, Expr *build_key)
 {
@@ -113,7 +116,8 @@ probe_for(HashJoinState *join, AttrNumber scan_attno, double rows)
 	return (Probe){NULL};
 }
 
-/* A filter of the finished hash table's keys, unless that is not worth having.
+/*
+ * A filter of the finished hash table's keys, unless that is not worth having.
  */
 Bloom
 probe_make_filter(const Probe *probe)

@@ -82,8 +82,10 @@ router_create(const StreamSpec *spec, TupleDesc desc, int nnodes, int self,
 	return router;
 }
 
-/* From now on, rows for this node may be dropped unless their key is in the
- * filter. */
+/*
+ * From now on, rows for this node may be dropped unless their key is in the
+ * filter.
+ */
 void
 router_set_filter(Router *router, int node, Bloom filter)
 {
@@ -173,8 +175,10 @@ router_add(Router *router, TupleTableSlot *slot)
 	return true;
 }
 
-/* Send what is left, marked as the last.  Returns how many rows were filtered
- * out. */
+/*
+ * Send what is left, marked as the last.  Returns how many rows were filtered
+ * out.
+ */
 int64
 router_finish(Router *router)
 {

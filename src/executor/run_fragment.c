@@ -187,7 +187,8 @@ send_result(PlanState *top, const StreamSet *streams, bool send_early)
 		pq_flush();
 }
 
-/* In place of ExecutorRun(), which would end parallel mode before producers do.
+/*
+ * In place of ExecutorRun(), which would end parallel mode before producers do.
  */
 static void
 execute(QueryDesc *query, StreamSet *streams, const Request *request)

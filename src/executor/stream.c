@@ -4,9 +4,9 @@
  *
  * One process does it all: a consumer that is out of rows runs its own stream's
  * producer until a batch is full.  Rows that stay on this node travel in
- *batches as well, so no consumer points into a producer's memory, and a
- *producer can be run out of turn.  The README explains why this cannot
- *deadlock.
+ * batches as well, so no consumer points into a producer's memory, and a
+ * producer can be run out of turn.  The README explains why this cannot
+ * deadlock.
  */
 #include "postgres.h"
 
@@ -200,7 +200,8 @@ stream_share_filter(Stream *stream, Bloom filter)
 static void
 produce(Stream *stream)
 {
-	/* Only a fragment that no coordinator made has a stream that reads itself.
+	/*
+	 * Only a fragment that no coordinator made has a stream that reads itself.
 	 */
 	if (stream->is_producing)
 		report_mismatch(stream);
@@ -292,7 +293,8 @@ stream_discard(Stream *stream)
 	inflow->spool = NULL;
 }
 
-/* For EXPLAIN ANALYZE, collect every node's figures on the one that explains.
+/*
+ * For EXPLAIN ANALYZE, collect every node's figures on the one that explains.
  */
 static void
 share_reports(StreamSet *set)

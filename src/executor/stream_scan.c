@@ -197,8 +197,10 @@ assist_hash_join(HashJoinState *join)
 	}
 	probe->prefetch = prefetch_for(join, outer);
 
-	/* Producers have the hash of the stream's key.  No other reader may go
-	 * short. */
+	/*
+	 * Producers have the hash of the stream's key.  No other reader may go
+	 * short.
+	 */
 	spec = probe->stream->spec;
 	if (list_length(spec->keys) == 1 && !spec->from_coordinator &&
 		list_length(probe->stream->consumers) == 1)

@@ -3,7 +3,8 @@
  *		Run-time filters and prefetching for a table that a hash join reads.
  *
  * The side of a join that stays in place gets what a stream gets.  Its filter
- *is a scan key, so a row without a match is dropped before it is put in a slot.
+ * is a scan key, so a row without a match is dropped before it is put in a
+ * slot.
  */
 #include "postgres.h"
 

@@ -3,8 +3,8 @@
  *		Ways of computing a relation on the datanodes.
  *
  * A candidate is to a fragment what a Path is to a Plan.  It says what is
- *joined or grouped where, and what moves; how is left to each datanode's own
- *planner.
+ * joined or grouped where, and what moves; how is left to each datanode's own
+ * planner.
  */
 #ifndef DIST_JOIN_CANDIDATE_H
 #define DIST_JOIN_CANDIDATE_H
@@ -29,7 +29,8 @@ typedef enum CandidateKind
 #define PENALTY_GUESSED 1 /* broadcasts a table that was never analyzed */
 #define PENALTY_DISABLED 1000
 
-/* What a candidate, or an expression, needs in order to run on the datanodes.
+/*
+ * What a candidate, or an expression, needs in order to run on the datanodes.
  */
 typedef struct Needs
 {
@@ -124,8 +125,7 @@ typedef struct Candidate
 		struct
 		{
 			int node;	  /* keep rows on this node only; -1 for all */
-			bool combine; /* is the input the second phase of split aggregates?
-						   */
+			bool combine; /* is the input a second phase of aggregates? */
 		} filter;
 		struct
 		{

@@ -3,7 +3,7 @@
  *		The second phase of split aggregates, on the coordinator.
  *
  * This is an ordinary Agg node.  But the nodes above it ask for count(*), and
- *it computes sum(count(*)).  So while core connects the plan's references, a
+ * it computes sum(count(*)).  So while core connects the plan's references, a
  * CustomScan stands above it and claims to return what they ask for.  That node
  * is never executed: afterwards the Agg takes its place.
  */

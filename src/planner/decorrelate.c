@@ -1,7 +1,6 @@
 /*
  * decorrelate.c
- *		Turning an aggregate subquery that is correlated by equality into a
- *join.
+ *		Making a join of an aggregate subquery that is correlated by equality.
  *
  *		... WHERE x < (SELECT 2 * avg(y) FROM t WHERE t.k = o.k)
  *
@@ -149,8 +148,10 @@ is_plain_aggregation(Query *query)
 	return true;
 }
 
-/* Take the correlations out of a subquery; NIL if it has outer references
- * besides. */
+/*
+ * Take the correlations out of a subquery; NIL if it has outer references
+ * besides.
+ */
 static List *
 extract_correlations(Query *query)
 {
@@ -281,8 +282,10 @@ restrict_to_wanted_keys(const Decorrelation *state, List *correlations)
 	state->grouped->hasSubLinks = true;
 }
 
-/* Add a column to the grouped subquery, and return the outer query's Var for
- * it. */
+/*
+ * Add a column to the grouped subquery, and return the outer query's Var for
+ * it.
+ */
 static Var *
 add_column(const Decorrelation *state, Node *expr)
 {
@@ -307,7 +310,8 @@ read_aggregates(Node *node, Decorrelation *state)
 
 	column = add_column(state, node);
 	mark_nulled_by(column, state->join_rtindex);
-	return is_count((Aggref *) node) ? zero_if_null((Node *) column) : (Node *) column;
+	return is_count((Aggref *) node) ? zero_if_null((Node *) column)
+									 : (Node *) column;
 }
 
 static Index

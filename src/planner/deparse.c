@@ -3,10 +3,10 @@
  *		Turning a candidate into a fragment.
  *
  * Each candidate becomes one SELECT, which core's deparser prints.  The work
- *goes from the top down: a candidate writes the expressions that are wanted of
- *it, noting what they ask of its inputs, and only then are the inputs written.
- *So nothing is computed or sent that nobody uses.  The datanode's planner
- *flattens the nesting again.
+ * goes from the top down: a candidate writes the expressions that are wanted of
+ * it, noting what they ask of its inputs, and only then are the inputs written.
+ * So nothing is computed or sent that nobody uses.  The datanode's planner
+ * flattens the nesting again.
  */
 #include "postgres.h"
 
@@ -261,7 +261,8 @@ build_join(Deparser *deparser, Candidate *join, List *wanted)
 	scope.sources[0].levelsup = as_exists ? 1 : 0;
 	join_quals = translate_list(&scope, join->join.quals);
 
-	/* The larger side's streams are numbered last, so that they stay pipelined.
+	/*
+	 * The larger side's streams are numbered last, so that they stay pipelined.
 	 */
 	entries[smaller] = source_entry(deparser, &scope.sources[smaller]);
 	entries[1 - smaller] = source_entry(deparser, &scope.sources[1 - smaller]);
@@ -455,7 +456,8 @@ resolve_whole(Scope *scope, Node *expr)
 	return ask(&scope->sources[0], expr);
 }
 
-/* SELECT wanted FROM (all of a candidate's rows) WHERE quals, within a SubLink.
+/*
+ * SELECT wanted FROM (all of a candidate's rows) WHERE quals, within a SubLink.
  */
 static Query *
 build_over_broadcast(Scope *scope, List *wanted, List *quals)

@@ -37,7 +37,8 @@ typedef struct Deparser
 	Bitmapset *correlated;
 } Deparser;
 
-/* An item of a FROM clause, and the columns that have been asked of it so far.
+/*
+ * An item of a FROM clause, and the columns that have been asked of it so far.
  */
 typedef struct Source
 {

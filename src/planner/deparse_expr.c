@@ -404,8 +404,10 @@ translate_node(Node *node, Scope *scope)
 	return translate_parts(scope, node);
 }
 
-/* Write a planner expression, or a list of them, in terms of the scope's
- * sources. */
+/*
+ * Write a planner expression, or a list of them, in terms of the scope's
+ * sources.
+ */
 Node *
 translate_expr(Scope *scope, Node *expr)
 {

@@ -70,7 +70,8 @@ subquery_entry(Deparser *deparser, Query *query)
 	return entry;
 }
 
-/* A reference to a WITH item whose columns have these names and are like exprs.
+/*
+ * A reference to a WITH item whose columns have these names and are like exprs.
  */
 RangeTblEntry *
 with_item_entry(char *name, List *names, List *exprs)
@@ -89,8 +90,10 @@ with_item_entry(char *name, List *names, List *exprs)
 	return entry;
 }
 
-/* The FROM item of a query that only returns that item's first columns; or
- * NULL. */
+/*
+ * The FROM item of a query that only returns that item's first columns; or
+ * NULL.
+ */
 static RangeTblEntry *
 passed_through(const Query *query)
 {

@@ -121,7 +121,8 @@ key_has_expr(const HashKey *key, Expr *expr, bool nullable_too)
 		   (nullable_too && list_has_expr(key->nullable_exprs, expr));
 }
 
-/* The value, such as a parameter, that a filter has pinned a key to; or NULL.
+/*
+ * The value, such as a parameter, that a filter has pinned a key to; or NULL.
  */
 Expr *
 key_value(const HashKey *key)
@@ -154,7 +155,8 @@ routing_expr(const Hasher *hasher, Expr *expr, List *grouped)
 		return (Expr *) label;
 	}
 
-	/* A plain column is probably being sent anyway, unless grouping hides it.
+	/*
+	 * A plain column is probably being sent anyway, unless grouping hides it.
 	 */
 	if (grouped == NIL &&
 		default_hashing(exprType((Node *) bare))->hash_extended_proc ==
@@ -313,8 +315,10 @@ map_distribution(const Distribution *dist, List *from, List *to)
 	return hashed_on(dist->route, keys);
 }
 
-/* Add to a join result's key, unless the expression is of no use above the
- * join. */
+/*
+ * Add to a join result's key, unless the expression is of no use above the
+ * join.
+ */
 static void
 add_key_expr(HashKey *key, Expr *expr, bool nullable, List *outputs)
 {
@@ -359,7 +363,8 @@ inherit_key(HashKey *result, const HashKey *key, int side, JoinType jointype,
 	}
 }
 
-/* Where a join leaves its rows, given sides that can be joined where they are.
+/*
+ * Where a join leaves its rows, given sides that can be joined where they are.
  */
 Distribution
 join_distribution(JoinType jointype, const Distribution *outer,

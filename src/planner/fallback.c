@@ -3,9 +3,10 @@
  *		What to run instead if a broadcast turns out to be far too large.
  *
  * A BROADCAST is chosen for an input that is thought to be small, and costs
- *each node the whole of it.  So an expensive fragment comes with a variant for
- *each such join, which redistributes.  If the input outgrows the size at which
- *that would have won, and no row has been returned yet, the GATHER starts over.
+ * each node the whole of it.  So an expensive fragment comes with a variant for
+ * each such join, which redistributes.  If the input outgrows the size at which
+ * that would have won, and no row has been returned yet, the GATHER starts
+ * over.
  */
 #include "postgres.h"
 
@@ -15,7 +16,8 @@
 #include "dist_join.h"
 #include "planner/planner.h"
 
-/* Being able to start over takes a savepoint, so it is not for cheap fragments.
+/*
+ * Being able to start over takes a savepoint, so it is not for cheap fragments.
  */
 #define FALLBACK_MIN_COST 2000.0
 

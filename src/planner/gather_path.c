@@ -29,8 +29,10 @@
 /* A close call goes to the datanodes, where an underestimate hurts less. */
 #define JOIN_MARGIN 1.05
 
-/* Read postgres_fdw's cost settings, so that its scans and ours are priced
- * alike. */
+/*
+ * Read postgres_fdw's cost settings, so that its scans and ours are priced
+ * alike.
+ */
 static void
 look_up_fdw_costs(void)
 {
@@ -91,7 +93,8 @@ cost_streaming(Path *path, const Candidate *candidate)
 	path->total_cost = candidate->total_cost + startup + rows * per_row;
 }
 
-/* Fetch just the columns, aggregates and so on that an expression is made of.
+/*
+ * Fetch just the columns, aggregates and so on that an expression is made of.
  */
 static bool
 lacks_ingredient(Node *node, StreamingPath *path)

@@ -94,7 +94,8 @@ project_input(Plan *plan, List *columns)
 	return &result->plan;
 }
 
-/* A reference that keeps a SubPlan, and its parameters, attached to our node.
+/*
+ * A reference that keeps a SubPlan, and its parameters, attached to our node.
  */
 static Expr *
 keep_subplan(const PlannerInfo *root, SubPlan *subplan)
@@ -185,8 +186,10 @@ packed_fragment(const Deparser *deparser)
 					 false);
 }
 
-/* The fragment, then its fallbacks.  Those compute the same, from the same
- * values. */
+/*
+ * The fragment, then its fallbacks.  Those compute the same, from the same
+ * values.
+ */
 static List *
 pack_fragments(const Deparser *first, List *outputs)
 {

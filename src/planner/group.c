@@ -3,8 +3,9 @@
  *		Candidates for GROUP BY, aggregates and DISTINCT.
  *
  * There are three ways.  If each group's rows are on one node, or are first
- *moved there, it is aggregated whole.  Otherwise each node aggregates its own
- *rows, and the second phase runs either on the datanodes or on the coordinator.
+ * moved there, it is aggregated whole.  Otherwise each node aggregates its own
+ * rows, and the second phase runs either on the datanodes or on the
+ * coordinator.
  */
 #include "postgres.h"
 
@@ -171,8 +172,10 @@ finish_groups(const Grouping *grouping, Candidate *input, bool is_second_phase)
 			   : NULL;
 }
 
-/* The first phase, after redistributing for count(DISTINCT) if need be; or
- * NULL. */
+/*
+ * The first phase, after redistributing for count(DISTINCT) if need be; or
+ * NULL.
+ */
 static Candidate *
 begin_groups(const Grouping *grouping, Candidate *input)
 {
@@ -185,7 +188,8 @@ begin_groups(const Grouping *grouping, Candidate *input)
 
 	foreach_node (Aggref, aggregate, grouping->aggregates)
 	{
-		/* A coarser grouping set would count a value once for each finer group.
+		/*
+		 * A coarser grouping set would count a value once for each finer group.
 		 */
 		if (aggregate->aggdistinct != NIL && grouping->sets != NIL)
 			return NULL;
@@ -214,8 +218,10 @@ begin_groups(const Grouping *grouping, Candidate *input)
 	return partial;
 }
 
-/* Returns the candidates; *partials gets first phases that may be finished
- * elsewhere. */
+/*
+ * Returns the candidates; *partials gets first phases that may be finished
+ * elsewhere.
+ */
 static List *
 grouping_candidates(const Grouping *grouping, List *inputs, List **partials)
 {

@@ -55,7 +55,8 @@ rel_state(RelOptInfo *rel)
 		return state;
 	*state = (RelState){.rel = rel};
 
-	/* The genetic optimizer throws its relations away, and reuses the memory.
+	/*
+	 * The genetic optimizer throws its relations away, and reuses the memory.
 	 */
 	if (GetMemoryChunkContext(rel) != planning->context)
 	{
@@ -79,7 +80,8 @@ rel_candidates(RelOptInfo *rel)
 	return state ? state->candidates : NIL;
 }
 
-/* Rows that are locked or changed must come from where postgres_fdw reads them.
+/*
+ * Rows that are locked or changed must come from where postgres_fdw reads them.
  */
 static bool
 may_distribute(const PlannerInfo *root)
@@ -98,8 +100,10 @@ offer_gather(RelOptInfo *rel)
 		dist_join_force);
 }
 
-/* Core rebuilds the paths of the last relation, without ours, if it is
- * partitioned. */
+/*
+ * Core rebuilds the paths of the last relation, without ours, if it is
+ * partitioned.
+ */
 static void
 offer_last_gather(RelOptInfo *rel)
 {
@@ -188,8 +192,10 @@ search_joins(PlannerInfo *root, int levels_needed, List *initial_rels)
 	bool has_pseudoconstants = root->hasPseudoConstantQuals;
 	RelOptInfo *rel;
 
-	/* We put such quals in the fragment, so core need not keep the join from
-	 * us. */
+	/*
+	 * We put such quals in the fragment, so core need not keep the join from
+	 * us.
+	 */
 	if (JOIN_HOOK_SKIPS_PSEUDOCONSTANTS && may_distribute(root) &&
 		planning->rels && next_set_join_pathlist_hook == NULL &&
 		!may_join_remotely(initial_rels))

@@ -46,7 +46,8 @@ typedef struct Move
 
 static const Distribution everywhere = {DIST_REPLICATED};
 
-/* Each node would return the unmatched rows of a copied side, or its matches.
+/*
+ * Each node would return the unmatched rows of a copied side, or its matches.
  */
 static bool
 may_be_copied(JoinType type, int side)
@@ -107,7 +108,8 @@ find_stand_in(JoinSearch *search, Expr *column)
 	return false;
 }
 
-/* Sort the join's clauses and outputs, and say whether they can all be shipped.
+/*
+ * Sort the join's clauses and outputs, and say whether they can all be shipped.
  */
 static bool
 analyze_join(JoinSearch *search, List *restrictlist)
@@ -143,7 +145,8 @@ analyze_join(JoinSearch *search, List *restrictlist)
 	return true;
 }
 
-/* Does only the set of the inner side's keys matter, not how often each occurs?
+/*
+ * Does only the set of the inner side's keys matter, not how often each occurs?
  */
 static bool
 needs_only_inner_keys(const JoinSearch *search)
@@ -488,7 +491,8 @@ consider_movements(JoinSearch *search)
 		}
 	}
 
-	/* A side that must not be copied, and cannot be hashed, can use one node.
+	/*
+	 * A side that must not be copied, and cannot be hashed, can use one node.
 	 */
 	for (int side = 0; side < 2 && search->results == NIL; side++)
 	{
@@ -564,8 +568,10 @@ add_join_candidates(PlannerInfo *root, RelOptInfo *joinrel,
 			   "a full join has no key to redistribute on");
 }
 
-/* The best other way of a join that broadcasts, given that side's rows; or
- * NULL. */
+/*
+ * The best other way of a join that broadcasts, given that side's rows; or
+ * NULL.
+ */
 Candidate *
 join_without_broadcast(const Candidate *join, double rows)
 {

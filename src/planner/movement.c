@@ -20,7 +20,8 @@
 /* Movement is counted in rows of this width. */
 #define UNIT_WIDTH 8
 
-/* With this many distinct values a node, hashing shares rows out well enough.
+/*
+ * With this many distinct values a node, hashing shares rows out well enough.
  */
 #define VALUES_PER_NODE 20
 
@@ -49,7 +50,8 @@ movement_units(const Candidate *input, DistributionKind to, int nnodes)
 	if (to != DIST_REPLICATED)
 		return units;
 
-	/* Every node also writes out a hash table that does not fit, and reads it.
+	/*
+	 * Every node also writes out a hash table that does not fit, and reads it.
 	 */
 	return units * (nnodes + 1) +
 		   (bytes > get_hash_memory_limit() ? units * nnodes : 0);
@@ -152,7 +154,8 @@ on_one_node(Candidate *input, const Needs *context)
 		input, single_node(bms_next_member(context->nodes, -1)), context);
 }
 
-/* Distinct values of an expression before any filter, as join estimates want.
+/*
+ * Distinct values of an expression before any filter, as join estimates want.
  */
 double
 estimate_distinct(PlannerInfo *root, Expr *expr, double rows)

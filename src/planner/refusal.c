@@ -17,8 +17,10 @@ typedef struct Refusal
 	const char *hint;
 } Refusal;
 
-/* Record why something cannot be distributed, and what would help.  Returns
- * false. */
+/*
+ * Record why something cannot be distributed, and what would help.  Returns
+ * false.
+ */
 bool
 refuse(const char *hint, const char *format, ...)
 {

@@ -3,8 +3,8 @@
  *		Rewriting a query into a form that distributes better.
  *
  * Some subqueries are planned before the joins around them, and can then only
- *be run row by row or on the coordinator.  The copy made here has them as
- *joins. It is planned as well, and the cheaper plan wins.
+ * be run row by row or on the coordinator.  The copy made here has them as
+ * joins.  It is planned as well, and the cheaper plan wins.
  */
 #include "postgres.h"
 
@@ -41,7 +41,8 @@ may_differ(Node *node, void *context)
 		   query_tree_walker((Query *) node, may_differ, context, 0);
 }
 
-/* Core inlines only what is used once, and checks the rest of what that needs.
+/*
+ * Core inlines only what is used once, and checks the rest of what that needs.
  */
 static bool
 can_inline(const CommonTableExpr *cte)

@@ -166,8 +166,10 @@ place_replicated_table(Candidate *scan, Oid relid)
 	}
 }
 
-/* A qual that could leak must not see rows that a policy at a lower level
- * hides. */
+/*
+ * A qual that could leak must not see rows that a policy at a lower level
+ * hides.
+ */
 static Candidate *
 apply_quals(Candidate *scan)
 {
@@ -292,7 +294,8 @@ subquery_candidates(PlannerInfo *root, RelOptInfo *rel)
 		foreach_node (RestrictInfo, restriction, rel->baserestrictinfo)
 			subquery->quals = lappend(subquery->quals, restriction->clause);
 
-		/* The fragment's cost leaves out what the coordinator computes for it.
+		/*
+		 * The fragment's cost leaves out what the coordinator computes for it.
 		 */
 		foreach_node (SubPlan, initplan, subroot->init_plans)
 		{

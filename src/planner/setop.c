@@ -174,7 +174,8 @@ append_candidates(PlannerInfo *root, RelOptInfo *rel)
 			   : NIL;
 }
 
-/* Move one operand to where its equals in the other are, if those are together.
+/*
+ * Move one operand to where its equals in the other are, if those are together.
  */
 static bool
 follow_operand(Candidate *setop, int leader, List *clauses)
@@ -219,8 +220,10 @@ finish_matching(Candidate *setop, List *clauses)
 					 ? 0
 					 : 1;
 
-	/* Copies might each keep a different one of several equal rows; that is
-	 * fine. */
+	/*
+	 * Copies might each keep a different one of several equal rows; that is
+	 * fine.
+	 */
 	if (!bms_is_empty(setop->needs.nodes) &&
 		!follow_operand(setop, larger, clauses) &&
 		!follow_operand(setop, 1 - larger, clauses))
@@ -266,7 +269,8 @@ coerce_columns(List *columns, List *results)
 	return coerced;
 }
 
-/* The best candidate for a part of the operation, and the Vars for its columns.
+/*
+ * The best candidate for a part of the operation, and the Vars for its columns.
  */
 static Candidate *
 plan_operation(PlannerInfo *root, Node *node, List **columns)

@@ -92,7 +92,8 @@ note_type(Oid type)
 	return false;
 }
 
-/* We created this table on the datanodes, so they have all that it is made of.
+/*
+ * We created this table on the datanodes, so they have all that it is made of.
  */
 void
 note_table_objects(Oid relid)
@@ -318,7 +319,8 @@ is_indivisible(Node *node, List *grouped)
 		   (!IsA(node, Const) && list_member(grouped, node));
 }
 
-/* The checks that depend on what kind of node it is, leaving its inputs aside.
+/*
+ * The checks that depend on what kind of node it is, leaving its inputs aside.
  */
 static bool
 can_ship_node(Node *node)
@@ -380,7 +382,8 @@ can_ship_node(Node *node)
 	}
 }
 
-/* Text search configurations are written by name, and initdb's are everywhere.
+/*
+ * Text search configurations are written by name, and initdb's are everywhere.
  */
 static bool
 is_standard_search_config(const Node *node)
@@ -392,7 +395,8 @@ is_standard_search_config(const Node *node)
 		   DatumGetObjectId(constant->constvalue) < FirstNormalObjectId;
 }
 
-/* Parameters are computed beforehand, even those that a condition would skip.
+/*
+ * Parameters are computed beforehand, even those that a condition would skip.
  */
 static bool
 can_ship_exec_param(const Param *param, Shipment *shipment)

@@ -17,7 +17,8 @@
 #include "keyhash.h"
 #include "planner/planner.h"
 
-/* A key is hot if it adds this much to a node's even share, and this many rows.
+/*
+ * A key is hot if it adds this much to a node's even share, and this many rows.
  */
 #define HOT_SHARE 0.2
 #define HOT_MIN_ROWS 10000

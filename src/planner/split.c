@@ -4,7 +4,7 @@
  *
  * SQL has no way to ask for an aggregate's partial state, so both phases are
  * ordinary aggregates.  The second is written as an expression around the
- *first: count(*) becomes sum(count(*)).
+ * first: count(*) becomes sum(count(*)).
  */
 #include "postgres.h"
 
@@ -215,7 +215,8 @@ combine_mutator(Node *node, void *context)
 		case SPLIT_SUM:
 			return cast_to(sum_of(first_phase(aggregate)), aggregate->aggtype);
 		case SPLIT_COUNT:
-			return zero_if_null(cast_to(sum_of(first_phase(aggregate)), INT8OID));
+			return zero_if_null(
+				cast_to(sum_of(first_phase(aggregate)), INT8OID));
 		case SPLIT_AVG:
 			return combine_average(aggregate);
 		case SPLIT_NONE:

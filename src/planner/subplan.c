@@ -3,10 +3,10 @@
  *		Running subqueries in expressions on the datanodes.
  *
  * By the time we see such a subquery core has planned it, but its candidates
- *are still there.  It goes back into the fragment's SQL, reading tables that
- *every node sees whole, so NOT IN keeps its rules for nulls.  Subqueries that
- *return one value for the whole query are initplans, and arrive as parameters
- *instead.
+ * are still there.  It goes back into the fragment's SQL, reading tables that
+ * every node sees whole, so NOT IN keeps its rules for nulls.  Subqueries that
+ * return one value for the whole query are initplans, and arrive as parameters
+ * instead.
  */
 #include "postgres.h"
 
@@ -40,7 +40,8 @@ subplan_candidate(PlannerInfo *root, SubPlan *subplan)
 	Candidate *best = cheapest_candidate(
 		rel_candidates(fetch_upper_rel(subroot, UPPERREL_FINAL, NULL)));
 
-	/* Its own initplans and inputs belong to the plan that core has made of it.
+	/*
+	 * Its own initplans and inputs belong to the plan that core has made of it.
 	 */
 	if (best && !best->needs.has_inputs && !best->needs.has_initplans &&
 		subroot->init_plans == NIL &&
@@ -164,8 +165,10 @@ can_ship_subplan(SubPlan *subplan, Shipment *shipment)
 		!can_ship((Node *) subplan->args, shipment))
 		return false;
 
-	/* A correlated subquery needs its tables whole, and reads them for each
-	 * row. */
+	/*
+	 * A correlated subquery needs its tables whole, and reads them for each
+	 * row.
+	 */
 	moved = *rows;
 	if (subplan->parParam != NIL)
 	{

@@ -1,7 +1,6 @@
 /*
  * upper.c
- *		Candidates for what follows the joins: windows, DISTINCT, order and
- *LIMIT.
+ *		Candidates for windows, DISTINCT, ORDER BY and LIMIT.
  *
  * Each of core's stages turns its input's candidates into its own, and offers a
  * GATHER of the best.  So a query runs on the datanodes as far as it can and as
@@ -144,8 +143,9 @@ rows_needed(const Query *query)
 
 	return eval_const_expressions(
 		NULL,
-		call_int8(F_INT8PL, call_int8(F_INT8SMALLER, query->limitCount, half),
-				  call_int8(F_INT8SMALLER, zero_if_null(query->limitOffset), half)));
+		call_int8(
+			F_INT8PL, call_int8(F_INT8SMALLER, query->limitCount, half),
+			call_int8(F_INT8SMALLER, zero_if_null(query->limitOffset), half)));
 }
 
 /* Keep about so many rows in all, of the ORDER candidate's. */
@@ -188,8 +188,10 @@ add_local_limit(PlannerInfo *root, Candidate *input,
 	return order;
 }
 
-/* The whole result of a subquery with a LIMIT, which needs all rows on one
- * node. */
+/*
+ * The whole result of a subquery with a LIMIT, which needs all rows on one
+ * node.
+ */
 static Candidate *
 add_global_limit(PlannerInfo *root, Candidate *local, double rows)
 {

@@ -348,7 +348,8 @@ batch_row_count(const char *batch, Size size)
 	return count;
 }
 
-/* Do values that were read last as long as their batch, whatever is read next?
+/*
+ * Do values that were read last as long as their batch, whatever is read next?
  */
 bool
 codec_reads_in_place(const RowCodec *codec)

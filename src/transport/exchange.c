@@ -137,8 +137,10 @@ wait_for_link(void *arg, pgsocket socket, int events)
 	receive_or_sleep(arg, socket, events, LINK_CHECK_INTERVAL_MS);
 }
 
-/* Wait for something to arrive, for as long as it takes if -1.  May return
- * sooner. */
+/*
+ * Wait for something to arrive, for as long as it takes if -1.  May return
+ * sooner.
+ */
 void
 exchange_wait(Exchange *exchange, long timeout_ms)
 {

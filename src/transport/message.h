@@ -26,9 +26,7 @@ typedef struct Address
 #define MESSAGE_LAST 0x02	   /* the sender has no more for this stream */
 
 /* These carry no rows. */
-#define MESSAGE_FILTER \
-	0x04					/* the keys that the sender wants on this stream \
-							 */
+#define MESSAGE_FILTER 0x04 /* the keys that the sender wants */
 #define MESSAGE_REPORT 0x08 /* the sender's figures for EXPLAIN ANALYZE */
 
 typedef struct MessageHeader
@@ -37,8 +35,7 @@ typedef struct MessageHeader
 	int32 sender; /* a node; the coordinator comes after the last one */
 	int32 stream;
 	uint32 flags;
-	uint64
-		origin; /* random; tells apart two runs that claim to be one sender */
+	uint64 origin;	 /* random; tells apart two that claim to be one sender */
 	uint64 sequence; /* counts from 0 between one sender and one inbox */
 } MessageHeader;
 
