@@ -3,7 +3,8 @@
  *		Stopping the commands that run on datanodes, in bounded time.
  *
  * postgres_fdw would cancel them as it rolls back, but one by one and only
- * once, and it loops for ever on a session in COPY mode.
+ * once.  It would wait for ever on a node that is frozen, before 17, and on a
+ * session in COPY mode.
  */
 #include "postgres.h"
 

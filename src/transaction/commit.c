@@ -248,6 +248,8 @@ before_fdw(XactEvent event, void *arg)
 {
 	MemoryContext caller;
 
+	if (event == XACT_EVENT_ABORT)
+		cancel_participants(TopSubTransactionId);
 	if (event != XACT_EVENT_PRE_COMMIT || participants == NIL)
 		return;
 
@@ -263,6 +265,14 @@ before_fdw(XactEvent event, void *arg)
 	}
 	PG_END_TRY();
 	MemoryContextSwitchTo(caller);
+}
+
+static void
+before_fdw_subxact(SubXactEvent event, SubTransactionId subxact,
+				   SubTransactionId parent, void *arg)
+{
+	if (event == SUBXACT_EVENT_ABORT_SUB)
+		cancel_participants(subxact);
 }
 
 static void
@@ -294,8 +304,10 @@ precede_fdw_commit(void)
 {
 	static bool registered = false;
 
-	if (!registered)
-		RegisterXactCallback(before_fdw, NULL);
+	if (registered)
+		return;
+	RegisterXactCallback(before_fdw, NULL);
+	RegisterSubXactCallback(before_fdw_subxact, NULL);
 	registered = true;
 }
 

@@ -18,6 +18,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "cluster/cancel.h"
 #include "cluster/remote.h"
 #include "cluster/session.h"
 #include "cluster/watch.h"
@@ -199,6 +200,25 @@ enlist_writer(Oid foreign_table, Oid userid)
 	}
 	participant->may_write = true;
 	return participant;
+}
+
+/*
+ * Stop what the sessions that a subtransaction used are still running, before
+ * postgres_fdw does as it rolls back: its request could block for ever.
+ */
+void
+cancel_participants(SubTransactionId subxact)
+{
+	List *conns = NIL;
+
+	foreach_ptr (Participant, participant, participants)
+	{
+		if (participant->subxact >= subxact)
+			conns = lappend(conns, participant->connection->conn);
+	}
+	if (conns != NIL)
+		cancel_commands(conns);
+	list_free(conns);
 }
 
 void

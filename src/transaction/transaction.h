@@ -66,6 +66,7 @@ extern Participant *enlist(Oid foreign_table, Oid userid);
 extern Participant *enlist_writer(Oid foreign_table, Oid userid);
 extern Datanode *claimed_datanode(Oid serverid);
 extern bool is_managed(const Participant *participant);
+extern void cancel_participants(SubTransactionId subxact);
 extern void forget_participants(void);
 extern void send_to(const Participant *participant, const char *sql);
 extern void await_reply(PGconn *conn, TimestampTz deadline);

@@ -12,14 +12,13 @@ use Test::More;
 my $cluster = open_cluster();
 my ($cn, $dn1, $dn2) = $cluster->nodes;
 my $timeout = qr/did not answer within "dist_join.node_timeout"/;
-my (@frozen, $proxy);
+my $proxy;
 
 # In PostgreSQL 15, this is what ends an attempt to connect.
 $cn->safe_psql(q{ALTER SERVER dn2 OPTIONS (SET connect_timeout '6')});
 
 END
 {
-	kill 'CONT', @frozen;
 	kill 'KILL', $proxy if $proxy;
 }
 
@@ -60,33 +59,41 @@ sub start_proxy ($listener, $port)
 	return POSIX::_exit(0);
 }
 
-# A frozen node's kernel still accepts connections and data, so not even TCP
-# can tell.  All these sessions meet it at once.
+# A load is held up as the join is.
+$dn2->safe_psql(
+	q{CREATE FUNCTION hold_up() RETURNS trigger LANGUAGE plpgsql
+	      AS 'BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN NULL; END';
+	  CREATE TRIGGER hold_up BEFORE INSERT ON a EXECUTE FUNCTION hold_up()});
+
+# All these sessions meet a frozen node at once.
+my @cancelled = qw(cancelled loading fetching nested);
 my %sessions = map { $_ => impatient_session(application_name => $_) }
-  qw(running cancelled idle new stock);
+  qw(running idle new stock), @cancelled;
 $_->query_safe(join_query) for @sessions{qw(idle stock)};
-$sessions{stock}->query_safe('SET dist_join.enabled = off');
+$_->query_safe('SET dist_join.enabled = off') for @sessions{qw(stock fetching nested)};
 
 my $holder = hold_up($cluster, 'during');
 $_->submit(join_query) for @sessions{qw(running cancelled)};
 await_stall($cluster, 2);
-$sessions{stock}->submit('SELECT count(*) FROM b');
-$dn2->poll_query_until(q{SELECT count(*) = 3 FROM pg_stat_activity WHERE wait_event_type = 'Lock'});
+$_->submit('SELECT count(*) FROM b') for @sessions{qw(stock fetching)};
+$sessions{nested}->submit('BEGIN; SAVEPOINT s; SELECT count(*) FROM b; ROLLBACK');
+$sessions{loading}->submit('INSERT INTO a SELECT generate_series(1, 10)');
+$dn2->poll_query_until(q{SELECT count(*) = 6 FROM pg_stat_activity WHERE wait_event_type = 'Lock'});
 
-@frozen = split ' ', $dn2->safe_psql(
-	q{SELECT split_part(pg_read_file('postmaster.pid'), E'\n', 1)
-	  UNION ALL SELECT pid::text FROM pg_stat_activity WHERE pid <> pg_backend_pid()});
-kill 'STOP', @frozen;
+$dn2->freeze;
 $_->submit(join_query) for @sessions{qw(idle new)};
-$cn->safe_psql(q{SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE application_name = 'cancelled'});
+$cn->safe_psql(
+	"SELECT pg_cancel_backend(pid) FROM pg_stat_activity
+	 WHERE application_name = ANY (string_to_array('@cancelled', ' '))");
 
 like(($sessions{$_}->result)[1], qr/datanode "dn2".*$timeout/s, "a session that is $_ names the silent node")
   for qw(running idle new);
 like(($sessions{stock}->result)[1], qr/$timeout.*datanode "dn2"/s, 'so does a stock plan');
-like(($sessions{cancelled}->result)[1], qr/canceling statement|$timeout/, 'a cancel does not wait for it');
+like(($sessions{$_}->result)[1], qr/canceling statement|$timeout/, "a cancel does not wait for it: $_")
+  for @cancelled;
 is(leftovers($cn, $dn1), '', 'nothing stays behind on the others');
 
-kill 'CONT', splice @frozen;
+$dn2->thaw;
 $holder->quit;
 is(leftovers($dn2), '', 'nor on that node, once it is back');
 for my $name (sort keys %sessions)
