@@ -244,23 +244,29 @@ get_datanodes(void)
 	return datanodes;
 }
 
-/* Links are opened seldom, so their passwords are not kept in memory. */
-char *
-get_link_conninfo(const char *node_id)
+/* For each of the Datanodes, how to reach it as its link role, or NULL. */
+List *
+get_link_conninfos(List *datanodes)
 {
+	List *conninfos = NIL;
 	List *rows;
 
 	load_cache();
-	if (cache.sources == NIL)
-		return NULL;
+	rows = cache.sources != NIL ? read_catalog(own_relid("link_catalog")) : NIL;
 
-	rows = read_catalog(own_relid("link_catalog"));
-	foreach_ptr (CatalogRow, row, rows)
+	foreach_ptr (Datanode, datanode, datanodes)
 	{
-		if (strcmp(TextDatumGetCString(row->values[0]), node_id) == 0)
-			return TextDatumGetCString(row->values[1]);
+		char *conninfo = NULL;
+
+		foreach_ptr (CatalogRow, row, rows)
+		{
+			if (strcmp(TextDatumGetCString(row->values[0]),
+					   datanode->node_id) == 0)
+				conninfo = TextDatumGetCString(row->values[1]);
+		}
+		conninfos = lappend(conninfos, conninfo);
 	}
-	return NULL;
+	return conninfos;
 }
 
 TableKind

@@ -28,8 +28,8 @@ typedef enum TableKind
 /* The datanodes in the order they were added, in the caller's memory. */
 extern List *get_datanodes(void);
 
-/* How to reach a datanode as its link role, or NULL.  Holds a password. */
-extern char *get_link_conninfo(const char *node_id);
+/* The strings hold passwords. */
+extern List *get_link_conninfos(List *datanodes);
 
 /* Did distribute() make this table, so that its shards are just like it? */
 extern bool is_distributed_table(Oid relid);

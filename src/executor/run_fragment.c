@@ -204,6 +204,7 @@ execute(QueryDesc *query, StreamSet *streams, const Request *request)
 	if (estate->es_use_parallel_mode)
 		EnterParallelMode();
 
+	streams_send_small(streams);
 	send_result(query->planstate, streams, request->send_early);
 	ExecShutdownNode(query->planstate);
 	streams_finish(streams);

@@ -18,6 +18,9 @@
 
 #define FILTER_MIN_WAIT_MS 20
 
+/* About that of scanning a few thousand rows. */
+#define SMALL_PRODUCER_COST 100.0
+
 StreamSet *
 streams_create(const Fragment *fragment, ParamListInfo params)
 {
@@ -225,6 +228,29 @@ produce(Stream *stream)
 
 	/* Others may have a use for its parallel workers. */
 	ExecShutdownNode(stream->producer);
+}
+
+/*
+ * For a small stream, the trip costs more than the rows.  So those that wait for
+ * no other are all produced at the start, and share one.
+ */
+void
+streams_send_small(StreamSet *set)
+{
+	if (set->nstreams < 2)
+		return;
+
+	exchange_hold(set->exchange, true);
+	for (int i = 0; i < set->nstreams; i++)
+	{
+		Stream *stream = &set->streams[i];
+
+		if (stream->router &&
+			stream->producer->plan->total_cost < SMALL_PRODUCER_COST &&
+			!reads_streams(stream->producer, NULL))
+			produce(stream);
+	}
+	exchange_hold(set->exchange, false);
 }
 
 /* The first stream, of those before "end", that we still have to send on. */

@@ -58,6 +58,7 @@ extern StreamSet *streams_create(const Fragment *fragment,
 								 ParamListInfo params);
 extern void streams_prepare(StreamSet *set, EState *estate);
 extern void streams_start(StreamSet *set, const Request *request);
+extern void streams_send_small(StreamSet *set);
 extern bool stream_read(Stream *stream, SpoolReader *reader,
 						BatchCursor *batch);
 extern void stream_share_filter(Stream *stream, Bloom filter);
@@ -74,6 +75,7 @@ extern void init_stream_plan(void);
 
 /* stream_scan.c */
 extern const CustomScanMethods stream_scan_methods[STREAM_KINDS];
+extern bool reads_streams(PlanState *node, void *context);
 extern void stream_scans_connect(StreamSet *set, PlanState *top);
 extern void stream_scans_show_producers(StreamSet *set);
 

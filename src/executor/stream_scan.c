@@ -47,6 +47,14 @@ as_stream_scan(PlanState *state)
 	return NULL;
 }
 
+/* Is there a consumer in a plan, or in its subplans? */
+bool
+reads_streams(PlanState *node, void *context)
+{
+	return as_stream_scan(node) ||
+		   planstate_tree_walker(node, reads_streams, context);
+}
+
 static Node *
 create_stream_scan(CustomScan *plan)
 {

@@ -70,10 +70,11 @@ is_next_from(const Sender *sender, const MessageHeader *header)
 }
 
 static void
-accept_message(void *arg, const Message *message, Size size)
+accept_message(void *arg, const Message *message)
 {
 	Exchange *exchange = arg;
 	const MessageHeader *header = &message->header;
+	Size size = header->size;
 	Sender *sender;
 
 	if (header->sender < 0 || header->sender >= exchange->nsenders ||
@@ -198,6 +199,13 @@ exchange_send(Exchange *exchange, int node, int stream, uint32 flags,
 		accept_whole(exchange, &header, batch, size);
 	else
 		outbox_send(exchange->outbox, node, stream, flags, batch, size);
+}
+
+/* See outbox_hold(). */
+void
+exchange_hold(Exchange *exchange, bool hold)
+{
+	outbox_hold(exchange->outbox, hold);
 }
 
 /* Wait until all that we sent is delivered. */

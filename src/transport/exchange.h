@@ -28,6 +28,7 @@ extern Exchange *exchange_open(const Token *token, List *datanodes, int self,
 							   ControlHandler handler, void *arg);
 extern void exchange_send(Exchange *exchange, int node, int stream,
 						  uint32 flags, const char *batch, Size size);
+extern void exchange_hold(Exchange *exchange, bool hold);
 extern bool exchange_receive(Exchange *exchange);
 extern void exchange_wait(Exchange *exchange, long timeout_ms);
 extern int64 exchange_time_waited(const Exchange *exchange);

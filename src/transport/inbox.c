@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "funcapi.h"
+#include "libpq/pqformat.h"
 #include "miscadmin.h"
 #include "storage/condition_variable.h"
 #include "storage/dsm.h"
@@ -23,12 +24,6 @@
 
 #define RING_SLOTS 16
 #define TRANCHE_NAME "dist_join inbox"
-
-typedef struct RingSlot
-{
-	Size size; /* of the payload */
-	Message message;
-} RingSlot;
 
 typedef struct Inbox
 {
@@ -115,10 +110,10 @@ init_inbox(void)
 	shmem_startup_hook = attach_shmem;
 }
 
-static RingSlot *
+static Message *
 ring_slot(dsm_segment *ring, uint64 position)
 {
-	return (RingSlot *) dsm_segment_address(ring) + position % RING_SLOTS;
+	return (Message *) dsm_segment_address(ring) + position % RING_SLOTS;
 }
 
 static void
@@ -136,7 +131,7 @@ inbox_open(const Address *address, int nstreams)
 {
 	if (my_ring == NULL)
 	{
-		my_ring = dsm_create(RING_SLOTS * sizeof(RingSlot), 0);
+		my_ring = dsm_create(RING_SLOTS * sizeof(Message), 0);
 		dsm_pin_mapping(my_ring);
 		my_inbox = &directory->inboxes[MyProc - ProcGlobal->allProcs];
 		before_shmem_exit(close_at_exit, 0);
@@ -172,11 +167,7 @@ inbox_drain(InboxHandler handler, void *arg)
 		return false;
 
 	for (uint64 position = my_inbox->read; position < written; position++)
-	{
-		const RingSlot *slot = ring_slot(my_ring, position);
-
-		handler(arg, &slot->message, slot->size);
-	}
+		handler(arg, ring_slot(my_ring, position));
 
 	LWLockAcquire(my_inbox->lock, LW_EXCLUSIVE);
 	my_inbox->read = written;
@@ -243,14 +234,14 @@ attach_ring(dsm_handle handle)
 
 /* Deliver or discard a message, or else return what to wait for. */
 static ConditionVariable *
-try_to_deliver(const MessageHeader *header, const char *payload, Size size)
+try_to_deliver(const MessageHeader *header, const char *payload)
 {
 	Inbox *inbox = lock_inbox(&header->to);
-	RingSlot *slot;
+	Message *slot;
 
 	/*
-	 * A sender's first message may be ahead of the fragment.  It sends no more
-	 * until that is delivered, so for later ones the fragment has ended.
+	 * A sender's first message may be ahead of the fragment.  Later ones come
+	 * only once that is delivered, so for them the fragment has ended.
 	 */
 	if (inbox == NULL)
 		return header->sequence == 0 ? &directory->opened : NULL;
@@ -267,37 +258,45 @@ try_to_deliver(const MessageHeader *header, const char *payload, Size size)
 	}
 
 	slot = ring_slot(recipient_ring, inbox->written++);
-	slot->size = size;
-	slot->message.header = *header;
-	memcpy(slot->message.payload, payload, size);
+	slot->header = *header;
+	memcpy(slot->payload, payload, header->size);
 	LWLockRelease(inbox->lock);
 
 	SetLatch(&ProcGlobal->allProcs[inbox - directory->inboxes].procLatch);
 	return NULL;
 }
 
-/* dist_join.deliver(message bytea): the far end of a link. */
-Datum
-dist_join_deliver(PG_FUNCTION_ARGS)
+static void
+deliver(const MessageHeader *header, const char *payload)
 {
-	const bytea *message = PG_GETARG_BYTEA_PP(0);
-	const char *data = VARDATA_ANY(message);
-	Size size = VARSIZE_ANY_EXHDR(message);
-	MessageHeader header;
 	ConditionVariable *awaited;
 
-	if (size < sizeof(header) || size > sizeof(Message))
-		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
-				errmsg("invalid message length %zu", size));
-	memcpy(&header, data, sizeof(header));
-
-	while ((awaited = try_to_deliver(&header, data + sizeof(header),
-									 size - sizeof(header))) != NULL)
+	while ((awaited = try_to_deliver(header, payload)) != NULL)
 		ConditionVariableSleep(awaited, wait_event(awaited == &directory->opened
 													   ? WAIT_INBOX_OPEN
 													   : WAIT_INBOX_ROOM));
 	ConditionVariableCancelSleep();
+}
 
+/* dist_join.deliver(parcel bytea): the far end of a link. */
+Datum
+dist_join_deliver(PG_FUNCTION_ARGS)
+{
+	const bytea *packed = PG_GETARG_BYTEA_PP(0);
+	StringInfoData parcel = {.data = VARDATA_ANY(packed),
+							 .len = VARSIZE_ANY_EXHDR(packed)};
+
+	while (parcel.cursor < parcel.len)
+	{
+		MessageHeader header;
+
+		pq_copymsgbytes(&parcel, (char *) &header, sizeof(header));
+		if (header.size > MESSAGE_PAYLOAD_SIZE)
+			ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+					errmsg("invalid message length %llu",
+						   (unsigned long long) header.size));
+		deliver(&header, pq_getmsgbytes(&parcel, header.size));
+	}
 	PG_RETURN_VOID();
 }
 

@@ -17,7 +17,7 @@ typedef struct Traffic
 	int64 bytes;
 } Traffic;
 
-typedef void (*InboxHandler)(void *arg, const Message *message, Size size);
+typedef void (*InboxHandler)(void *arg, const Message *message);
 
 extern void init_inbox(void);
 extern Traffic *inbox_open(const Address *address, int nstreams);

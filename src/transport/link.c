@@ -3,7 +3,7 @@
  *		Sending batches to datanodes.
  *
  * A link is a libpq connection, as the peer's link role, that calls
- * dist_join.deliver() once per message in pipeline mode.  Links outlive the
+ * dist_join.deliver() once per parcel in pipeline mode.  Links outlive the
  * query.  They carry no state, so an idle one can be replaced at any time.
  */
 #include "postgres.h"
@@ -35,22 +35,25 @@ typedef struct Link
 	char *node_id;
 	char *conninfo;
 	PGconn *conn;		/* NULL while closed */
-	int unacknowledged; /* messages sent and not known to be delivered */
+	int unacknowledged; /* parcels sent and not known to be delivered */
 	TimestampTz last_sent;
 } Link;
 
 typedef struct Recipient
 {
 	const Datanode *datanode;
-	Link *link; /* NULL for the sender itself */
-	uint64 nsent;
+	Link *link;			   /* NULL for the sender itself */
+	StringInfoData parcel; /* messages that are yet to be sent */
+	uint64 nmessages;
+	uint64 nparcels;
 } Recipient;
 
 struct Outbox
 {
 	WaitCallback wait;
 	void *wait_arg;
-	Message message;
+	MessageHeader header; /* what all of our messages have in common */
+	bool holds;
 	int nrecipients;
 	Recipient recipients[FLEXIBLE_ARRAY_MEMBER];
 };
@@ -168,7 +171,7 @@ connect_link(const Outbox *outbox, const Recipient *to)
 
 	watch_connection(link->conn, to->datanode->name);
 
-	/* The first message's acknowledgement covers the preparation. */
+	/* The first parcel's acknowledgement covers the preparation. */
 	PQsetNoticeProcessor(link->conn, ignore_notice, NULL);
 	if (PQsetnonblocking(link->conn, true) != 0 ||
 		!PQenterPipelineMode(link->conn) ||
@@ -178,9 +181,8 @@ connect_link(const Outbox *outbox, const Recipient *to)
 }
 
 static Link *
-find_link(const Datanode *datanode)
+find_link(const Datanode *datanode, const char *conninfo)
 {
-	const char *conninfo = get_link_conninfo(datanode->node_id);
 	MemoryContext caller;
 	Link *link;
 
@@ -221,10 +223,12 @@ outbox_open(const Token *token, List *datanodes, int sender, WaitCallback wait,
 {
 	Outbox *outbox = palloc(offsetof(Outbox, recipients) +
 							list_length(datanodes) * sizeof(Recipient));
+	List *conninfos = get_link_conninfos(datanodes);
 
 	outbox->wait = wait;
 	outbox->wait_arg = arg;
-	outbox->message.header =
+	outbox->holds = false;
+	outbox->header =
 		(MessageHeader){.to.token = *token,
 						.sender = sender,
 						.origin = pg_prng_uint64(&pg_global_prng_state)};
@@ -234,9 +238,12 @@ outbox_open(const Token *token, List *datanodes, int sender, WaitCallback wait,
 	{
 		int node = foreach_current_index(datanode);
 
-		outbox->recipients[node] =
-			(Recipient){.datanode = datanode,
-						.link = node == sender ? NULL : find_link(datanode)};
+		outbox->recipients[node] = (Recipient){
+			.datanode = datanode,
+			.link = node == sender
+						? NULL
+						: find_link(datanode, list_nth(conninfos, node))};
+		initStringInfo(&outbox->recipients[node].parcel);
 	}
 	return outbox;
 }
@@ -286,27 +293,27 @@ is_stale(Link *link, TimestampTz now)
 }
 
 static void
-send_message(Outbox *outbox, Recipient *to, Size payload_size)
+send_parcel(const Outbox *outbox, Recipient *to)
 {
 	Link *link = to->link;
-	const char *value = (const char *) &outbox->message;
-	int length = offsetof(Message, payload) + payload_size;
+	const char *value = to->parcel.data;
+	int length = to->parcel.len;
 	int binary = 1;
 	int unflushed;
 	TimestampTz now;
 
 	/*
-	 * The first message may have to wait for the fragment to start.  Were more
+	 * The first parcel may have to wait for the fragment to start.  Were more
 	 * queued behind it, the peer could not notice that we have gone.
 	 */
-	if (to->nsent == 1)
+	if (to->nparcels == 1)
 		await_acknowledgements(outbox, to);
 	else
 		collect_acknowledgements(to);
 
 	now = GetCurrentTimestamp();
 	if (link->conn && link->unacknowledged == 0 &&
-		(to->nsent == 0 ||
+		(to->nparcels == 0 ||
 		 TimestampDifferenceExceeds(link->last_sent, now, LINK_REUSE_MS)) &&
 		is_stale(link, now))
 		close_link(link);
@@ -317,11 +324,12 @@ send_message(Outbox *outbox, Recipient *to, Size payload_size)
 	if (link->conn == NULL)
 		connect_link(outbox, to);
 
-	outbox->message.header.sequence = to->nsent++;
+	to->nparcels++;
 	if (!PQsendQueryPrepared(link->conn, "deliver", 1, &value, &length, &binary,
 							 1) ||
 		!PQpipelineSync(link->conn))
 		report_link_failure(to, NULL);
+	resetStringInfo(&to->parcel);
 
 	/* Leave nothing in libpq's buffer: no one would come back to send it. */
 	while ((unflushed = PQflush(link->conn)) > 0)
@@ -339,20 +347,42 @@ void
 outbox_send(Outbox *outbox, int node, int stream, uint32 flags,
 			const char *batch, Size size)
 {
-	Message *message = &outbox->message;
+	Recipient *to = &outbox->recipients[node];
+	MessageHeader header = outbox->header;
 
-	message->header.to.node = node;
-	message->header.stream = stream;
+	header.to.node = node;
+	header.stream = stream;
 	do
 	{
-		Size piece = Min(size, MESSAGE_PAYLOAD_SIZE);
+		header.size = Min(size, MESSAGE_PAYLOAD_SIZE);
+		header.flags = header.size < size ? MESSAGE_CONTINUED : flags;
+		header.sequence = to->nmessages++;
 
-		message->header.flags = piece < size ? MESSAGE_CONTINUED : flags;
-		memcpy(message->payload, batch, piece);
-		send_message(outbox, &outbox->recipients[node], piece);
-		batch += piece;
-		size -= piece;
+		if (to->parcel.len + header.size > MESSAGE_PAYLOAD_SIZE)
+			send_parcel(outbox, to);
+		appendBinaryStringInfo(&to->parcel, (char *) &header, sizeof(header));
+		appendBinaryStringInfo(&to->parcel, batch, header.size);
+		if (!outbox->holds)
+			send_parcel(outbox, to);
+
+		batch += header.size;
+		size -= header.size;
 	} while (size > 0);
+}
+
+/*
+ * Begin or end keeping messages back, so that small ones travel together.  The
+ * caller must not wait for a peer in between.
+ */
+void
+outbox_hold(Outbox *outbox, bool hold)
+{
+	outbox->holds = hold;
+	for (int node = 0; !hold && node < outbox->nrecipients; node++)
+	{
+		if (outbox->recipients[node].parcel.len > 0)
+			send_parcel(outbox, &outbox->recipients[node]);
+	}
 }
 
 /* Raise an error if a message is known to be lost. */

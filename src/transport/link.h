@@ -21,6 +21,7 @@ extern Outbox *outbox_open(const Token *token, List *datanodes, int sender,
 						   WaitCallback wait, void *arg);
 extern void outbox_send(Outbox *outbox, int node, int stream, uint32 flags,
 						const char *batch, Size size);
+extern void outbox_hold(Outbox *outbox, bool hold);
 extern void outbox_check(Outbox *outbox);
 extern void outbox_flush(Outbox *outbox);
 extern void outbox_close(Outbox *outbox);

@@ -2,6 +2,7 @@
  * message.h
  *		What travels over a link: a header, then a batch or a piece of one.
  *
+ * A parcel is one or more messages, end to end, no larger than one full message.
  * All nodes have the same architecture, so headers are sent as they are.
  */
 #ifndef DIST_JOIN_MESSAGE_H
@@ -37,6 +38,7 @@ typedef struct MessageHeader
 	uint32 flags;
 	uint64 origin;	 /* random; tells apart two that claim to be one sender */
 	uint64 sequence; /* counts from 0 between one sender and one inbox */
+	uint64 size;	 /* of the payload */
 } MessageHeader;
 
 typedef struct Message
