@@ -2,13 +2,14 @@
 
 import os
 import re
+import statistics
 from pathlib import Path
 
 from cluster import Cluster, run
 from engines import DistJoin, Engine
-from joins import NARROW, QUERIES, load
-from options import DATANODES, ROUNDS, scaled
-from timing import plan_of, time_query
+from joins import NARROW, QUERIES, TOTALS, load
+from options import ROUNDS, scaled
+from timing import plan_of, timed
 
 QUERY = QUERIES["inner_move_both"]
 RUNS = 3 * ROUNDS  # CPU time is counted in ticks of 10 ms
@@ -70,17 +71,27 @@ def scale_out() -> None:
 
 
 def grow() -> None:
-    print(f"The same join on {DATANODES} datanodes, with work_mem at 4MB")
-    times: list[float] = []
+    """The sizes take turns. A join that fits work_mem at one size may spill at the other."""
+    sizes = {"few": scaled(500_000), "many": scaled(5_000_000)}
+    print(f"The same join of {4 * sizes['few']:,} and of {4 * sizes['many']:,} rows, median ms")
     with DistJoin.start() as engine:
-        for rows in (scaled(500_000), scaled(5_000_000)):
-            engine.sql("DROP TABLE IF EXISTS a, b")
-            engine.fill_table("a", NARROW, f"i, i * 7919 % {rows}", rows)
-            engine.fill_table("b", NARROW, f"i, (hashint8(i) & 2147483647) % {rows}", 3 * rows)
-            engine.analyze()
-            times += time_query({"": engine.session_with("work_mem = '4MB'")}, QUERY).values()
-            print(f"  {4 * rows:12,} rows: {1000 * times[-1]:6.0f} ms")
-    print(f"Ten times the rows take {times[1] / times[0]:.1f}x the time.")
+        for size, rows in sizes.items():
+            engine.fill_table(f"a_{size}", NARROW, f"i, i * 7919 % {rows}", rows)
+            scattered = f"(hashint8(i) & 2147483647) % {rows}"
+            engine.fill_table(f"b_{size}", NARROW, f"i, {scattered}", 3 * rows)
+        engine.analyze()
+
+        queries = [f"{TOTALS} a_{size} x JOIN b_{size} y ON x.rd1 = y.rd1" for size in sizes]
+        for work_mem in ("64MB", "4MB", "1MB"):
+            session = engine.session_with(f"work_mem = '{work_mem}'")
+            spills = sum("Batches: 1 " not in plan_of(session, q, "ANALYZE") for q in queries)
+            rounds = [[timed(session, query)[0] for query in queries] for _ in range(ROUNDS)]
+            few, many = map(statistics.median, zip(*rounds))
+            memory = ("neither spills", "one spills", "both spill")[spills]
+            print(
+                f"  work_mem {work_mem:>4}, {memory:15}"
+                f"{1000 * few:6.0f}{1000 * many:7.0f}: {many / few:.1f}x the time"
+            )
 
 
 if __name__ == "__main__":

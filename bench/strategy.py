@@ -11,14 +11,16 @@ FORCED = {
     "broadcast": "dist_join.enable_redistribute = off",
     "redistribute": "dist_join.enable_broadcast = off",
 }
+# name: what is computed, and the column of the large table to join on
 SHAPES = {
-    "narrow": "count(*), sum(x.seqnum), sum(y.seqnum)",
-    "wide": "count(*), max(x.note), max(y.note)",
+    "narrow": ("count(*), sum(x.seqnum), sum(y.seqnum)", "ref{}"),
+    "wide": ("count(*), max(x.note), max(y.note)", "ref{}"),
+    "sparse": ("count(*), sum(x.seqnum), sum(y.seqnum)", "ref1"),
 }
 
 
 def load(engine: Engine) -> None:
-    """Every row of the large table matches one row of each smaller one."""
+    """By refN, every row of the large table matches one row of partN; by ref1, one in N does."""
     columns = f"{NARROW}, note text"
     note = "repeat(md5(i::text), 4)"
     for ratio in RATIOS:
@@ -35,9 +37,10 @@ def compare(engine: Engine) -> float:
     sessions = {name: engine.session_with(off) for name, off in FORCED.items()}
     print(f"{'median ms':14}{'broadcast':>14}{'redistribute':>14}  chosen")
     worst = 1.0
-    for shape, totals in SHAPES.items():
+    for shape, (totals, key) in SHAPES.items():
         for ratio in RATIOS:
-            query = f"SELECT {totals} FROM part{ratio} x JOIN large y ON x.rd1 = y.ref{ratio}"
+            join = f"part{ratio} x JOIN large y ON x.rd1 = y.{key.format(ratio)}"
+            query = f"SELECT {totals} FROM {join}"
             chosen = "broadcast" if "BROADCAST" in plan_of(planner, query) else "redistribute"
             times = time_query(sessions, query)
             excess = times[chosen] / min(times.values())

@@ -8,9 +8,15 @@ import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from cluster import Session, run
+from cluster import Row, Session, run
 from engines import Engine
 from options import ROUNDS
+
+
+def timed(session: Session, query: str) -> tuple[float, list[Row]]:
+    started = time.perf_counter()
+    rows = run(session, query)
+    return time.perf_counter() - started, rows
 
 
 def time_query(sessions: Mapping[str, Session], query: str) -> dict[str, float]:
@@ -19,9 +25,8 @@ def time_query(sessions: Mapping[str, Session], query: str) -> dict[str, float]:
     expected = None
     for _ in range(1 + ROUNDS):
         for name, session in sessions.items():
-            started = time.perf_counter()
-            rows = run(session, query)
-            times[name].append(time.perf_counter() - started)
+            seconds, rows = timed(session, query)
+            times[name].append(seconds)
             if expected is None:
                 expected = Counter(rows)
             elif Counter(rows) != expected:
