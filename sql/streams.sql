@@ -88,3 +88,26 @@ SET work_mem = '64kB';
 SET enable_hashjoin = off;
 SELECT bool_or((s ->> 'Bytes Spilled')::int > 0)
 FROM stream_figures('SELECT count(*) FROM a x JOIN b y ON x.id = y.ref WHERE x.ref < 3') s;
+RESET enable_hashjoin;
+
+-- A hash table that is large enough for prefetching, and spills.
+SET work_mem = '1MB';
+CREATE TABLE large AS SELECT i AS id, i * 7 % 500009 AS ref FROM generate_series(1, 500000) i;
+CALL place('large', 'id');
+\set query 'SELECT count(*), sum(x.ref), sum(y.id) FROM large x FULL JOIN large y ON x.id = y.ref'
+SELECT try(:'query');
+SELECT substring(line FROM 'Buckets: (\d+)')::int >= 32768, substring(line FROM 'Batches: (\d+)')::int > 1
+FROM plan_of(:'query', 'ANALYZE') line WHERE line ~ 'Buckets';
+RESET work_mem;
+
+-- Datanodes use parallel workers, for co-located work and below a stream.
+SET parallel_setup_cost = 0;
+SET parallel_tuple_cost = 0;
+SET min_parallel_table_scan_size = 0;
+CREATE FUNCTION parallelism(query text) RETURNS text LANGUAGE sql AS $$
+    SELECT format('%s; %s', try(query), string_agg(step, ', '))
+    FROM plan_of(query, 'ANALYZE') line,
+         substring(line FROM 'REDISTRIBUTE|Workers Launched(?=: [1-9])|Parallel Hash Join') step
+$$;
+SELECT parallelism('SELECT count(*), sum(y.ref) FROM large x JOIN large y USING (id)');
+SELECT parallelism('SELECT x.id, y.id FROM large x JOIN large y ON x.ref = y.ref WHERE x.id % 1000 = 0');

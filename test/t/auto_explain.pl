@@ -1,0 +1,48 @@
+# auto_explain logs the datanodes' plan and figures, from the query's only run.
+use v5.32;
+use warnings;
+use experimental 'signatures';
+
+use DistJoin::Stall qw(open_cluster join_query join_answer);
+use JSON::PP qw(decode_json);
+use Test::More;
+
+my $cluster = open_cluster(log_statement => 'all');
+my ($cn, $dn1) = $cluster->nodes;
+
+sub fragments_run ()
+{
+	local @ARGV = $dn1->logfile;
+	return scalar grep { /execute .*dist_join.run_fragment/ } <>;
+}
+
+# Returns the plan that is logged for the join.
+sub logged (%settings)
+{
+	my (undef, $answer, $notices) = $cn->psql(
+		join ';',
+		q{LOAD 'auto_explain'},
+		(map { "SET auto_explain.log_$_ = $settings{$_}" } sort keys %settings),
+		'SET auto_explain.log_level = notice',
+		'SET auto_explain.log_min_duration = 0',
+		join_query);
+	is($answer, join_answer, 'the answer is right');
+	return $notices =~ s/.*?plan:\n//sr;
+}
+
+my $plan = logged(analyze => 'on');
+like($plan, qr/Streaming \(type: GATHER\).*REDISTRIBUTE\)[^\n]*actual time/s,
+	"the plan has the datanode's times");
+like($plan, qr/Streamed: rows=10000 .*Heaviest Datanode: dn/s, "and the stream's figures");
+is(fragments_run(), 1, 'the fragment ran once');
+
+$plan = logged(analyze => 'on', verbose => 'on', format => 'json');
+is(decode_json($plan)->{Plan}{'Actual Rows'}, 1, 'JSON is well-formed');
+like($plan, qr/"Name": "dn1".*"Name": "dn2"/s, 'and verbose has each datanode');
+is(fragments_run(), 2, 'from one more run');
+
+$plan = logged();
+like($plan, qr/Streaming\(type: REDISTRIBUTE\)/, 'without log_analyze the plan is there too');
+unlike($plan, qr/actual|Streamed/, 'and no figures');
+
+done_testing();
