@@ -86,7 +86,7 @@ def grow() -> None:
             session = engine.session_with(f"work_mem = '{work_mem}'")
             spills = sum("Batches: 1 " not in plan_of(session, q, "ANALYZE") for q in queries)
             rounds = [[timed(session, query)[0] for query in queries] for _ in range(ROUNDS)]
-            few, many = map(statistics.median, zip(*rounds))
+            few, many = (statistics.median(times[i] for times in rounds) for i in (0, 1))
             memory = ("neither spills", "one spills", "both spill")[spills]
             print(
                 f"  work_mem {work_mem:>4}, {memory:15}"

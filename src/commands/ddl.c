@@ -267,8 +267,10 @@ conversion_settings(void)
 	List *commands = NIL;
 
 	for (int i = 0; i < list_length(settings); i += 2)
-		commands = lappend(commands, psprintf("SET LOCAL %s = %s", (char *) list_nth(settings, i),
-									   quote_literal_cstr(list_nth(settings, i + 1))));
+		commands = lappend(
+			commands,
+			psprintf("SET LOCAL %s = %s", (char *) list_nth(settings, i),
+					 quote_literal_cstr(list_nth(settings, i + 1))));
 	return array_literal(commands);
 }
 

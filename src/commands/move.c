@@ -92,7 +92,8 @@ send_rows(TableScanDesc scan, List *targets, AttrNumber key, Progress *progress)
 
 	if (key != InvalidAttrNumber)
 	{
-		Form_pg_attribute column = TupleDescAttr(slot->tts_tupleDescriptor, key - 1);
+		Form_pg_attribute column =
+			TupleDescAttr(slot->tts_tupleDescriptor, key - 1);
 
 		keyhash_init(&hash, column->atttypid, column->attcollation);
 	}
