@@ -2,7 +2,7 @@
 
 import statistics
 
-from cluster import run
+from cluster import Session, run
 from engines import DistJoin, Engine
 from joins import LARGE, NARROW, SCATTERED, TOTALS, load
 from options import DATANODES, ROUNDS
@@ -16,21 +16,22 @@ SHAPES = {
 }
 
 
+def ms_to_plan(session: Session, query: str) -> float:
+    return float(run(session, f"EXPLAIN (SUMMARY, FORMAT JSON) {query}")[0][0][0]["Planning Time"])
+
+
 def planning_time(engine: Engine) -> None:
     print(f"Planning a join of {TABLES} tables on {DATANODES} datanodes, median ms")
     tables = ", ".join(f"{'small' if i % 2 else 'a'} t{i}" for i in range(TABLES))
     for geqo in ("on", "off"):
         for shape, conditions in SHAPES.items():
             query = f"SELECT count(*) FROM {tables} WHERE {' AND '.join(conditions)}"
-            medians = []
-            for enabled in ("off", "on"):
-                session = engine.session_with(f"dist_join.enabled = {enabled}", f"geqo = {geqo}")
-                plans = [
-                    run(session, f"EXPLAIN (SUMMARY, FORMAT JSON) {query}")[0][0][0]
-                    for _ in range(1 + ROUNDS)
-                ]
-                medians.append(statistics.median(plan["Planning Time"] for plan in plans[1:]))
-            stock, ours = medians
+            sessions = [
+                engine.session_with(f"dist_join.enabled = {enabled}", f"geqo = {geqo}")
+                for enabled in ("off", "on")
+            ]
+            rounds = [[ms_to_plan(s, query) for s in sessions] for _ in range(1 + 3 * ROUNDS)]
+            stock, ours = (statistics.median(times[i] for times in rounds[1:]) for i in (0, 1))
             print(f"  {shape:8} geqo {geqo:4}{ours:7.1f}, stock {stock:7.1f}: {ours / stock:.2f}x")
 
 

@@ -100,3 +100,10 @@ SELECT 'SELECT count(*), sum(t13.id) FROM customer t0' ||
        string_agg(format('t%s.id = t%s.id + %s', i, i - 1, i % 2), ' AND ') AS many
 FROM generate_series(1, 13) i \gset
 SELECT movement(:'many') ~ 'Join' AS joins_on_coordinator, answer(:'many', 'public') = answer(:'many', 'plain');
+
+-- The exhaustive search keeps only a few distributions for each of their joins.
+SELECT 'SELECT count(*), sum(t9.id) FROM orders t0' ||
+       string_agg(format(', customer t%s', i), '') || ' WHERE ' ||
+       string_agg(format('t%s.id = t0.customer + %s', i, i), ' AND ') AS star
+FROM generate_series(1, 9) i \gset
+SELECT movement(:'star') ~ 'Join' AS joins_on_coordinator, answer(:'star', 'public') = answer(:'star', 'plain');

@@ -184,6 +184,20 @@ keep_candidate(List *candidates, Candidate *candidate)
 	return lappend(candidates, candidate);
 }
 
+/* Of several that cost the same, the newest goes. */
+List *
+drop_dearest_candidate(List *candidates)
+{
+	Candidate *dearest = linitial(candidates);
+
+	foreach_ptr (Candidate, candidate, candidates)
+	{
+		if (!is_cheaper(candidate, dearest))
+			dearest = candidate;
+	}
+	return list_delete_ptr(candidates, dearest);
+}
+
 /* The candidates directly below one. */
 List *
 candidate_inputs(const Candidate *candidate)

@@ -169,6 +169,7 @@ extern void add_work(Candidate *candidate, Cost work);
 extern bool is_cheaper(const Candidate *a, const Candidate *b);
 extern Candidate *cheapest_candidate(List *candidates);
 extern List *keep_candidate(List *candidates, Candidate *candidate);
+extern List *drop_dearest_candidate(List *candidates);
 extern List *candidate_inputs(const Candidate *candidate);
 extern Keys keys_for_clauses(PlannerInfo *root, List *clauses);
 

@@ -10,9 +10,14 @@
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 
 #include "compat.h"
 #include "planner/planner.h"
+
+/* In a query of more tables, a join keeps only its cheapest few candidates. */
+#define MANY_TABLES 8
+#define FEW_CANDIDATES 3
 
 typedef struct JoinSearch
 {
@@ -35,6 +40,8 @@ typedef struct JoinSearch
 
 	Decision *decision;
 	List *results;
+	Candidate *best;   /* of the results */
+	bool has_improved; /* has this search added any? */
 } JoinSearch;
 
 /* A side, and where it must go first; NULL to stay. */
@@ -208,11 +215,14 @@ note_decision(const JoinSearch *search, const Move moves[2])
 		*best = units;
 }
 
-/* No distribution is worth more than the stream that would bring it about. */
+/*
+ * No distribution is worth more than the stream that would bring it about, and
+ * one that the best result has already is worth nothing.
+ */
 static bool
 is_hopeless(const JoinSearch *search, const Move moves[2])
 {
-	const Candidate *best = cheapest_candidate(search->results);
+	const Candidate *best = search->best;
 	Cost cost = search->work / search->nnodes;
 	int penalty = 0;
 
@@ -234,6 +244,14 @@ is_hopeless(const JoinSearch *search, const Move moves[2])
 
 	if (penalty != best->needs.penalty)
 		return penalty > best->needs.penalty;
+	if (cost <= best->total_cost)
+		return false;
+
+	for (int side = 0; side < 2; side++)
+	{
+		if (moves[side].to && distribution_covers(&best->dist, moves[side].to))
+			return true;
+	}
 	return cost >
 		   best->total_cost + movement_cost(best, DIST_HASHED, search->nnodes);
 }
@@ -353,6 +371,14 @@ consider(JoinSearch *search, const Move moves[2])
 	add_work(join, search->work);
 
 	search->results = keep_candidate(search->results, join);
+	if (list_length(search->results) > FEW_CANDIDATES &&
+		bms_num_members(search->root->all_baserels) > MANY_TABLES)
+		search->results = drop_dearest_candidate(search->results);
+	if (llast(search->results) == join)
+	{
+		search->best = cheapest_candidate(search->results);
+		search->has_improved = true;
+	}
 }
 
 static void
@@ -503,10 +529,10 @@ consider_movements(JoinSearch *search)
 	}
 }
 
-void
-add_join_candidates(PlannerInfo *root, RelOptInfo *joinrel,
-					RelOptInfo *outerrel, RelOptInfo *innerrel,
-					JoinType jointype, List *restrictlist)
+/* Returns whether the relation has gained a candidate. */
+static bool
+search_join(PlannerInfo *root, RelOptInfo *joinrel, RelOptInfo *outerrel,
+			RelOptInfo *innerrel, JoinType jointype, List *restrictlist)
 {
 	JoinSearch search = {.root = root,
 						 .rel = joinrel,
@@ -514,28 +540,16 @@ add_join_candidates(PlannerInfo *root, RelOptInfo *joinrel,
 						 .rels = {outerrel, innerrel},
 						 .shipment = {.root = root}};
 
-	/* Core offers every pair both ways round, and we need one. */
-	if (jointype == JOIN_INNER || jointype == JOIN_FULL
-			? bms_next_member(outerrel->relids, -1) >
-				  bms_next_member(innerrel->relids, -1)
-			: jointype != JOIN_LEFT && jointype != JOIN_SEMI &&
-				  jointype != JOIN_ANTI)
-		return;
-
-	if (!bms_is_empty(joinrel->lateral_relids) ||
-		(rel_candidates(outerrel) == NIL && rel_candidates(innerrel) == NIL))
-		return;
-
 	for (int side = 0; side < 2; side++)
 	{
 		search.candidates[side] = candidates_or_input(root, search.rels[side]);
 		search.cheapest[side] = cheapest_candidate(search.candidates[side]);
 		if (search.cheapest[side] == NULL ||
 			!merge_needs(root, &search.context, &search.cheapest[side]->needs))
-			return;
+			return false;
 	}
 	if (!analyze_join(&search, restrictlist))
-		return;
+		return false;
 
 	if (needs_only_inner_keys(&search))
 		search.cheapest[1] = drop_local_duplicates(search.cheapest[1],
@@ -544,6 +558,7 @@ add_join_candidates(PlannerInfo *root, RelOptInfo *joinrel,
 	search.nnodes = count_nodes(&search.context);
 	search.work = join_work(&search);
 	search.results = rel_candidates(joinrel);
+	search.best = cheapest_candidate(search.results);
 	search.decision = palloc(sizeof(Decision));
 	*search.decision = (Decision){
 		-1, -1, memcpy(palloc(sizeof(search)), &search, sizeof(search))};
@@ -561,11 +576,44 @@ add_join_candidates(PlannerInfo *root, RelOptInfo *joinrel,
 	if (!bms_is_empty(search.context.nodes))
 		consider_movements(&search);
 
-	if (search.results != NIL)
+	if (search.has_improved)
 		rel_state(joinrel)->candidates = search.results;
-	else if (jointype == JOIN_FULL)
+	else if (jointype == JOIN_FULL && search.results == NIL)
 		refuse("Join on an equality of a type that can be hashed.",
 			   "a full join has no key to redistribute on");
+	return search.has_improved;
+}
+
+void
+add_join_candidates(PlannerInfo *root, RelOptInfo *joinrel,
+					RelOptInfo *outerrel, RelOptInfo *innerrel,
+					JoinType jointype, List *restrictlist)
+{
+	MemoryContext context;
+	MemoryContext caller;
+	bool has_improved;
+
+	/* Core offers every pair both ways round, and we need one. */
+	if (jointype == JOIN_INNER || jointype == JOIN_FULL
+			? bms_next_member(outerrel->relids, -1) >
+				  bms_next_member(innerrel->relids, -1)
+			: jointype != JOIN_LEFT && jointype != JOIN_SEMI &&
+				  jointype != JOIN_ANTI)
+		return;
+
+	if (!bms_is_empty(joinrel->lateral_relids) ||
+		(rel_candidates(outerrel) == NIL && rel_candidates(innerrel) == NIL))
+		return;
+
+	/* Among many tables, most searches find nothing better and can be freed. */
+	context = AllocSetContextCreate(
+		CurrentMemoryContext, "dist_join join search", ALLOCSET_SMALL_SIZES);
+	caller = MemoryContextSwitchTo(context);
+	has_improved =
+		search_join(root, joinrel, outerrel, innerrel, jointype, restrictlist);
+	MemoryContextSwitchTo(caller);
+	if (!has_improved)
+		MemoryContextDelete(context);
 }
 
 /*
@@ -586,9 +634,10 @@ join_without_broadcast(const Candidate *join, double rows)
 	for (int side = 0; side < 2; side++)
 		search.candidates[side] = list_make1(search.cheapest[side]);
 	search.results = NIL;
+	search.best = NULL;
 	search.decision = palloc(sizeof(Decision));
 	*search.decision = (Decision){-1, -1};
 
 	consider_redistributing(&search);
-	return cheapest_candidate(search.results);
+	return search.best;
 }
