@@ -107,3 +107,15 @@ SELECT 'SELECT count(*), sum(t9.id) FROM orders t0' ||
        string_agg(format('t%s.id = t0.customer + %s', i, i), ' AND ') AS star
 FROM generate_series(1, 9) i \gset
 SELECT movement(:'star') ~ 'Join' AS joins_on_coordinator, answer(:'star', 'public') = answer(:'star', 'plain');
+
+-- Two keys of grouping sets that core has found to be one column.
+SET dist_join.force = on;
+SELECT answer(query, 'public') = answer(query, 'plain') FROM (VALUES
+    ('SELECT x, y, min(x), grouping(x, y)
+      FROM (SELECT status AS x, status AS y FROM orders) o GROUP BY GROUPING SETS (x, y, ())'),
+    ('SELECT x, y, x + y, min(x), grouping(x, y)
+      FROM (SELECT status AS x, status AS y FROM orders OFFSET 0) o GROUP BY CUBE (x, y)'),
+    ('SELECT x, y, min(x), grouping(x, y)
+      FROM (SELECT s AS x, s AS y FROM (SELECT status AS s FROM orders GROUP BY 1) g) o
+           RIGHT JOIN customer c ON c.id = x
+      WHERE c.id < 9 GROUP BY GROUPING SETS (x, y, ())')) cases (query);

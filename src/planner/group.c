@@ -98,6 +98,13 @@ find_common_keys(const Grouping *grouping)
 static bool
 can_ship_grouping(const Grouping *grouping, Shipment *shipment)
 {
+	/* Two keys that are one expression could not be nulled separately. */
+	if (grouping->sets != NIL &&
+		list_length(list_concat_unique(NIL, grouping->keys.exprs)) <
+			list_length(grouping->keys.exprs))
+		return refuse("Name each expression once in the grouping sets.",
+					  "two keys of grouping sets are the same expression");
+
 	foreach_ptr (Expr, key, grouping->keys.exprs)
 	{
 		/* We could not tell it from the same constant, never nulled. */
