@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from pathlib import Path
 from random import Random, randrange
 from threading import Event, Lock
 
@@ -28,6 +29,7 @@ DATANODES = 3
 MIN_DISTRIBUTED = 0.5  # falling back to the stock plans would pass every comparison
 MAX_SKIPPED = 0.05
 EXPLAINED_PER_ROUND = 50
+FAILURES = Path("results/differential-failures.log")
 
 FORCE = "SET LOCAL dist_join.force = on;"
 MODES = {
@@ -56,6 +58,9 @@ class Report:
         with self.lock:
             self.counts["failed"] += 1
             self.shortest[symptom] = min(self.shortest.get(symptom, text), text, key=len)
+            FAILURES.parent.mkdir(exist_ok=True)
+            with FAILURES.open("a") as log:
+                print(text, end="\n\n", file=log)
 
     def conclude(self, whole_run: bool) -> bool:
         counts = self.counts
