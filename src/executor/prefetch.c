@@ -11,8 +11,8 @@
 #include "postgres.h"
 
 #include "executor/hashjoin.h"
+#include "executor/nodeHash.h"
 #include "port/atomics.h"
-#include "port/pg_bitutils.h"
 
 #include "compat.h"
 #include "executor/prefetch.h"
@@ -102,7 +102,7 @@ void
 prefetch_buckets(const Prefetch *prefetch, const Datum *keys, int stride,
 				 int nrows)
 {
-	const HashJoinTableData *table = prefetch->join->hj_HashTable;
+	HashJoinTable table = prefetch->join->hj_HashTable;
 	uint32 hashes[PREFETCH_ROWS];
 	int count = 0;
 
@@ -112,11 +112,13 @@ prefetch_buckets(const Prefetch *prefetch, const Datum *keys, int stride,
 		uint32 hash = hash_bytes_uint32(prefetch->key_is_int8
 											? fold_int8(DatumGetInt64(key))
 											: DatumGetInt32(key));
+		int bucket;
+		int batch;
 
 		/* The rows of later batches only go to a file for now. */
+		ExecHashGetBucketAndBatch(table, hash, &bucket, &batch);
 		hashes[count] = hash;
-		count += (pg_rotate_right32(hash, table->log2_nbuckets) &
-				  (table->nbatch - 1)) == 0;
+		count += batch == 0;
 	}
 	prefetch_hashes(table, hashes, count, prefetch->is_build_side);
 }
