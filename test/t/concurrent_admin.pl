@@ -104,6 +104,9 @@ for my $ending (qw(cancel terminate))
 }
 $two->query_safe('ROLLBACK');
 
+# The loads leave any number of dead pages, from which check() would estimate rows.
+$cn->safe_psql('VACUUM u');
+
 $dn1->stop('immediate');
 isnt(($one->query('INSERT INTO r VALUES (99)'))[1], '', 'a write fails without one of the copies');
 $dn1->start;
