@@ -1,13 +1,18 @@
 EXTENSION = dist_join
-EXTVERSION = 1.0
+EXTVERSION = 1.1
+RELEASED = 1.0
 
 MODULE_big = dist_join
 OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c)))
 OWN_HEADERS = $(wildcard src/*.h src/*/*.h)
 
-# The install script is kept in parts, one topic each, joined in name order.
+# The scripts of past releases are checked in, and never change.  This release's
+# are made from parts, one topic each, joined in name order.
+DATA = sql/$(EXTENSION)--$(RELEASED).sql
+FRESH_SQL = sql/$(EXTENSION)--$(EXTVERSION).sql
+UPDATE_SQL = sql/$(EXTENSION)--$(RELEASED)--$(EXTVERSION).sql
+DATA_built = $(FRESH_SQL) $(UPDATE_SQL)
 SCRIPT_PARTS = $(sort $(wildcard sql/extension/*.sql))
-DATA_built = sql/$(EXTENSION)--$(EXTVERSION).sql
 
 PG_CPPFLAGS = -Isrc -I$(libpq_srcdir) -idirafter src/port
 SHLIB_LINK_INTERNAL = $(libpq)
@@ -43,8 +48,13 @@ override CFLAGS += -fvisibility=hidden
 override CPPFLAGS += '-DPGDLLEXPORT=__attribute__((visibility("default")))'
 endif
 
-$(DATA_built): $(SCRIPT_PARTS)
+$(FRESH_SQL): $(SCRIPT_PARTS)
 	cat $^ > $@
+
+# An update keeps the tables, and replaces in place what users' objects and
+# grants can refer to.
+$(UPDATE_SQL): $(filter-out %/01_tables.sql,$(SCRIPT_PARTS)) sql/update/$(EXTVERSION).sql
+	sed -E 's/^CREATE (TRIGGER |(FUNCTION|VIEW) dist_join\.)/CREATE OR REPLACE \1/' $^ > $@
 
 # Objects built for one PostgreSQL are of no use to another.
 $(OBJS): $(OWN_HEADERS) .built-for

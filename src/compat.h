@@ -9,6 +9,11 @@
 #error "dist_join supports PostgreSQL 15 to 18"
 #endif
 
+/* database_is_invalid_form() came with 15.4. */
+#if PG_VERSION_NUM < 150004
+#error "dist_join needs PostgreSQL 15.4 or later"
+#endif
+
 #include "catalog/pg_type.h"
 #include "commands/explain.h"
 #include "executor/executor.h"

@@ -25,6 +25,8 @@ bool dist_join_enable_redistribute = true;
 bool dist_join_force = false;
 bool dist_join_explain_refusals = false;
 
+static char *library_version;
+
 extern PGDLLEXPORT void _PG_init(void);
 
 static void
@@ -59,6 +61,14 @@ _PG_init(void)
 	define_switch("dist_join.explain_refusals",
 				  "Reports why a query's work stays on the coordinator.",
 				  &dist_join_explain_refusals);
+
+	/* Reported to each client, so a coordinator knows it without asking. */
+	DefineCustomStringVariable(
+		LIBRARY_VERSION_SETTING,
+		"Shows the release of dist_join that is loaded.", NULL,
+		&library_version, DIST_JOIN_VERSION, PGC_INTERNAL,
+		GUC_REPORT | GUC_NOT_IN_SAMPLE | GUC_DISALLOW_IN_FILE, NULL, NULL,
+		NULL);
 
 	init_commands();
 	init_transactions();

@@ -5,6 +5,10 @@
 #ifndef DIST_JOIN_H
 #define DIST_JOIN_H
 
+/* The version of the extension's schema that this library goes with. */
+#define DIST_JOIN_VERSION "1.1"
+#define LIBRARY_VERSION_SETTING "dist_join.library_version"
+
 extern bool dist_join_enabled;
 extern bool dist_join_enable_broadcast;
 extern bool dist_join_enable_redistribute;

@@ -17,7 +17,7 @@
 #include "fragment.h"
 
 /* Changes whenever anything that nodes send each other does. */
-#define PROTOCOL_VERSION 2
+#define PROTOCOL_VERSION 3
 
 static void
 pack_string(StringInfo buf, const char *string)

@@ -10,4 +10,3 @@ LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_run_fragment';
 CREATE FUNCTION dist_join.deliver(message bytea)
 RETURNS void
 LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_deliver';
-REVOKE ALL ON FUNCTION dist_join.deliver(bytea) FROM PUBLIC;

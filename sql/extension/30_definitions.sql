@@ -5,21 +5,21 @@
  * qualified and constants unambiguous, whatever the caller's settings.
  */
 
-CREATE TYPE dist_join.part AS (
+CREATE TYPE dist_join_internal.part AS (
     kind text,
     id bigint,          -- an attnum or OID: what stays when it is renamed
     name name,
     definition text
 );
 
-CREATE FUNCTION dist_join.storage_name(storage "char") RETURNS text
+CREATE FUNCTION dist_join_internal.storage_name(storage "char") RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN CASE storage WHEN 'p' THEN 'PLAIN' WHEN 'e' THEN 'EXTERNAL'
                     WHEN 'm' THEN 'MAIN' WHEN 'x' THEN 'EXTENDED' END;
 
 -- Defaults and identities stay on the coordinator, which sends whole rows.
-CREATE FUNCTION dist_join.describe_columns(rel regclass, as_copy boolean)
-RETURNS SETOF dist_join.part
+CREATE FUNCTION dist_join_internal.describe_columns(rel regclass, as_copy boolean)
+RETURNS SETOF dist_join_internal.part
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 SET datestyle = ISO SET intervalstyle = postgres SET extra_float_digits = 3
 AS $$
@@ -33,7 +33,7 @@ AS $$
             ('generation', true, 'GENERATED ALWAYS AS (' || pg_get_expr(adbin, adrelid) || ') '
                 || CASE attgenerated WHEN 's' THEN 'STORED' WHEN 'v' THEN 'VIRTUAL' END),
             ('not null', true, CASE WHEN attnotnull THEN 'NOT NULL' END),
-            ('storage', false, dist_join.storage_name(nullif(attstorage, typstorage))),
+            ('storage', false, dist_join_internal.storage_name(nullif(attstorage, typstorage))),
             ('compression', false, CASE attcompression WHEN 'p' THEN 'pglz' WHEN 'l' THEN 'lz4' END),
             ('statistics', false, nullif(attstattarget, -1)::text)
          ) AS aspect (kind, in_copies, definition)
@@ -42,8 +42,8 @@ AS $$
 $$;
 
 -- A shard enforces the constraints.  A copy need not: the coordinator does.
-CREATE FUNCTION dist_join.describe(rel regclass, as_copy boolean)
-RETURNS SETOF dist_join.part
+CREATE FUNCTION dist_join_internal.describe(rel regclass, as_copy boolean)
+RETURNS SETOF dist_join_internal.part
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 SET datestyle = ISO SET intervalstyle = postgres SET extra_float_digits = 3
 AS $$
@@ -51,7 +51,7 @@ AS $$
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
     WHERE c.oid = rel
     UNION ALL
-    SELECT * FROM dist_join.describe_columns(rel, as_copy)
+    SELECT * FROM dist_join_internal.describe_columns(rel, as_copy)
     UNION ALL
     SELECT 'constraint', oid::bigint, conname, pg_get_constraintdef(oid)
     FROM pg_constraint
@@ -74,16 +74,16 @@ AS $$
               WHERE conrelid = rel AND conindid = c.oid AND contype IN ('p', 'u')))
 $$;
 
-CREATE FUNCTION dist_join.parts(rel regclass, as_copy boolean)
-RETURNS dist_join.part[]
+CREATE FUNCTION dist_join_internal.parts(rel regclass, as_copy boolean)
+RETURNS dist_join_internal.part[]
 LANGUAGE sql STABLE
-RETURN ARRAY(SELECT p FROM dist_join.describe(rel, as_copy) p ORDER BY p.id, p.kind);
+RETURN ARRAY(SELECT p FROM dist_join_internal.describe(rel, as_copy) p ORDER BY p.id, p.kind);
 
-CREATE FUNCTION dist_join.table_name(parts dist_join.part[]) RETURNS text
+CREATE FUNCTION dist_join_internal.table_name(parts dist_join_internal.part[]) RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN (SELECT format('%I.%I', definition, name) FROM unnest(parts) WHERE kind = 'table');
 
-CREATE FUNCTION dist_join.column_definition(parts dist_join.part[], attnum bigint)
+CREATE FUNCTION dist_join_internal.column_definition(parts dist_join_internal.part[], attnum bigint)
 RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN (SELECT format('%I %s', name, string_agg(definition, ' ' ORDER BY kind))
@@ -91,7 +91,7 @@ RETURN (SELECT format('%I %s', name, string_agg(definition, ' ' ORDER BY kind))
         WHERE id = attnum AND kind IN ('column', 'generation', 'not null')
         GROUP BY name);
 
-CREATE FUNCTION dist_join.storage_options(rel regclass) RETURNS text
+CREATE FUNCTION dist_join_internal.storage_options(rel regclass) RETURNS text
 LANGUAGE sql STABLE
 RETURN (SELECT string_agg(format('%s%I = %L', prefix, option_name, option_value), ', ')
         FROM pg_class heap, LATERAL (VALUES ('', heap.oid), ('toast.', reltoastrelid)) part (prefix, oid),
@@ -99,7 +99,7 @@ RETURN (SELECT string_agg(format('%s%I = %L', prefix, option_name, option_value)
         WHERE heap.oid = rel AND c.oid = part.oid);
 
 -- Adds to a table anything but a column.
-CREATE FUNCTION dist_join.add_command(tab text, p dist_join.part) RETURNS text
+CREATE FUNCTION dist_join_internal.add_command(tab text, p dist_join_internal.part) RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN format(CASE p.kind
     WHEN 'constraint' THEN 'ALTER TABLE %s ADD CONSTRAINT %I %s'
@@ -112,7 +112,7 @@ RETURN format(CASE p.kind
 END, tab, p.name, p.definition);
 
 -- On a datanode.  IF NOT EXISTS would ask for the right to create schemas.
-CREATE FUNCTION dist_join.ensure_schema(schema name) RETURNS void
+CREATE FUNCTION dist_join_internal.ensure_schema(schema name) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = schema) THEN
@@ -125,31 +125,31 @@ $$;
  * Sends each row to the datanode that its key hashes to; with key 0, to all.
  * Rows in a new table are frozen, so that older snapshots see them too.
  */
-CREATE FUNCTION dist_join.send_rows(rel regclass, anchors regclass[], key int2, is_new boolean)
+CREATE FUNCTION dist_join_internal.send_rows(rel regclass, anchors regclass[], key int2, is_new boolean)
 RETURNS bigint
 LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_send_rows';
 
 -- Makes a plain table's shards, or with key 0 its copies.  Returns its rows.
-CREATE FUNCTION dist_join.create_remote_tables(rel regclass, anchors regclass[], key int2)
+CREATE FUNCTION dist_join_internal.create_remote_tables(rel regclass, anchors regclass[], key int2)
 RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    parts CONSTANT dist_join.part[] := dist_join.parts(rel, as_copy => key = 0);
+    parts CONSTANT dist_join_internal.part[] := dist_join_internal.parts(rel, as_copy => key = 0);
     rows bigint;
 BEGIN
-    PERFORM dist_join.execute_on(anchors, format(
-        'SELECT dist_join.ensure_schema(%L); CREATE TABLE %s (%s)%s; %s',
+    PERFORM dist_join_internal.execute_on(anchors, format(
+        'SELECT dist_join_internal.ensure_schema(%L); CREATE TABLE %s (%s)%s; %s',
         (SELECT definition FROM unnest(parts) WHERE kind = 'table'),
         rel,
-        (SELECT string_agg(dist_join.column_definition(parts, id), ', ' ORDER BY id)
+        (SELECT string_agg(dist_join_internal.column_definition(parts, id), ', ' ORDER BY id)
          FROM unnest(parts) WHERE kind = 'column'),
-        ' WITH (' || dist_join.storage_options(rel) || ')',
-        (SELECT string_agg(dist_join.add_command(rel::text, p), '; ')
+        ' WITH (' || dist_join_internal.storage_options(rel) || ')',
+        (SELECT string_agg(dist_join_internal.add_command(rel::text, p), '; ')
          FROM unnest(parts) p WHERE kind IN ('storage', 'compression', 'statistics'))));
 
-    rows := dist_join.send_rows(rel, anchors, key, is_new => true);
+    rows := dist_join_internal.send_rows(rel, anchors, key, is_new => true);
 
-    PERFORM dist_join.execute_on(anchors, dist_join.add_command(rel::text, p))
+    PERFORM dist_join_internal.execute_on(anchors, dist_join_internal.add_command(rel::text, p))
     FROM unnest(parts) p WHERE kind IN ('constraint', 'index', 'unique index');
     RETURN rows;
 END

@@ -2,7 +2,7 @@
 -- What keeps a table from being distributed or replicated.
 
 -- A table, and its range or list partitions at any depth.
-CREATE FUNCTION dist_join.tree(root regclass) RETURNS SETOF regclass
+CREATE FUNCTION dist_join_internal.tree(root regclass) RETURNS SETOF regclass
 LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT root
@@ -12,25 +12,26 @@ BEGIN ATOMIC
 END;
 
 -- The topmost of a table and its ancestors that is ours.
-CREATE FUNCTION dist_join.root_of(rel regclass) RETURNS regclass
+CREATE FUNCTION dist_join_internal.root_of(rel regclass) RETURNS regclass
 LANGUAGE sql STABLE
 RETURN coalesce((SELECT relid FROM pg_partition_ancestors(rel) WITH ORDINALITY
                  WHERE relid IN (SELECT relid FROM dist_join.table_catalog)
                  ORDER BY ordinality DESC LIMIT 1), rel);
 
-CREATE FUNCTION dist_join.attnum(rel regclass, column_name name) RETURNS int2
+CREATE FUNCTION dist_join_internal.attnum(rel regclass, column_name name) RETURNS int2
 LANGUAGE sql STABLE
 RETURN (SELECT attnum FROM pg_attribute
         WHERE attrelid = rel AND attname = column_name AND attnum > 0);
 
-CREATE FUNCTION dist_join.common_obstacles(rel regclass) RETURNS SETOF text
+CREATE FUNCTION dist_join_internal.common_obstacles(rel regclass) RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT format(problem, rel)
     FROM pg_class c, LATERAL (VALUES
         (relpersistence = 't', '%s is temporary.'),
         (relpersistence = 'u', '%s is unlogged: make it logged.'),
         (reloftype <> 0, '%s is a typed table: use ALTER TABLE ... NOT OF.'),
-        (relnamespace::regnamespace::text IN ('pg_catalog', 'information_schema', 'dist_join'),
+        (relnamespace::regnamespace::text
+             IN ('pg_catalog', 'information_schema', 'dist_join', 'dist_join_internal'),
          '%s belongs to the system.')
     ) AS rule (applies, problem)
     WHERE c.oid = rel AND applies
@@ -41,16 +42,16 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     WHERE rel IN (inhrelid, inhparent) AND NOT relispartition
 $$;
 
-CREATE FUNCTION dist_join.replication_obstacles(rel regclass) RETURNS SETOF text
+CREATE FUNCTION dist_join_internal.replication_obstacles(rel regclass) RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT dist_join.common_obstacles(rel)
+    SELECT dist_join_internal.common_obstacles(rel)
     UNION ALL
     SELECT format('%s is %s: only a plain table can be replicated.', rel,
                   CASE WHEN relispartition THEN 'a partition' ELSE 'partitioned' END)
     FROM pg_class WHERE oid = rel AND (relispartition OR relkind = 'p')
 $$;
 
-CREATE FUNCTION dist_join.key_obstacles(rel regclass, key name) RETURNS SETOF text
+CREATE FUNCTION dist_join_internal.key_obstacles(rel regclass, key name) RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT format('Unique key %s does not include column %I: add that, drop the key, or distribute by another column.',
                   indexrelid::regclass, key)
@@ -63,9 +64,9 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 -- Those of one table of a tree.
-CREATE FUNCTION dist_join.sharding_obstacles(rel regclass, key name) RETURNS SETOF text
+CREATE FUNCTION dist_join_internal.sharding_obstacles(rel regclass, key name) RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT dist_join.common_obstacles(rel)
+    SELECT dist_join_internal.common_obstacles(rel)
     UNION ALL
     SELECT format(problem, rel)
     FROM pg_class c LEFT JOIN pg_partitioned_table ON partrelid = c.oid
@@ -93,7 +94,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     ) AS rule (applies, problem)
     WHERE rel IN (conrelid, confrelid) AND conparentid = 0 AND applies
     UNION ALL
-    SELECT dist_join.key_obstacles(rel, key)
+    SELECT dist_join_internal.key_obstacles(rel, key)
     UNION ALL
     SELECT format('Index %s is invalid: drop or reindex it.', indexrelid::regclass)
     FROM pg_index JOIN pg_class c ON c.oid = indexrelid
@@ -119,9 +120,9 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
       AND position(format('ONLY %s ', rel) IN translate(pg_get_ruledef(r.oid), E'\n;)', '   ')) > 0
 $$;
 
-CREATE FUNCTION dist_join.distribution_obstacles(root regclass, key name) RETURNS SETOF text
+CREATE FUNCTION dist_join_internal.distribution_obstacles(root regclass, key name) RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT dist_join.sharding_obstacles(rel, key) FROM dist_join.tree(root) rel
+    SELECT dist_join_internal.sharding_obstacles(rel, key) FROM dist_join_internal.tree(root) rel
     UNION
     SELECT format('%s is a partition of %s, which is not distributed: distribute the whole table.',
                   root, pg_partition_root(root))
@@ -129,7 +130,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 -- The users' own objects that a table on a datanode needs, each with a test.
-CREATE FUNCTION dist_join.prerequisites(rel regclass, as_copy boolean)
+CREATE FUNCTION dist_join_internal.prerequisites(rel regclass, as_copy boolean)
 RETURNS TABLE (object text, test text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     WITH user_of (class, id) AS (
@@ -154,13 +155,13 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 -- What the datanodes lack, or have already, for a table that is to come.
-CREATE FUNCTION dist_join.remote_obstacles(rel regclass, anchors regclass[], as_copy boolean)
+CREATE FUNCTION dist_join_internal.remote_obstacles(rel regclass, anchors regclass[], as_copy boolean)
 RETURNS SETOF text
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     WITH rule (problem, remedy, test) AS (
         SELECT format('The %s is missing', object),
                'create it there, or with dist_join.run_on_datanodes()', test
-        FROM dist_join.prerequisites(rel, as_copy)
+        FROM dist_join_internal.prerequisites(rel, as_copy)
         UNION ALL
         SELECT format('A relation %s exists already', c.oid::regclass), 'drop or rename it there',
                format('NOT EXISTS (SELECT FROM pg_class, pg_namespace n
@@ -169,14 +170,14 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
         FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
         WHERE c.oid = rel OR c.oid IN (SELECT indexrelid FROM pg_index WHERE indrelid = rel))
     SELECT format('%s on %s: %s.', problem,
-                  string_agg(dist_join.server_of(anchor), ', ' ORDER BY place), remedy)
-    FROM rule, unnest(anchors, dist_join.execute_on(anchors, 'SELECT ' || test))
+                  string_agg(dist_join_internal.server_of(anchor), ', ' ORDER BY place), remedy)
+    FROM rule, unnest(anchors, dist_join_internal.execute_on(anchors, 'SELECT ' || test))
              WITH ORDINALITY AS node (anchor, passed, place)
     WHERE NOT passed::boolean
     GROUP BY problem, remedy
 $$;
 
-CREATE FUNCTION dist_join.refuse(action text, rel regclass, obstacles text[]) RETURNS void
+CREATE FUNCTION dist_join_internal.refuse(action text, rel regclass, obstacles text[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF cardinality(obstacles) > 0 THEN

@@ -2,7 +2,7 @@
 -- Roles on the datanodes, with the rights that they have on the coordinator.
 
 -- Whom each role is on a datanode, by its own user mapping or PUBLIC's.
-CREATE FUNCTION dist_join.remote_roles(server name)
+CREATE FUNCTION dist_join_internal.remote_roles(server name)
 RETURNS TABLE (role oid, remote name)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT DISTINCT ON (r.oid) r.oid,
@@ -16,11 +16,11 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 -- For src/commands/policy.c.  It is volatile so that it is not called early.
-CREATE FUNCTION dist_join.violate_policy(table_name text, policy text) RETURNS boolean
+CREATE FUNCTION dist_join_internal.violate_policy(table_name text, policy text) RETURNS boolean
 LANGUAGE C AS 'MODULE_PATHNAME', 'dist_join_violate_policy';
 
 -- How the names of the roles that we create on a datanode begin.
-CREATE FUNCTION dist_join.role_prefix(node_id text) RETURNS text
+CREATE FUNCTION dist_join_internal.role_prefix(node_id text) RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN 'dist_join_' || node_id || '_';
 
@@ -29,7 +29,7 @@ RETURN 'dist_join_' || node_id || '_';
  * column in an INSERT, finds the rows of an UPDATE or DELETE by locking and
  * reading their ctid, and reads the columns that policies look at.
  */
-CREATE FUNCTION dist_join.needed_privileges(role oid, rel regclass, as_copy boolean)
+CREATE FUNCTION dist_join_internal.needed_privileges(role oid, rel regclass, as_copy boolean)
 RETURNS TABLE (privilege text, column_name name)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     WITH path (rel) AS (SELECT rel UNION SELECT pg_partition_ancestors(rel)),
@@ -64,10 +64,10 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 -- On a datanode: lets a table's owner add partitions and indexes, and grant.
-CREATE FUNCTION dist_join.open_schema(schema name, owner name, may_create boolean) RETURNS void
+CREATE FUNCTION dist_join_internal.open_schema(schema name, owner name, may_create boolean) RETURNS void
 LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM dist_join.ensure_schema(schema);
+    PERFORM dist_join_internal.ensure_schema(schema);
     IF NOT has_schema_privilege(owner, schema, 'USAGE WITH GRANT OPTION') THEN
         EXECUTE format('GRANT USAGE ON SCHEMA %I TO %I WITH GRANT OPTION', schema, owner);
     END IF;
@@ -81,7 +81,7 @@ $$;
  * On a datanode: makes a table's rights as "wanted" says.  Those of roles that
  * the coordinator does not use are left alone.
  */
-CREATE FUNCTION dist_join.apply_privileges(rel regclass, wanted jsonb) RETURNS void
+CREATE FUNCTION dist_join_internal.apply_privileges(rel regclass, wanted jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     schema CONSTANT regnamespace := (SELECT relnamespace FROM pg_class WHERE oid = rel);
@@ -127,7 +127,7 @@ END
 $$;
 
 -- On a datanode: makes our roles members of each other as listed, and no more.
-CREATE FUNCTION dist_join.apply_memberships(prefix text, wanted jsonb) RETURNS void
+CREATE FUNCTION dist_join_internal.apply_memberships(prefix text, wanted jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     command text;
@@ -151,7 +151,7 @@ END
 $$;
 
 -- On a datanode: creates a role, and returns its password.
-CREATE FUNCTION dist_join.create_login(role name) RETURNS text
+CREATE FUNCTION dist_join_internal.create_login(role name) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF NOT EXISTS (SELECT FROM pg_roles WHERE rolname = role) THEN
@@ -160,7 +160,7 @@ BEGIN
     IF NOT has_database_privilege(role, current_database(), 'CONNECT') THEN
         EXECUTE format('GRANT CONNECT ON DATABASE %I TO %I', current_database(), role);
     END IF;
-    RETURN dist_join.reset_password(role);
+    RETURN dist_join_internal.reset_password(role);
 END
 $$;
 
@@ -168,7 +168,7 @@ $$;
  * Gives a role a user mapping where it has none.  Its counterpart has a name
  * of its own, so that no password of an existing role is needed or changed.
  */
-CREATE FUNCTION dist_join.map_role(role regrole) RETURNS boolean
+CREATE FUNCTION dist_join_internal.map_role(role regrole) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     local_name CONSTANT name := pg_get_userbyid(role);
@@ -180,39 +180,39 @@ BEGIN
         WHERE NOT EXISTS (SELECT FROM pg_user_mappings
                           WHERE srvname = n.name AND umuser IN (role, 0))
     LOOP
-        remote := dist_join.role_prefix(node.node_id)
-            || left(dist_join.random_id(), 6) || '_' || local_name;
-        PERFORM dist_join.create_user_mapping(local_name, node.name, ARRAY[
+        remote := dist_join_internal.role_prefix(node.node_id)
+            || left(dist_join_internal.random_id(), 6) || '_' || local_name;
+        PERFORM dist_join_internal.create_user_mapping(local_name, node.name, ARRAY[
             'user=' || remote,
             'password_required=false',
-            'password=' || dist_join.execute_as_admin(dist_join.anchor(node.node_id),
-                format('SELECT dist_join.create_login(%L)', remote))]);
+            'password=' || dist_join_internal.execute_as_admin(dist_join_internal.anchor(node.node_id),
+                format('SELECT dist_join_internal.create_login(%L)', remote))]);
     END LOOP;
     RETURN FOUND;
 END
 $$;
 
 -- Whoever has the rights of a table's owner has them on the shards as well.
-CREATE FUNCTION dist_join.sync_roles() RETURNS void
+CREATE FUNCTION dist_join_internal.sync_roles() RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT dist_join.execute_as_admin(dist_join.anchor(node_id), format(
-        'SELECT dist_join.apply_memberships(%L, %L); %s',
-        dist_join.role_prefix(node_id),
+    SELECT dist_join_internal.execute_as_admin(dist_join_internal.anchor(node_id), format(
+        'SELECT dist_join_internal.apply_memberships(%L, %L); %s',
+        dist_join_internal.role_prefix(node_id),
         (SELECT coalesce(jsonb_agg(jsonb_build_array(o.remote, m.remote)), '[]')
-         FROM dist_join.remote_roles(name) o, dist_join.remote_roles(name) m
+         FROM dist_join_internal.remote_roles(name) o, dist_join_internal.remote_roles(name) m
          WHERE o.role <> m.role AND pg_has_role(m.role, o.role, 'USAGE')
            AND m.role NOT IN (SELECT oid FROM pg_roles WHERE rolsuper)),
         (SELECT string_agg(format(
-             $sql$SELECT dist_join.set_superuser(%L, %L)$sql$, remote, rolsuper), ';')
-         FROM dist_join.remote_roles(name) JOIN pg_roles r ON r.oid = role
-         WHERE starts_with(remote, dist_join.role_prefix(node_id)))))
+             $sql$SELECT dist_join_internal.set_superuser(%L, %L)$sql$, remote, rolsuper), ';')
+         FROM dist_join_internal.remote_roles(name) JOIN pg_roles r ON r.oid = role
+         WHERE starts_with(remote, dist_join_internal.role_prefix(node_id)))))
     FROM dist_join.node_catalog n
-    WHERE EXISTS (SELECT FROM dist_join.remote_roles(name)
-                  WHERE starts_with(remote, dist_join.role_prefix(node_id)))
+    WHERE EXISTS (SELECT FROM dist_join_internal.remote_roles(name)
+                  WHERE starts_with(remote, dist_join_internal.role_prefix(node_id)))
 $$;
 
 -- On a datanode.
-CREATE FUNCTION dist_join.set_superuser(role name, super boolean) RETURNS void
+CREATE FUNCTION dist_join_internal.set_superuser(role name, super boolean) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF EXISTS (SELECT FROM pg_roles WHERE rolname = role AND rolsuper <> super) THEN
@@ -222,72 +222,72 @@ END
 $$;
 
 -- Gives the shards or copies of one table its owner and privileges.
-CREATE FUNCTION dist_join.sync_privileges(rel regclass) RETURNS void
+CREATE FUNCTION dist_join_internal.sync_privileges(rel regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     class CONSTANT pg_class := (SELECT c FROM pg_class c WHERE oid = rel);
     as_copy CONSTANT boolean := (SELECT replicated FROM dist_join.table_catalog WHERE relid = rel);
-    anchors CONSTANT regclass[] := dist_join.anchors_of(rel);
+    anchors CONSTANT regclass[] := dist_join_internal.anchors_of(rel);
 BEGIN
     -- A table partitioned by range or list has no shards, but may get some.
-    PERFORM dist_join.execute_as_owner(rel, dist_join.anchor(node_id), format(
-        'SELECT dist_join.open_schema(%L, %L, %L)', nspname, remote,
+    PERFORM dist_join_internal.execute_as_owner(rel, dist_join_internal.anchor(node_id), format(
+        'SELECT dist_join_internal.open_schema(%L, %L, %L)', nspname, remote,
         has_schema_privilege(role, n.oid, 'CREATE')))
-    FROM dist_join.node_catalog, dist_join.remote_roles(name), pg_namespace n
+    FROM dist_join.node_catalog, dist_join_internal.remote_roles(name), pg_namespace n
     WHERE role = class.relowner AND n.oid = class.relnamespace
-      AND (cardinality(anchors) = 0 OR dist_join.anchor(node_id) = ANY (anchors))
+      AND (cardinality(anchors) = 0 OR dist_join_internal.anchor(node_id) = ANY (anchors))
       AND role NOT IN (SELECT oid FROM pg_roles WHERE rolsuper);
 
-    PERFORM dist_join.execute_as_owner(rel, dist_join.anchor(node_id), format(
-        'SELECT dist_join.apply_privileges(%L, %L)', rel, jsonb_build_object(
-            'prefix', dist_join.role_prefix(node_id),
-            'owner', (SELECT remote FROM dist_join.remote_roles(name) WHERE role = class.relowner),
-            'roles', ARRAY(SELECT remote FROM dist_join.remote_roles(name)),
+    PERFORM dist_join_internal.execute_as_owner(rel, dist_join_internal.anchor(node_id), format(
+        'SELECT dist_join_internal.apply_privileges(%L, %L)', rel, jsonb_build_object(
+            'prefix', dist_join_internal.role_prefix(node_id),
+            'owner', (SELECT remote FROM dist_join_internal.remote_roles(name) WHERE role = class.relowner),
+            'roles', ARRAY(SELECT remote FROM dist_join_internal.remote_roles(name)),
             'grants', ARRAY(
                 SELECT DISTINCT jsonb_build_array(remote, privilege, column_name)
-                FROM dist_join.remote_roles(name), dist_join.needed_privileges(role, rel, as_copy)))))
+                FROM dist_join_internal.remote_roles(name), dist_join_internal.needed_privileges(role, rel, as_copy)))))
     FROM dist_join.node_catalog
-    WHERE dist_join.anchor(node_id) = ANY (anchors);
+    WHERE dist_join_internal.anchor(node_id) = ANY (anchors);
 END
 $$;
 
 -- For some tables and their partitions, or with NULL for all tables.
-CREATE FUNCTION dist_join.sync_access(tables regclass[]) RETURNS void
+CREATE FUNCTION dist_join_internal.sync_access(tables regclass[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     affected CONSTANT regclass[] := ARRAY(
         SELECT relid FROM dist_join.table_catalog
-        WHERE tables IS NULL OR relid IN (SELECT dist_join.tree(t) FROM unnest(tables) t)
+        WHERE tables IS NULL OR relid IN (SELECT dist_join_internal.tree(t) FROM unnest(tables) t)
         ORDER BY relid);
 BEGIN
-    PERFORM dist_join.map_role(relowner) FROM pg_class
+    PERFORM dist_join_internal.map_role(relowner) FROM pg_class
     WHERE oid = ANY (affected) AND pg_get_userbyid(relowner) !~ '^pg_';
-    PERFORM dist_join.sync_roles();
-    PERFORM dist_join.sync_privileges(rel) FROM unnest(affected) rel;
+    PERFORM dist_join_internal.sync_roles();
+    PERFORM dist_join_internal.sync_privileges(rel) FROM unnest(affected) rel;
 END
 $$;
 
 CREATE FUNCTION dist_join.grant_access(role regrole) RETURNS void
 LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM dist_join.begin_administration(changes_nodes => false);
-    PERFORM dist_join.require_datanodes();
-    PERFORM dist_join.map_role(role);
-    PERFORM dist_join.sync_access(NULL);
+    PERFORM dist_join_internal.begin_administration(changes_nodes => false);
+    PERFORM dist_join_internal.require_datanodes();
+    PERFORM dist_join_internal.map_role(role);
+    PERFORM dist_join_internal.sync_access(NULL);
 END
 $$;
 
 -- Takes away the user mappings and roles that grant_access() made on a node.
-CREATE FUNCTION dist_join.unmap_roles(node dist_join.node_catalog, roles oid[]) RETURNS void
+CREATE FUNCTION dist_join_internal.unmap_roles(node dist_join.node_catalog, roles oid[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     mapping record;
 BEGIN
     FOR mapping IN
-        SELECT * FROM dist_join.remote_roles(node.name)
-        WHERE role = ANY (roles) AND starts_with(remote, dist_join.role_prefix(node.node_id))
+        SELECT * FROM dist_join_internal.remote_roles(node.name)
+        WHERE role = ANY (roles) AND starts_with(remote, dist_join_internal.role_prefix(node.node_id))
     LOOP
-        PERFORM dist_join.execute_as_admin(dist_join.anchor(node.node_id), format(
+        PERFORM dist_join_internal.execute_as_admin(dist_join_internal.anchor(node.node_id), format(
             'REASSIGN OWNED BY %1$I TO CURRENT_USER; DROP OWNED BY %1$I; DROP ROLE %1$I',
             mapping.remote));
         EXECUTE format('DROP USER MAPPING FOR %s SERVER %I', mapping.role::regrole, node.name);
@@ -303,13 +303,13 @@ DECLARE
         SELECT relid FROM dist_join.table_catalog JOIN pg_class ON oid = relid
         WHERE relowner = role ORDER BY relid LIMIT 1);
 BEGIN
-    PERFORM dist_join.begin_administration(changes_nodes => false);
-    PERFORM dist_join.require_datanodes();
+    PERFORM dist_join_internal.begin_administration(changes_nodes => false);
+    PERFORM dist_join_internal.require_datanodes();
     IF owned IS NOT NULL THEN
         RAISE dependent_objects_still_exist USING
             MESSAGE = format('role %s needs its access, because it owns table %s', role, owned),
             HINT = 'Give the table another owner first.';
     END IF;
-    PERFORM dist_join.unmap_roles(node, ARRAY[role::oid]) FROM dist_join.node_catalog node;
+    PERFORM dist_join_internal.unmap_roles(node, ARRAY[role::oid]) FROM dist_join.node_catalog node;
 END
 $$;

@@ -1,21 +1,21 @@
 
 -- Spreading a table over the datanodes.
 
-CREATE FUNCTION dist_join.is_hashable(type regtype) RETURNS boolean
+CREATE FUNCTION dist_join_internal.is_hashable(type regtype) RETURNS boolean
 LANGUAGE C STRICT STABLE AS 'MODULE_PATHNAME', 'dist_join_is_hashable';
 
-CREATE FUNCTION dist_join.make_partitioned(rel regclass, key int2) RETURNS void
+CREATE FUNCTION dist_join_internal.make_partitioned(rel regclass, key int2) RETURNS void
 LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_make_partitioned';
 
 -- The first column of the primary key, or else of the table.
-CREATE FUNCTION dist_join.default_key(rel regclass) RETURNS name
+CREATE FUNCTION dist_join_internal.default_key(rel regclass) RETURNS name
 LANGUAGE sql STABLE
 RETURN (SELECT attname
         FROM pg_attribute LEFT JOIN pg_index ON indrelid = rel AND indisprimary
         WHERE attrelid = rel AND attnum > 0 AND NOT attisdropped
         ORDER BY attnum IS DISTINCT FROM indkey[0], attnum LIMIT 1);
 
-CREATE FUNCTION dist_join.check_key(rel regclass, key name) RETURNS void
+CREATE FUNCTION dist_join_internal.check_key(rel regclass, key name) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     col pg_attribute;
@@ -25,13 +25,13 @@ BEGIN
             MESSAGE = format('table %s has no column to distribute it by', rel);
     END IF;
     SELECT * INTO col FROM pg_attribute
-    WHERE attrelid = rel AND attnum = dist_join.attnum(rel, key);
+    WHERE attrelid = rel AND attnum = dist_join_internal.attnum(rel, key);
 
     IF NOT FOUND THEN
         RAISE undefined_column USING
             MESSAGE = format('column "%s" of table %s does not exist', key, rel),
             HINT = 'Name one column, in its exact case and without double quotes.';
-    ELSIF NOT dist_join.is_hashable(col.atttypid) THEN
+    ELSIF NOT dist_join_internal.is_hashable(col.atttypid) THEN
         RAISE undefined_object USING
             MESSAGE = format('cannot distribute by column "%s", because type %s has no hash function',
                              key, col.atttypid::regtype),
@@ -49,7 +49,7 @@ $$;
  * indexes pass for ordinary ones meanwhile.  They are truthful all the same:
  * each includes the distribution column, and the shards enforce it.
  */
-CREATE FUNCTION dist_join.create_partitions(rel regclass, anchors regclass[])
+CREATE FUNCTION dist_join_internal.create_partitions(rel regclass, anchors regclass[])
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -64,7 +64,7 @@ BEGIN
     UPDATE pg_index SET indisunique = false WHERE indexrelid = ANY (keys);
 
     FOR i IN 1 .. cardinality(anchors) LOOP
-        server := dist_join.server_of(anchors[i]);
+        server := dist_join_internal.server_of(anchors[i]);
         partition := class.relname || '_' || server;
         WHILE to_regclass(format('dist_join_shards.%I', partition)) IS NOT NULL LOOP
             suffix := coalesce(suffix::int + 1, 1);
@@ -85,27 +85,27 @@ END
 $$;
 
 -- Those of a whole tree.  The shards stay.
-CREATE FUNCTION dist_join.drop_partitions(root regclass) RETURNS void
+CREATE FUNCTION dist_join_internal.drop_partitions(root regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     shard regclass;
 BEGIN
-    PERFORM dist_join.lock_table(root);
-    FOR shard IN SELECT partition FROM dist_join.tree(root) rel, dist_join.partitions_of(rel) LOOP
+    PERFORM dist_join_internal.lock_table(root);
+    FOR shard IN SELECT partition FROM dist_join_internal.tree(root) rel, dist_join_internal.partitions_of(rel) LOOP
         EXECUTE format('DROP FOREIGN TABLE %s', shard);
     END LOOP;
 END
 $$;
 
 -- Moves a plain table to shards, and returns how many rows it had.
-CREATE FUNCTION dist_join.create_shards(rel regclass, key name, anchors regclass[])
+CREATE FUNCTION dist_join_internal.create_shards(rel regclass, key name, anchors regclass[])
 RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    attnum CONSTANT int2 := dist_join.attnum(rel, key);
-    rows CONSTANT bigint := dist_join.create_remote_tables(rel, anchors, attnum);
+    attnum CONSTANT int2 := dist_join_internal.attnum(rel, key);
+    rows CONSTANT bigint := dist_join_internal.create_remote_tables(rel, anchors, attnum);
 BEGIN
-    PERFORM dist_join.execute_on(anchors, format($sql$
+    PERFORM dist_join_internal.execute_on(anchors, format($sql$
         CREATE TRIGGER dist_join_key AFTER UPDATE OF %2$I ON %1$s FOR EACH ROW
             WHEN (NOT record_image_eq(ROW(OLD.%2$I), ROW(NEW.%2$I)))
             EXECUTE FUNCTION dist_join.refuse_key_change();
@@ -115,19 +115,19 @@ BEGIN
     UPDATE pg_class SET reloptions = NULL WHERE oid = rel;
     UPDATE pg_index SET indisclustered = false WHERE indrelid = rel;
 
-    PERFORM dist_join.make_partitioned(rel, attnum);
-    PERFORM dist_join.create_partitions(rel, anchors);
+    PERFORM dist_join_internal.make_partitioned(rel, attnum);
+    PERFORM dist_join_internal.create_partitions(rel, anchors);
     RETURN rows;
 END
 $$;
 
 -- Distributes those tables of a tree that are not distributed yet.
-CREATE FUNCTION dist_join.distribute_tree(root regclass, key name, anchors regclass[])
+CREATE FUNCTION dist_join_internal.distribute_tree(root regclass, key name, anchors regclass[])
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     tables CONSTANT regclass[] := ARRAY(
-        SELECT dist_join.tree(root) EXCEPT SELECT relid FROM dist_join.table_catalog ORDER BY 1);
+        SELECT dist_join_internal.tree(root) EXCEPT SELECT relid FROM dist_join.table_catalog ORDER BY 1);
     leaves CONSTANT regclass[] := ARRAY(
         SELECT oid FROM pg_class WHERE oid = ANY (tables) AND relkind = 'r' ORDER BY 1);
     rows numeric;
@@ -135,12 +135,12 @@ BEGIN
     IF cardinality(tables) = 0 THEN
         RETURN;
     END IF;
-    PERFORM dist_join.refuse('distribute', root, ARRAY(
-        SELECT dist_join.distribution_obstacles(root, key) WHERE root = ANY (tables)
+    PERFORM dist_join_internal.refuse('distribute', root, ARRAY(
+        SELECT dist_join_internal.distribution_obstacles(root, key) WHERE root = ANY (tables)
         UNION ALL
-        SELECT dist_join.remote_obstacles(leaf, anchors, as_copy => false) FROM unnest(leaves) leaf));
+        SELECT dist_join_internal.remote_obstacles(leaf, anchors, as_copy => false) FROM unnest(leaves) leaf));
 
-    SELECT sum(dist_join.create_shards(leaf, key, anchors)) INTO rows FROM unnest(leaves) leaf;
+    SELECT sum(dist_join_internal.create_shards(leaf, key, anchors)) INTO rows FROM unnest(leaves) leaf;
     INSERT INTO dist_join.table_catalog SELECT unnest(tables), false, key;
     IF rows > 0 THEN
         EXECUTE format('ANALYZE %s', root);
@@ -149,20 +149,20 @@ END
 $$;
 
 -- The datanodes of a tree's newest shards, or all of them if it has none.
-CREATE FUNCTION dist_join.tree_anchors(root regclass) RETURNS regclass[]
+CREATE FUNCTION dist_join_internal.tree_anchors(root regclass) RETURNS regclass[]
 LANGUAGE sql STABLE
-RETURN coalesce((SELECT anchors FROM dist_join.tree(root) rel, dist_join.anchors_of(rel) anchors
+RETURN coalesce((SELECT anchors FROM dist_join_internal.tree(root) rel, dist_join_internal.anchors_of(rel) anchors
                  WHERE cardinality(anchors) > 0 ORDER BY rel DESC LIMIT 1),
-                dist_join.anchors());
+                dist_join_internal.anchors());
 
-CREATE FUNCTION dist_join.distribute_new_partitions(root regclass) RETURNS void
+CREATE FUNCTION dist_join_internal.distribute_new_partitions(root regclass) RETURNS void
 LANGUAGE sql
 BEGIN ATOMIC
-    SELECT dist_join.distribute_tree(root, key, dist_join.tree_anchors(root))
+    SELECT dist_join_internal.distribute_tree(root, key, dist_join_internal.tree_anchors(root))
     FROM dist_join.table_catalog WHERE relid = root AND NOT replicated;
 END;
 
-CREATE FUNCTION dist_join.analyze_if_analyzed(rel regclass) RETURNS void
+CREATE FUNCTION dist_join_internal.analyze_if_analyzed(rel regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF (SELECT reltuples >= 0 FROM pg_class WHERE oid = rel) THEN
@@ -172,12 +172,12 @@ END
 $$;
 
 -- Tells the user what distribute() has changed for the table's users.
-CREATE FUNCTION dist_join.explain_changes(rel regclass) RETURNS void
+CREATE FUNCTION dist_join_internal.explain_changes(rel regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     locked_out CONSTANT text := (
         SELECT string_agg(r.oid::regrole::text, ', ' ORDER BY rolname) FROM pg_roles r
-        WHERE rolcanlogin AND EXISTS (SELECT FROM dist_join.needed_privileges(r.oid, rel, false))
+        WHERE rolcanlogin AND EXISTS (SELECT FROM dist_join_internal.needed_privileges(r.oid, rel, false))
           AND NOT EXISTS (SELECT FROM pg_user_mappings JOIN dist_join.node_catalog ON name = srvname
                           WHERE umuser IN (r.oid, 0)));
 BEGIN

@@ -1,60 +1,60 @@
 
 -- Changing where a table's rows are, and which datanodes there are.
 
-CREATE FUNCTION dist_join.make_plain(rel regclass, anchors regclass[]) RETURNS void
+CREATE FUNCTION dist_join_internal.make_plain(rel regclass, anchors regclass[]) RETURNS void
 LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_make_plain';
 
 -- Brings the rows of a whole tree back to the coordinator.
-CREATE FUNCTION dist_join.gather_tree(root regclass) RETURNS void
+CREATE FUNCTION dist_join_internal.gather_tree(root regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    tables CONSTANT regclass[] := ARRAY(SELECT dist_join.tree(root) ORDER BY 1);
+    tables CONSTANT regclass[] := ARRAY(SELECT dist_join_internal.tree(root) ORDER BY 1);
     leaf regclass;
     anchors regclass[];
     options text;
 BEGIN
     FOREACH leaf IN ARRAY tables LOOP
-        anchors := dist_join.anchors_of(leaf);
+        anchors := dist_join_internal.anchors_of(leaf);
         CONTINUE WHEN cardinality(anchors) = 0;
 
-        PERFORM dist_join.drop_partitions(leaf);
-        PERFORM dist_join.make_plain(leaf, anchors);
-        options := dist_join.execute_on(anchors[1],
-            format('SELECT dist_join.storage_options(%L)', leaf));
+        PERFORM dist_join_internal.drop_partitions(leaf);
+        PERFORM dist_join_internal.make_plain(leaf, anchors);
+        options := dist_join_internal.execute_on(anchors[1],
+            format('SELECT dist_join_internal.storage_options(%L)', leaf));
         IF options IS NOT NULL THEN
             EXECUTE format('ALTER TABLE %s SET (%s)', leaf, options);
         END IF;
-        PERFORM dist_join.execute_on(anchors, format('DROP TABLE %s', leaf));
+        PERFORM dist_join_internal.execute_on(anchors, format('DROP TABLE %s', leaf));
     END LOOP;
 
     DELETE FROM dist_join.table_catalog WHERE relid = ANY (tables);
 END
 $$;
 
-CREATE FUNCTION dist_join.redistribute(root regclass, key name, anchors regclass[])
+CREATE FUNCTION dist_join_internal.redistribute(root regclass, key name, anchors regclass[])
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM dist_join.lock_table(root);
-    PERFORM dist_join.refuse('distribute', root, ARRAY(
-        SELECT dist_join.key_obstacles(rel, key) FROM dist_join.tree(root) rel
+    PERFORM dist_join_internal.lock_table(root);
+    PERFORM dist_join_internal.refuse('distribute', root, ARRAY(
+        SELECT dist_join_internal.key_obstacles(rel, key) FROM dist_join_internal.tree(root) rel
         UNION ALL
-        SELECT dist_join.remote_obstacles(rel,
+        SELECT dist_join_internal.remote_obstacles(rel,
             ARRAY(SELECT unnest(anchors) EXCEPT SELECT unnest(present) ORDER BY 1), as_copy => false)
-        FROM dist_join.tree(root) rel, dist_join.anchors_of(rel) present
+        FROM dist_join_internal.tree(root) rel, dist_join_internal.anchors_of(rel) present
         WHERE cardinality(present) > 0));
-    PERFORM dist_join.gather_tree(root);
-    PERFORM dist_join.distribute_tree(root, key, anchors);
-    PERFORM dist_join.sync_access(ARRAY[root]);
+    PERFORM dist_join_internal.gather_tree(root);
+    PERFORM dist_join_internal.distribute_tree(root, key, anchors);
+    PERFORM dist_join_internal.sync_access(ARRAY[root]);
 END
 $$;
 
-CREATE FUNCTION dist_join.require_whole_table(rel regclass) RETURNS void
+CREATE FUNCTION dist_join_internal.require_whole_table(rel regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF dist_join.root_of(rel) <> rel THEN
+    IF dist_join_internal.root_of(rel) <> rel THEN
         RAISE wrong_object_type USING
-            MESSAGE = format('%s is a partition of distributed table %s', rel, dist_join.root_of(rel)),
+            MESSAGE = format('%s is a partition of distributed table %s', rel, dist_join_internal.root_of(rel)),
             HINT = 'Name the whole table, or detach the partition first.';
     END IF;
 END
@@ -67,21 +67,21 @@ SET dist_join.propagate_ddl = off AS $$
 DECLARE
     known dist_join.table_catalog;
 BEGIN
-    PERFORM dist_join.begin_administration_of(relation);
-    PERFORM dist_join.require_whole_table(relation);
+    PERFORM dist_join_internal.begin_administration_of(relation);
+    PERFORM dist_join_internal.require_whole_table(relation);
     SELECT * INTO known FROM dist_join.table_catalog WHERE relid = relation AND NOT replicated;
-    key := coalesce(key, known.key, dist_join.default_key(relation));
-    PERFORM dist_join.check_key(relation, key);
+    key := coalesce(key, known.key, dist_join_internal.default_key(relation));
+    PERFORM dist_join_internal.check_key(relation, key);
 
     IF known IS NULL THEN
-        PERFORM dist_join.refuse('distribute', relation, ARRAY(
+        PERFORM dist_join_internal.refuse('distribute', relation, ARRAY(
             SELECT format('%s is replicated: undistribute it.', relid)
             FROM dist_join.table_catalog WHERE relid = relation));
-        PERFORM dist_join.distribute_tree(relation, key, dist_join.anchors());
-        PERFORM dist_join.sync_access(ARRAY[relation]);
-        PERFORM dist_join.explain_changes(relation);
-    ELSIF key <> known.key OR dist_join.tree_anchors(relation) <> dist_join.anchors() THEN
-        PERFORM dist_join.redistribute(relation, key, dist_join.anchors());
+        PERFORM dist_join_internal.distribute_tree(relation, key, dist_join_internal.anchors());
+        PERFORM dist_join_internal.sync_access(ARRAY[relation]);
+        PERFORM dist_join_internal.explain_changes(relation);
+    ELSIF key <> known.key OR dist_join_internal.tree_anchors(relation) <> dist_join_internal.anchors() THEN
+        PERFORM dist_join_internal.redistribute(relation, key, dist_join_internal.anchors());
     ELSE
         RAISE duplicate_object USING
             MESSAGE = format('table %s is already distributed by column "%s" over all datanodes',
@@ -97,44 +97,44 @@ SET dist_join.propagate_ddl = off AS $$
 DECLARE
     replicated boolean;
 BEGIN
-    PERFORM dist_join.begin_administration_of(relation);
-    PERFORM dist_join.require_whole_table(relation);
+    PERFORM dist_join_internal.begin_administration_of(relation);
+    PERFORM dist_join_internal.require_whole_table(relation);
     SELECT t.replicated INTO replicated FROM dist_join.table_catalog t WHERE relid = relation;
 
     IF replicated IS NULL THEN
         RAISE wrong_object_type USING
             MESSAGE = format('table %s is neither distributed nor replicated', relation);
     ELSIF replicated THEN
-        PERFORM dist_join.execute_on(dist_join.anchors(), format('DROP TABLE IF EXISTS %s', relation));
-        PERFORM dist_join.drop_triggers(relation);
+        PERFORM dist_join_internal.execute_on(dist_join_internal.anchors(), format('DROP TABLE IF EXISTS %s', relation));
+        PERFORM dist_join_internal.drop_triggers(relation);
         DELETE FROM dist_join.table_catalog WHERE relid = relation;
     ELSE
-        PERFORM dist_join.gather_tree(relation);
+        PERFORM dist_join_internal.gather_tree(relation);
         EXECUTE format('ANALYZE %s', relation);
     END IF;
 END
 $$;
 
 -- The distributed tables that are not partitions of another.
-CREATE FUNCTION dist_join.roots() RETURNS TABLE (root regclass, key name)
+CREATE FUNCTION dist_join_internal.roots() RETURNS TABLE (root regclass, key name)
 LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT relid, key FROM dist_join.table_catalog
-    WHERE NOT replicated AND dist_join.root_of(relid) = relid ORDER BY relid;
+    WHERE NOT replicated AND dist_join_internal.root_of(relid) = relid ORDER BY relid;
 END;
 
 -- Takes what we put on a datanode off it again, except the extension.
-CREATE FUNCTION dist_join.clear_datanode(node dist_join.node_catalog) RETURNS void
+CREATE FUNCTION dist_join_internal.clear_datanode(node dist_join.node_catalog) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM dist_join.execute_on(dist_join.anchor(node.node_id), concat_ws('; ',
+    PERFORM dist_join_internal.execute_on(dist_join_internal.anchor(node.node_id), concat_ws('; ',
         (SELECT 'DROP TABLE IF EXISTS ' || string_agg(relid::text, ', ')
          FROM dist_join.table_catalog WHERE replicated),
         format('DELETE FROM dist_join.link_catalog WHERE node_id = ANY (%L)',
                ARRAY(SELECT node_id FROM dist_join.node_catalog)),
         format('DELETE FROM dist_join.identity_catalog WHERE node_id = %L', node.node_id),
-        format('DROP OWNED BY %1$I; DROP ROLE %1$I', dist_join.link_role(node.node_id))));
-    PERFORM dist_join.unmap_roles(node, ARRAY(SELECT oid FROM pg_roles));
+        format('DROP OWNED BY %1$I; DROP ROLE %1$I', dist_join_internal.link_role(node.node_id))));
+    PERFORM dist_join_internal.unmap_roles(node, ARRAY(SELECT oid FROM pg_roles));
 END
 $$;
 
@@ -147,14 +147,14 @@ DECLARE
     others regclass[];
     mapped name;
 BEGIN
-    PERFORM dist_join.begin_administration(changes_nodes => true);
+    PERFORM dist_join_internal.begin_administration(changes_nodes => true);
     SELECT * INTO node FROM dist_join.node_catalog n WHERE n.name = remove_datanode.name;
     IF NOT FOUND THEN
         RAISE undefined_object USING MESSAGE = format('datanode "%s" does not exist', name);
     END IF;
-    PERFORM dist_join.require_datanodes();
-    anchor := dist_join.anchor(node.node_id);
-    others := array_remove(dist_join.anchors(), anchor);
+    PERFORM dist_join_internal.require_datanodes();
+    anchor := dist_join_internal.anchor(node.node_id);
+    others := array_remove(dist_join_internal.anchors(), anchor);
 
     IF cardinality(others) = 0 AND EXISTS (SELECT FROM dist_join.table_catalog) THEN
         RAISE dependent_objects_still_exist USING
@@ -162,13 +162,13 @@ BEGIN
             HINT = 'Drop or undistribute the tables in dist_join.tables first.';
     END IF;
 
-    PERFORM dist_join.lock_table(relid)
+    PERFORM dist_join_internal.lock_table(relid)
     FROM (SELECT relid FROM dist_join.table_catalog WHERE replicated ORDER BY relid) copied;
-    PERFORM dist_join.redistribute(root, key, others) FROM dist_join.roots()
-    WHERE EXISTS (SELECT FROM dist_join.tree(root) rel WHERE anchor = ANY (dist_join.anchors_of(rel)));
+    PERFORM dist_join_internal.redistribute(root, key, others) FROM dist_join_internal.roots()
+    WHERE EXISTS (SELECT FROM dist_join_internal.tree(root) rel WHERE anchor = ANY (dist_join_internal.anchors_of(rel)));
 
-    PERFORM dist_join.clear_datanode(node);
-    PERFORM dist_join.execute_on(others,
+    PERFORM dist_join_internal.clear_datanode(node);
+    PERFORM dist_join_internal.execute_on(others,
         format('DELETE FROM dist_join.link_catalog WHERE node_id = %L', node.node_id));
     DELETE FROM dist_join.link_catalog WHERE node_id = node.node_id;
     DELETE FROM dist_join.node_catalog WHERE node_id = node.node_id;
@@ -176,7 +176,7 @@ BEGIN
 
     -- A server that came with other uses, or has gained some, stays.
     IF NOT node.adopted AND NOT EXISTS (
-        SELECT FROM pg_foreign_table WHERE dist_join.server_of(ftrelid) = node.name) THEN
+        SELECT FROM pg_foreign_table WHERE dist_join_internal.server_of(ftrelid) = node.name) THEN
         FOR mapped IN SELECT usename FROM pg_user_mappings WHERE srvname = node.name LOOP
             EXECUTE format('DROP USER MAPPING FOR %I SERVER %I', mapped, node.name);
         END LOOP;
@@ -186,7 +186,7 @@ END
 $$;
 
 -- Enum and reg* values hash by OID, and a restored database has other OIDs.
-CREATE FUNCTION dist_join.hashes_by_oid(type regtype) RETURNS boolean
+CREATE FUNCTION dist_join_internal.hashes_by_oid(type regtype) RETURNS boolean
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     WITH RECURSIVE within (oid) AS (
         SELECT type::oid
@@ -208,20 +208,21 @@ DECLARE
     node dist_join.node_catalog;
     anchor regclass;
 BEGIN
-    PERFORM dist_join.begin_administration(changes_nodes => true);
+    PERFORM dist_join_internal.begin_administration(changes_nodes => true);
 
     FOR node IN SELECT * FROM dist_join.node_catalog ORDER BY position LOOP
-        anchor := coalesce(dist_join.anchor(node.node_id),
-                           dist_join.create_anchor(node.name, node.node_id));
-        PERFORM dist_join.check_node_fits(anchor);
-        IF NOT dist_join.is_right_node(node.node_id) THEN
+        anchor := coalesce(dist_join_internal.anchor(node.node_id),
+                           dist_join_internal.create_anchor(node.name, node.node_id));
+        PERFORM dist_join_internal.check_node_fits(anchor);
+        IF NOT dist_join_internal.is_right_node(node.node_id) THEN
             RAISE object_not_in_prerequisite_state USING
                 MESSAGE = format('server "%s" does not lead to that datanode or to a copy of it', node.name),
                 HINT = 'Correct its host, port and dbname with ALTER SERVER.';
         END IF;
     END LOOP;
+    PERFORM dist_join_internal.update_schemas();
     DELETE FROM dist_join.claim_catalog;
-    INSERT INTO dist_join.claim_catalog VALUES (dist_join.fingerprint());
+    INSERT INTO dist_join.claim_catalog VALUES (dist_join_internal.fingerprint());
 
     -- A restore makes them ON ONLY, and has no foreign indexes to attach.
     UPDATE pg_index SET indisvalid = true
@@ -231,26 +232,26 @@ BEGIN
     PERFORM dist_join.refresh_links();
     PERFORM dist_join.replicate(relid)
     FROM (SELECT relid FROM dist_join.table_catalog WHERE replicated ORDER BY relid) copied;
-    PERFORM dist_join.redistribute(root, key, dist_join.tree_anchors(root))
-    FROM dist_join.roots() JOIN pg_attribute ON (attrelid, attname) = (root, key)
-    WHERE CASE WHEN dist_join.hashes_by_oid(atttypid) THEN EXISTS (
-        SELECT FROM dist_join.tree(root) rel, dist_join.partitions_of(rel)
-        WHERE dist_join.misplaced_rows(partition) > 0) END;
-    PERFORM dist_join.sync_access(NULL);
+    PERFORM dist_join_internal.redistribute(root, key, dist_join_internal.tree_anchors(root))
+    FROM dist_join_internal.roots() JOIN pg_attribute ON (attrelid, attname) = (root, key)
+    WHERE CASE WHEN dist_join_internal.hashes_by_oid(atttypid) THEN EXISTS (
+        SELECT FROM dist_join_internal.tree(root) rel, dist_join_internal.partitions_of(rel)
+        WHERE dist_join_internal.misplaced_rows(partition) > 0) END;
+    PERFORM dist_join_internal.sync_access(NULL);
 END
 $$;
 
-CREATE FUNCTION dist_join.is_right_node(node_id text) RETURNS boolean
+CREATE FUNCTION dist_join_internal.is_right_node(node_id text) RETURNS boolean
 LANGUAGE sql SET search_path = pg_catalog, pg_temp
 RETURN CASE
-    WHEN dist_join.execute_on(dist_join.anchor(node_id),
+    WHEN dist_join_internal.execute_on(dist_join_internal.anchor(node_id),
         $sql$SELECT to_regclass('dist_join.identity_catalog')$sql$) IS NULL THEN false
-    ELSE dist_join.execute_on(dist_join.anchor(node_id),
+    ELSE dist_join_internal.execute_on(dist_join_internal.anchor(node_id),
         format('SELECT 1 FROM dist_join.identity_catalog WHERE node_id = %L', node_id)) IS NOT NULL
 END;
 
 -- After TRUNCATE, as for a plain table.
-CREATE FUNCTION dist_join.forget_row_counts(tables regclass[]) RETURNS void
+CREATE FUNCTION dist_join_internal.forget_row_counts(tables regclass[]) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     UPDATE pg_class SET reltuples = -1, relpages = 0
     WHERE reltuples >= 0

@@ -2,55 +2,55 @@
 -- Carrying DDL to the shards and the copies; see src/commands/ddl.c.
 
 -- What DDL must not bring about, because distribute() would have refused it.
-CREATE FUNCTION dist_join.obstacles(root regclass) RETURNS SETOF text
+CREATE FUNCTION dist_join_internal.obstacles(root regclass) RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT dist_join.replication_obstacles(root)
+    SELECT dist_join_internal.replication_obstacles(root)
     FROM dist_join.table_catalog WHERE relid = root AND replicated
     UNION ALL
-    SELECT dist_join.distribution_obstacles(root, key)
+    SELECT dist_join_internal.distribution_obstacles(root, key)
     FROM dist_join.table_catalog WHERE relid = root AND NOT replicated
 $$;
 
-CREATE TYPE dist_join.description AS (
+CREATE TYPE dist_join_internal.description AS (
     rel oid,
     as_copy boolean,
     anchors regclass[],
-    parts dist_join.part[],
+    parts dist_join_internal.part[],
     obstacles text[]
 );
 
-CREATE FUNCTION dist_join.describe_tree(root regclass) RETURNS dist_join.description[]
+CREATE FUNCTION dist_join_internal.describe_tree(root regclass) RETURNS dist_join_internal.description[]
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 RETURN ARRAY(
-    SELECT ROW(relid, replicated, dist_join.anchors_of(relid),
-               dist_join.parts(relid, replicated),
-               ARRAY(SELECT dist_join.obstacles(root) WHERE relid = root ORDER BY 1)
-           )::dist_join.description
+    SELECT ROW(relid, replicated, dist_join_internal.anchors_of(relid),
+               dist_join_internal.parts(relid, replicated),
+               ARRAY(SELECT dist_join_internal.obstacles(root) WHERE relid = root ORDER BY 1)
+           )::dist_join_internal.description
     FROM dist_join.table_catalog
-    WHERE relid IN (SELECT dist_join.tree(root))
+    WHERE relid IN (SELECT dist_join_internal.tree(root))
     ORDER BY relid);
 
 -- A statement that renames or moves something does nothing else.
-CREATE FUNCTION dist_join.rename_command(old dist_join.part[], new dist_join.part[])
+CREATE FUNCTION dist_join_internal.rename_command(old dist_join_internal.part[], new dist_join_internal.part[])
 RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN (SELECT format(CASE
-            WHEN o.name = n.name THEN 'SELECT dist_join.ensure_schema(%5$L); ALTER TABLE %1$s SET SCHEMA %5$I'
+            WHEN o.name = n.name THEN 'SELECT dist_join_internal.ensure_schema(%5$L); ALTER TABLE %1$s SET SCHEMA %5$I'
             WHEN kind = 'table' THEN 'ALTER TABLE %1$s RENAME TO %3$I'
             WHEN kind = 'column' THEN 'ALTER TABLE %1$s RENAME %2$I TO %3$I'
             WHEN kind = 'constraint' THEN 'ALTER TABLE %1$s RENAME CONSTRAINT %2$I TO %3$I'
             ELSE 'ALTER INDEX %4$I.%2$I RENAME TO %3$I' END,
-            dist_join.table_name(old), o.name, n.name,
+            dist_join_internal.table_name(old), o.name, n.name,
             (SELECT definition FROM unnest(old) WHERE kind = 'table'), n.definition)
         FROM unnest(old) o JOIN unnest(new) n USING (kind, id)
         WHERE kind IN ('table', 'column', 'constraint', 'index', 'unique index')
           AND (o.name <> n.name OR (kind = 'table' AND o.definition <> n.definition)));
 
 -- On a datanode.
-CREATE FUNCTION dist_join.require_empty(rel regclass, column_name name) RETURNS void
+CREATE FUNCTION dist_join_internal.require_empty(rel regclass, column_name name) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF dist_join.on_latest_snapshot(format('SELECT 1 FROM %s LIMIT 1', rel)) IS NOT NULL THEN
+    IF dist_join_internal.on_latest_snapshot(format('SELECT 1 FROM %s LIMIT 1', rel)) IS NOT NULL THEN
         RAISE feature_not_supported USING
             MESSAGE = format('cannot compute column "%s" for the existing rows of distributed table %s',
                              column_name, rel),
@@ -64,7 +64,7 @@ $$;
  * The commands that take a shard from one description to another.  What fills
  * a new column, or converts an old one, is given by the column's name.
  */
-CREATE FUNCTION dist_join.alter_commands(old dist_join.part[], new dist_join.part[],
+CREATE FUNCTION dist_join_internal.alter_commands(old dist_join_internal.part[], new dist_join_internal.part[],
                                          fills jsonb, conversions jsonb)
 RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -72,13 +72,13 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         SELECT kind, id, coalesce(n.name, o.name) AS name, n AS part,
                o.definition AS was, n.definition AS becomes,
                expressions ? n.name AS computed, expressions ->> n.name AS expression,
-               dist_join.table_name(new) AS tab,
+               dist_join_internal.table_name(new) AS tab,
                id IN (SELECT id FROM unnest(old) WHERE kind = 'column'
                       INTERSECT SELECT id FROM unnest(new) WHERE kind = 'column') AS column_stays
         FROM unnest(old) o FULL JOIN unnest(new) n USING (kind, id),
              LATERAL (SELECT CASE WHEN o.name IS NULL THEN fills ELSE conversions END) e (expressions)),
     command (step, id, sql) AS (
-        SELECT 1, id, format('SELECT dist_join.require_empty(%L, %L)', tab, name)
+        SELECT 1, id, format('SELECT dist_join_internal.require_empty(%L, %L)', tab, name)
         FROM pair WHERE kind = 'column' AND becomes IS NOT NULL
                     AND computed AND expression IS NULL
         UNION ALL
@@ -96,7 +96,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
             WHEN 'compression' THEN 'SET COMPRESSION DEFAULT'
             WHEN 'statistics' THEN 'SET STATISTICS -1'
             WHEN 'storage' THEN 'SET STORAGE ' || (
-                SELECT dist_join.storage_name(attstorage) FROM pg_attribute
+                SELECT dist_join_internal.storage_name(attstorage) FROM pg_attribute
                 WHERE attrelid = tab::regclass AND attnum = id) END)
         FROM pair WHERE kind <> 'column' AND column_stays AND becomes IS NULL
         UNION ALL
@@ -104,7 +104,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         SELECT 4, 0, format('ALTER TABLE %s ', tab) || string_agg(CASE
             WHEN becomes IS NULL THEN format('DROP %I', name)
             WHEN was IS NULL THEN format('ADD %s%s',
-                dist_join.column_definition(new, id), ' DEFAULT (' || expression || ')')
+                dist_join_internal.column_definition(new, id), ' DEFAULT (' || expression || ')')
             ELSE format('ALTER %I TYPE %s%s', name, becomes, ' USING ' ||
                 CASE WHEN computed THEN coalesce(expression, 'NULL') END)
             END, ', ' ORDER BY id)
@@ -117,21 +117,21 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         SELECT 6, id, CASE
             WHEN kind = 'constraint' AND id <> 0 AND was IS NOT NULL
             THEN format('ALTER TABLE %s VALIDATE CONSTRAINT %I', tab, name)
-            ELSE dist_join.add_command(tab, part) END
+            ELSE dist_join_internal.add_command(tab, part) END
         FROM pair WHERE kind NOT IN ('table', 'column', 'generation')
                     AND becomes IS NOT NULL AND becomes IS DISTINCT FROM was)
     SELECT string_agg(sql, '; ' ORDER BY step, id) FROM command
 $$;
 
 -- Tells a table's foreign partitions the present name of its shards.
-CREATE FUNCTION dist_join.follow_name(rel regclass) RETURNS void
+CREATE FUNCTION dist_join_internal.follow_name(rel regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     shard record;
 BEGIN
     FOR shard IN
         SELECT partition, nspname, relname
-        FROM dist_join.partitions_of(rel), pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+        FROM dist_join_internal.partitions_of(rel), pg_class c JOIN pg_namespace n ON n.oid = relnamespace
         WHERE c.oid = rel
     LOOP
         EXECUTE format('ALTER FOREIGN TABLE %s OPTIONS (SET schema_name %L, SET table_name %L)',
@@ -140,25 +140,25 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION dist_join.rename_schema(old name, new name) RETURNS void
+CREATE FUNCTION dist_join_internal.rename_schema(old name, new name) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     tables CONSTANT regclass[] := ARRAY(
         SELECT relid FROM dist_join.table_catalog JOIN pg_class ON oid = relid
         WHERE relnamespace = to_regnamespace(quote_ident(new)) ORDER BY relid);
 BEGIN
-    IF old IN ('dist_join', 'dist_join_shards') THEN
+    IF old IN ('dist_join', 'dist_join_internal', 'dist_join_shards') THEN
         RAISE feature_not_supported USING MESSAGE = format('cannot rename schema "%s"', old);
     END IF;
-    PERFORM dist_join.lock_table(rel), dist_join.follow_name(rel) FROM unnest(tables) rel;
+    PERFORM dist_join_internal.lock_table(rel), dist_join_internal.follow_name(rel) FROM unnest(tables) rel;
 
     -- The whole schema, so that the types and functions in it go along.
-    PERFORM dist_join.execute_as_admin(anchor, format('ALTER SCHEMA %I RENAME TO %I', old, new))
-    FROM (SELECT DISTINCT unnest(dist_join.anchors_of(rel)) FROM unnest(tables) rel) node (anchor);
+    PERFORM dist_join_internal.execute_as_admin(anchor, format('ALTER SCHEMA %I RENAME TO %I', old, new))
+    FROM (SELECT DISTINCT unnest(dist_join_internal.anchors_of(rel)) FROM unnest(tables) rel) node (anchor);
 END
 $$;
 
-CREATE FUNCTION dist_join.forget_dropped_tables() RETURNS void
+CREATE FUNCTION dist_join_internal.forget_dropped_tables() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     dropped CONSTANT regclass[] := ARRAY(
@@ -173,15 +173,15 @@ END
 $$;
 
 -- Returns whether there was a rename.
-CREATE FUNCTION dist_join.propagate_rename(old dist_join.description) RETURNS boolean
+CREATE FUNCTION dist_join_internal.propagate_rename(old dist_join_internal.description) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    new CONSTANT dist_join.part[] := dist_join.parts(old.rel, old.as_copy);
-    command CONSTANT text := dist_join.rename_command(old.parts, new);
+    new CONSTANT dist_join_internal.part[] := dist_join_internal.parts(old.rel, old.as_copy);
+    command CONSTANT text := dist_join_internal.rename_command(old.parts, new);
 BEGIN
     IF command IS NOT NULL THEN
-        PERFORM dist_join.execute_on(old.anchors, command);
-        PERFORM dist_join.follow_name(old.rel);
+        PERFORM dist_join_internal.execute_on(old.anchors, command);
+        PERFORM dist_join_internal.follow_name(old.rel);
         UPDATE dist_join.table_catalog SET key = n.name
         FROM unnest(old.parts) o JOIN unnest(new) n USING (kind, id)
         WHERE relid = old.rel AND kind = 'column' AND o.name = key;
@@ -190,27 +190,27 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION dist_join.propagate_changes(old dist_join.description, fills jsonb,
+CREATE FUNCTION dist_join_internal.propagate_changes(old dist_join_internal.description, fills jsonb,
                                             conversions jsonb, settings text[])
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    new CONSTANT dist_join.part[] := dist_join.parts(old.rel, old.as_copy);
-    command text := dist_join.alter_commands(old.parts, new, fills, conversions);
+    new CONSTANT dist_join_internal.part[] := dist_join_internal.parts(old.rel, old.as_copy);
+    command text := dist_join_internal.alter_commands(old.parts, new, fills, conversions);
 BEGIN
     IF old.as_copy THEN
-        PERFORM dist_join.enable_triggers(old.rel);
+        PERFORM dist_join_internal.enable_triggers(old.rel);
         IF conversions <> '{}'
             OR ARRAY(SELECT p FROM unnest(old.parts) p WHERE kind <> 'index')
             <> ARRAY(SELECT p FROM unnest(new) p WHERE kind <> 'index') THEN
-            PERFORM dist_join.remake_copies(old.rel);
+            PERFORM dist_join_internal.remake_copies(old.rel);
             RETURN;
         END IF;
     END IF;
 
     IF command IS NOT NULL THEN
         -- Afterwards the session must be as postgres_fdw set it up.
-        PERFORM dist_join.execute_on(old.anchors, concat_ws('; ',
+        PERFORM dist_join_internal.execute_on(old.anchors, concat_ws('; ',
             array_to_string(settings, '; '), command,
             'SET LOCAL timezone = UTC; SET LOCAL datestyle = ISO',
             'SET LOCAL intervalstyle = postgres; SET LOCAL extra_float_digits = 3',
@@ -220,66 +220,66 @@ END
 $$;
 
 -- Gives back the foreign partitions that drop_partitions() took away.
-CREATE FUNCTION dist_join.restore_partitions(old dist_join.description) RETURNS boolean
+CREATE FUNCTION dist_join_internal.restore_partitions(old dist_join_internal.description) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF cardinality(dist_join.anchors_of(old.rel)) = cardinality(old.anchors) THEN
+    IF cardinality(dist_join_internal.anchors_of(old.rel)) = cardinality(old.anchors) THEN
         RETURN false;
     END IF;
-    PERFORM dist_join.create_partitions(old.rel, old.anchors);
+    PERFORM dist_join_internal.create_partitions(old.rel, old.anchors);
     RETURN true;
 END
 $$;
 
-CREATE FUNCTION dist_join.propagate(trees text[], fills jsonb, conversions jsonb, settings text[])
+CREATE FUNCTION dist_join_internal.propagate(trees text[], fills jsonb, conversions jsonb, settings text[])
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    tables CONSTANT dist_join.description[] := ARRAY(
-        SELECT unnest(tree::dist_join.description[]) FROM unnest(trees) tree);
-    old dist_join.description;
-    kept dist_join.description[] := '{}';
+    tables CONSTANT dist_join_internal.description[] := ARRAY(
+        SELECT unnest(tree::dist_join_internal.description[]) FROM unnest(trees) tree);
+    old dist_join_internal.description;
+    kept dist_join_internal.description[] := '{}';
     roots regclass[];
     renamed boolean := false;
 BEGIN
     FOREACH old IN ARRAY tables LOOP
         IF EXISTS (SELECT FROM pg_class WHERE oid = old.rel) THEN
             kept := kept || old;
-            renamed := dist_join.propagate_rename(old) OR renamed;
+            renamed := dist_join_internal.propagate_rename(old) OR renamed;
         ELSE
-            PERFORM dist_join.execute_on(old.anchors,
-                'DROP TABLE IF EXISTS ' || dist_join.table_name(old.parts));
+            PERFORM dist_join_internal.execute_on(old.anchors,
+                'DROP TABLE IF EXISTS ' || dist_join_internal.table_name(old.parts));
         END IF;
     END LOOP;
-    PERFORM dist_join.forget_dropped_tables();
-    roots := ARRAY(SELECT DISTINCT dist_join.root_of(rel) FROM unnest(kept));
+    PERFORM dist_join_internal.forget_dropped_tables();
+    roots := ARRAY(SELECT DISTINCT dist_join_internal.root_of(rel) FROM unnest(kept));
 
     IF NOT renamed THEN
-        PERFORM dist_join.refuse('make this change to', root, ARRAY(
-            SELECT dist_join.obstacles(root) EXCEPT SELECT unnest(obstacles) FROM unnest(tables)))
+        PERFORM dist_join_internal.refuse('make this change to', root, ARRAY(
+            SELECT dist_join_internal.obstacles(root) EXCEPT SELECT unnest(obstacles) FROM unnest(tables)))
         FROM unnest(roots) root;
 
-        PERFORM dist_join.propagate_changes(t, fills, conversions, settings)
+        PERFORM dist_join_internal.propagate_changes(t, fills, conversions, settings)
         FROM unnest(kept) t;
-        PERFORM dist_join.analyze_if_analyzed(root)
-        FROM (SELECT DISTINCT dist_join.root_of(rel)
-              FROM unnest(kept) t WHERE dist_join.restore_partitions(t) ORDER BY 1) remade (root);
-        PERFORM dist_join.follow_owner(rel) FROM unnest(kept);
-        PERFORM dist_join.distribute_new_partitions(root) FROM unnest(roots) root;
+        PERFORM dist_join_internal.analyze_if_analyzed(root)
+        FROM (SELECT DISTINCT dist_join_internal.root_of(rel)
+              FROM unnest(kept) t WHERE dist_join_internal.restore_partitions(t) ORDER BY 1) remade (root);
+        PERFORM dist_join_internal.follow_owner(rel) FROM unnest(kept);
+        PERFORM dist_join_internal.distribute_new_partitions(root) FROM unnest(roots) root;
     END IF;
-    PERFORM dist_join.sync_access(roots) WHERE cardinality(roots) > 0;
+    PERFORM dist_join_internal.sync_access(roots) WHERE cardinality(roots) > 0;
 END
 $$;
 
 -- Foreign partitions belong to the owner of their table.
-CREATE FUNCTION dist_join.follow_owner(rel regclass) RETURNS void
+CREATE FUNCTION dist_join_internal.follow_owner(rel regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     owner CONSTANT regrole := (SELECT relowner FROM pg_class WHERE oid = rel);
     shard regclass;
 BEGIN
     FOR shard IN
-        SELECT partition FROM dist_join.partitions_of(rel) JOIN pg_class ON oid = partition
+        SELECT partition FROM dist_join_internal.partitions_of(rel) JOIN pg_class ON oid = partition
         WHERE relowner <> owner
     LOOP
         EXECUTE format('ALTER FOREIGN TABLE %s OWNER TO %s', shard, owner);

@@ -2,7 +2,7 @@
 -- Views of the cluster.  They ask the datanodes, and show NULL for no answer.
 
 -- On a datanode.  Small tables are counted; for others, rows are as dense as at the last ANALYZE.
-CREATE FUNCTION dist_join.estimate_size(rel regclass, OUT pages bigint, OUT rows bigint, OUT bytes bigint)
+CREATE FUNCTION dist_join_internal.estimate_size(rel regclass, OUT pages bigint, OUT rows bigint, OUT bytes bigint)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     pages := pg_relation_size(rel) / current_setting('block_size')::int;
@@ -16,44 +16,46 @@ END
 $$;
 
 -- A datanode's answer, or else why there is none.
-CREATE FUNCTION dist_join.ask(anchor regclass, sql text, OUT answer text, OUT failure text)
+CREATE FUNCTION dist_join_internal.ask(anchor regclass, sql text,
+                                       OUT answer text, OUT failure text, OUT failure_code text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     detail text;
 BEGIN
-    answer := dist_join.execute_on(anchor, sql);
+    answer := dist_join_internal.execute_on(anchor, sql);
 EXCEPTION
     WHEN insufficient_privilege THEN RAISE;
     WHEN OTHERS THEN
-        GET STACKED DIAGNOSTICS failure = MESSAGE_TEXT, detail = PG_EXCEPTION_DETAIL;
+        GET STACKED DIAGNOSTICS failure = MESSAGE_TEXT, detail = PG_EXCEPTION_DETAIL,
+                                failure_code = RETURNED_SQLSTATE;
         failure := concat_ws(': ', failure, nullif(detail, ''));
 END
 $$;
 
 -- Each shard and copy.  A datanode is asked once, about all of its tables.
-CREATE FUNCTION dist_join.measure_shards()
+CREATE FUNCTION dist_join_internal.measure_shards()
 RETURNS TABLE (rel regclass, node name, rows bigint, bytes bigint)
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     WITH placed AS MATERIALIZED (
         SELECT anchor, array_agg(relid) AS tables
-        FROM dist_join.table_catalog, unnest(dist_join.anchors_of(relid)) anchor
+        FROM dist_join.table_catalog, unnest(dist_join_internal.anchors_of(relid)) anchor
         WHERE anchor IS NOT NULL
         GROUP BY anchor)
-    SELECT rel, dist_join.server_of(anchor),
+    SELECT rel, dist_join_internal.server_of(anchor),
            (answer::jsonb -> rel::text ->> 'rows')::bigint,
            (answer::jsonb -> rel::text ->> 'bytes')::bigint
     FROM placed,
-         dist_join.ask(anchor, format(
-             'SELECT jsonb_object_agg(name, dist_join.estimate_size(name::regclass))
+         dist_join_internal.ask(anchor, format(
+             'SELECT jsonb_object_agg(name, dist_join_internal.estimate_size(name::regclass))
               FROM unnest(%L::text[]) name WHERE to_regclass(name) IS NOT NULL', tables)),
          unnest(tables) rel
 $$;
 
 CREATE VIEW dist_join.shards AS
-SELECT dist_join.root_of(rel) AS table_name, rel AS shard_name, node AS datanode,
+SELECT dist_join_internal.root_of(rel) AS table_name, rel AS shard_name, node AS datanode,
        remainder, rows, bytes
-FROM dist_join.measure_shards()
-     LEFT JOIN LATERAL dist_join.partitions_of(rel) ON server = node;
+FROM dist_join_internal.measure_shards()
+     LEFT JOIN LATERAL dist_join_internal.partitions_of(rel) ON server = node;
 
 CREATE VIEW dist_join.tables AS
 WITH per_node AS MATERIALIZED (
@@ -69,7 +71,7 @@ SELECT relid AS table_name,
        CASE WHEN count(rows) = count(datanode)
             THEN round(max(rows) / nullif(avg(rows), 0), 2) END AS skew
 FROM dist_join.table_catalog LEFT JOIN per_node ON table_name = relid
-WHERE dist_join.root_of(relid) = relid
+WHERE dist_join_internal.root_of(relid) = relid
 GROUP BY relid, replicated, key;
 
 CREATE VIEW dist_join.datanodes AS
@@ -80,7 +82,7 @@ SELECT name, options ->> 'host' AS host, options ->> 'port' AS port,
        options ->> 'dbname' AS dbname, answer IS NOT NULL AS reachable,
        coalesce(shards, 0)::integer AS shards, rows::bigint, bytes::bigint
 FROM dist_join.node_catalog
-     CROSS JOIN dist_join.link_options(name) options
-     CROSS JOIN dist_join.ask(dist_join.anchor(node_id), 'SELECT 1')
+     CROSS JOIN dist_join_internal.link_options(name) options
+     CROSS JOIN dist_join_internal.ask(dist_join_internal.anchor(node_id), 'SELECT 1')
      LEFT JOIN per_node ON datanode = name
 ORDER BY position;

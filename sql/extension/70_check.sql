@@ -1,16 +1,8 @@
 
 -- Looking for whatever could make answers wrong or slow.
 
-CREATE TYPE dist_join.finding AS (
-    problem text,
-    table_name regclass,
-    datanode name,
-    detail text,
-    remedy text
-);
-
 -- OFFSET keeps the test here, where the OID in it means something.
-CREATE FUNCTION dist_join.misplaced_rows(partition regclass) RETURNS bigint
+CREATE FUNCTION dist_join_internal.misplaced_rows(partition regclass) RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     rows bigint;
@@ -22,11 +14,11 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION dist_join.check_node(node dist_join.node_catalog) RETURNS SETOF dist_join.finding
+CREATE FUNCTION dist_join_internal.check_node(node dist_join.node_catalog) RETURNS SETOF dist_join.finding
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    anchor CONSTANT regclass := dist_join.anchor(node.node_id);
-    failure CONSTANT text := (dist_join.ask(anchor, 'SELECT 1')).failure;
+    anchor CONSTANT regclass := dist_join_internal.anchor(node.node_id);
+    reply CONSTANT record := dist_join_internal.ask(anchor, 'SELECT 1');
     digest CONSTANT text := format(
         $sql$SELECT sha256(convert_to(string_agg(conninfo, ' ' ORDER BY node_id), getdatabaseencoding()))::text
              FROM dist_join.link_catalog WHERE node_id = ANY (%L)$sql$,
@@ -34,17 +26,24 @@ DECLARE
     links text;
 BEGIN
     EXECUTE digest INTO links;
-    IF failure IS NOT NULL THEN
-        RETURN NEXT ROW('unreachable datanode', NULL, node.name, failure,
+    IF reply.failure_code = '55000' THEN
+        RETURN NEXT ROW('other release', NULL, node.name, reply.failure,
+            'Install the coordinator''s release of dist_join there, and restart it.')::dist_join.finding;
+    ELSIF reply.failure IS NOT NULL THEN
+        RETURN NEXT ROW('unreachable datanode', NULL, node.name, reply.failure,
             'Start it, or correct its address with ALTER SERVER and call dist_join.refresh_links().')::dist_join.finding;
-    ELSIF NOT dist_join.is_right_node(node.node_id) THEN
+    ELSIF NOT dist_join_internal.is_right_node(node.node_id) THEN
         RETURN NEXT ROW('wrong datanode', NULL, node.name,
             'The server leads to another database than the one that was added.',
             'Correct its host, port and dbname with ALTER SERVER.')::dist_join.finding;
-    ELSIF dist_join.execute_on(anchor, digest) IS DISTINCT FROM links
-        OR dist_join.link_options(node.name) - 'dbname' IS DISTINCT FROM (
+    ELSIF dist_join_internal.schema_version_on(anchor) <> dist_join_internal.schema_version() THEN
+        RETURN NEXT ROW('other release', NULL, node.name,
+            format('Its database has version %s of the extension.', dist_join_internal.schema_version_on(anchor)),
+            'ALTER EXTENSION dist_join UPDATE;')::dist_join.finding;
+    ELSIF dist_join_internal.execute_on(anchor, digest) IS DISTINCT FROM links
+        OR dist_join_internal.link_options(node.name) - 'dbname' IS DISTINCT FROM (
             SELECT jsonb_object_agg(keyword, value) - '{dbname, user, password}'::text[]
-            FROM dist_join.link_catalog, dist_join.parse_conninfo(conninfo)
+            FROM dist_join.link_catalog, dist_join_internal.parse_conninfo(conninfo)
             WHERE node_id = node.node_id AND value IS NOT NULL) THEN
         RETURN NEXT ROW('stale links', NULL, node.name,
             'The datanodes would not reach each other as the coordinator does.',
@@ -54,91 +53,91 @@ END
 $$;
 
 -- A table's description in words, without what differs between nodes.
-CREATE FUNCTION dist_join.outline(rel regclass, as_copy boolean) RETURNS text[]
+CREATE FUNCTION dist_join_internal.outline(rel regclass, as_copy boolean) RETURNS text[]
 LANGUAGE sql STABLE STRICT
 RETURN ARRAY(
     SELECT concat_ws(' ', kind, quote_ident(name),
                      CASE WHEN name <> 'dist_join_bounds' AND kind <> 'not null' THEN definition END)
-    FROM dist_join.describe(rel, as_copy)
+    FROM dist_join_internal.describe(rel, as_copy)
     UNION ALL
     SELECT 'trigger dist_join_key' FROM pg_class c
     WHERE c.oid = rel AND (relkind = 'p' OR EXISTS (
         SELECT FROM pg_trigger WHERE tgrelid = rel AND tgname = 'dist_join_key' AND tgenabled = 'A')));
 
-CREATE FUNCTION dist_join.check_schema(rel regclass, as_copy boolean, anchor regclass)
+CREATE FUNCTION dist_join_internal.check_schema(rel regclass, as_copy boolean, anchor regclass)
 RETURNS SETOF dist_join.finding
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     WITH outlines AS MATERIALIZED (
-        SELECT dist_join.outline(rel, as_copy) AS ours, dist_join.execute_on(anchor,
-            format('SELECT dist_join.outline(to_regclass(%L), false)', rel))::text[] AS theirs),
+        SELECT dist_join_internal.outline(rel, as_copy) AS ours, dist_join_internal.execute_on(anchor,
+            format('SELECT dist_join_internal.outline(to_regclass(%L), false)', rel))::text[] AS theirs),
     drift (detail) AS (
         SELECT 'The table is missing.' FROM outlines WHERE theirs IS NULL
         UNION ALL
         SELECT 'Missing: ' || line FROM outlines, unnest(ours) line WHERE line <> ALL (theirs)
         UNION ALL
         SELECT 'Extra: ' || line FROM outlines, unnest(theirs) line WHERE line <> ALL (ours))
-    SELECT 'schema drift', rel, dist_join.server_of(anchor), detail,
+    SELECT 'schema drift', rel, dist_join_internal.server_of(anchor), detail,
            CASE WHEN as_copy THEN format('SELECT dist_join.replicate(%L);', rel)
            ELSE 'Alter the shard on the datanode, or the table with dist_join.propagate_ddl off.' END
     FROM drift
 $$;
 
-CREATE FUNCTION dist_join.copy_matches(rel regclass, anchor regclass) RETURNS boolean
+CREATE FUNCTION dist_join_internal.copy_matches(rel regclass, anchor regclass) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET timezone = UTC
 SET datestyle = ISO SET intervalstyle = postgres SET extra_float_digits = 3 AS $$
 DECLARE
     query CONSTANT text := format(
         'SELECT ROW(count(*), sum(hashtextextended(ROW(t.*)::text COLLATE "C", 0)))::text FROM %s t', rel);
 BEGIN
-    RETURN dist_join.on_latest_snapshot(query) = dist_join.execute_on(anchor,
-        format('SELECT dist_join.on_latest_snapshot(%L)', query));
+    RETURN dist_join_internal.on_latest_snapshot(query) = dist_join_internal.execute_on(anchor,
+        format('SELECT dist_join_internal.on_latest_snapshot(%L)', query));
 END
 $$;
 
-CREATE FUNCTION dist_join.check_copy(rel regclass, anchor regclass) RETURNS SETOF dist_join.finding
+CREATE FUNCTION dist_join_internal.check_copy(rel regclass, anchor regclass) RETURNS SETOF dist_join.finding
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF dist_join.copy_matches(rel, anchor) THEN
+    IF dist_join_internal.copy_matches(rel, anchor) THEN
         RETURN;
     END IF;
 
     -- A writer may have been committing; look again with writers kept out.
     EXECUTE format('LOCK %s IN SHARE MODE', rel);
-    IF NOT dist_join.copy_matches(rel, anchor) THEN
-        RETURN NEXT ROW('diverged copy', rel, dist_join.server_of(anchor),
+    IF NOT dist_join_internal.copy_matches(rel, anchor) THEN
+        RETURN NEXT ROW('diverged copy', rel, dist_join_internal.server_of(anchor),
             'The copy has other rows than the table.',
             format('SELECT dist_join.replicate(%L);', rel))::dist_join.finding;
     END IF;
 END
 $$;
 
-CREATE FUNCTION dist_join.check_placement(partition regclass, remedy text)
+CREATE FUNCTION dist_join_internal.check_placement(partition regclass, remedy text)
 RETURNS SETOF dist_join.finding
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT 'misplaced rows', pg_partition_root(partition), dist_join.server_of(partition),
+    SELECT 'misplaced rows', pg_partition_root(partition), dist_join_internal.server_of(partition),
            format('Rows of %s that belong in another partition: %s.', partition, rows), remedy
-    FROM dist_join.misplaced_rows(partition) rows WHERE rows > 0
+    FROM dist_join_internal.misplaced_rows(partition) rows WHERE rows > 0
 $$;
 
 -- The shards or copies of one table, on the datanodes that work.
-CREATE FUNCTION dist_join.check_table(t dist_join.table_catalog, broken name[])
+CREATE FUNCTION dist_join_internal.check_table(t dist_join.table_catalog, broken name[])
 RETURNS SETOF dist_join.finding
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     anchor regclass;
 BEGIN
-    FOREACH anchor IN ARRAY dist_join.anchors_of(t.relid) LOOP
-        CONTINUE WHEN dist_join.server_of(anchor) = ANY (broken);
-        RETURN QUERY SELECT * FROM dist_join.check_schema(t.relid, t.replicated, anchor);
+    FOREACH anchor IN ARRAY dist_join_internal.anchors_of(t.relid) LOOP
+        CONTINUE WHEN dist_join_internal.server_of(anchor) = ANY (broken);
+        RETURN QUERY SELECT * FROM dist_join_internal.check_schema(t.relid, t.replicated, anchor);
         CONTINUE WHEN FOUND;
 
-        RETURN QUERY SELECT * FROM dist_join.check_copy(t.relid, anchor) WHERE t.replicated;
+        RETURN QUERY SELECT * FROM dist_join_internal.check_copy(t.relid, anchor) WHERE t.replicated;
         RETURN QUERY
             SELECT finding.*
-            FROM dist_join.partitions_of(t.relid), dist_join.check_placement(partition, format(
+            FROM dist_join_internal.partitions_of(t.relid), dist_join_internal.check_placement(partition, format(
                 'SELECT dist_join.undistribute(%1$L); SELECT dist_join.distribute(%1$L, %2$L);',
-                dist_join.root_of(t.relid), t.key)) finding
-            WHERE server = dist_join.server_of(anchor);
+                dist_join_internal.root_of(t.relid), t.key)) finding
+            WHERE server = dist_join_internal.server_of(anchor);
     END LOOP;
 
     RETURN QUERY
@@ -152,12 +151,12 @@ BEGIN
     RETURN QUERY
         SELECT 'unsupported feature', t.relid, NULL::name, split_part(obstacle, ': ', 1) || '.',
                upper(left(remedy, 1)) || substr(remedy, 2)
-        FROM dist_join.obstacles(t.relid) obstacle, split_part(obstacle, ': ', 2) remedy
-        WHERE dist_join.root_of(t.relid) = t.relid;
+        FROM dist_join_internal.obstacles(t.relid) obstacle, split_part(obstacle, ': ', 2) remedy
+        WHERE dist_join_internal.root_of(t.relid) = t.relid;
 END
 $$;
 
-CREATE FUNCTION dist_join.check_statistics(rel regclass, rows numeric)
+CREATE FUNCTION dist_join_internal.check_statistics(rel regclass, rows numeric)
 RETURNS SETOF dist_join.finding
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT 'stale statistics', rel, NULL::name,
@@ -170,11 +169,11 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 -- One postgres_fdw partition of a layout that was built by hand.
-CREATE FUNCTION dist_join.check_foreign_partition(partition regclass) RETURNS SETOF dist_join.finding
+CREATE FUNCTION dist_join_internal.check_foreign_partition(partition regclass) RETURNS SETOF dist_join.finding
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     root CONSTANT regclass := pg_partition_root(partition);
-    server CONSTANT name := dist_join.server_of(partition);
+    server CONSTANT name := dist_join_internal.server_of(partition);
     shard text;
     reply record;
     facts jsonb;
@@ -185,7 +184,7 @@ BEGIN
          LATERAL (SELECT jsonb_object_agg(option_name, option_value) FROM pg_options_to_table(ftoptions)) o (options)
     WHERE ftrelid = partition;
 
-    SELECT * INTO reply FROM dist_join.ask(partition, format($sql$
+    SELECT * INTO reply FROM dist_join_internal.ask(partition, format($sql$
         SELECT json_build_object(
             'split', relkind = 'p' OR relhassubclass,
             'guarded', relispartition OR EXISTS (
@@ -216,21 +215,21 @@ BEGIN
         ) AS rule (applies, detail, remedy)
         WHERE applies;
     IF reply.failure IS NULL THEN
-        RETURN QUERY SELECT * FROM dist_join.check_placement(partition,
+        RETURN QUERY SELECT * FROM dist_join_internal.check_placement(partition,
             'Delete them from that partition, and insert them into the table again.');
     END IF;
 END
 $$;
 
-CREATE FUNCTION dist_join.check_hand_built() RETURNS SETOF dist_join.finding
+CREATE FUNCTION dist_join_internal.check_hand_built() RETURNS SETOF dist_join.finding
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     WITH layout AS MATERIALIZED (
         SELECT partrelid::regclass AS rel, partition
-        FROM pg_partitioned_table, dist_join.partitions_of(partrelid)
+        FROM pg_partitioned_table, dist_join_internal.partitions_of(partrelid)
              JOIN pg_foreign_server ON srvname = server
              JOIN pg_foreign_data_wrapper w ON w.oid = srvfdw
         WHERE fdwname = 'postgres_fdw' AND partrelid NOT IN (SELECT relid FROM dist_join.table_catalog))
-    SELECT finding.* FROM layout, dist_join.check_foreign_partition(partition) finding
+    SELECT finding.* FROM layout, dist_join_internal.check_foreign_partition(partition) finding
     UNION ALL
     SELECT 'unsafe layout', rel, NULL, 'Some remainders have no partition, so queries may miss rows.',
            'Create the missing partitions.'
@@ -249,27 +248,27 @@ DECLARE
     nodes dist_join.finding[];
 BEGIN
     IF EXISTS (SELECT FROM dist_join.node_catalog) AND NOT EXISTS (
-        SELECT FROM dist_join.claim_catalog WHERE fingerprint = dist_join.fingerprint()) THEN
+        SELECT FROM dist_join.claim_catalog WHERE fingerprint = dist_join_internal.fingerprint()) THEN
         RETURN NEXT ROW('unclaimed datanodes', NULL, NULL,
             'This database was restored, cloned or moved, and cannot write to the datanodes.',
             'SELECT dist_join.claim_datanodes();')::dist_join.finding;
         RETURN;
     END IF;
 
-    PERFORM dist_join.forget_dropped_tables();
-    nodes := ARRAY(SELECT dist_join.check_node(node) FROM dist_join.node_catalog node ORDER BY position);
+    PERFORM dist_join_internal.forget_dropped_tables();
+    nodes := ARRAY(SELECT dist_join_internal.check_node(node) FROM dist_join.node_catalog node ORDER BY position);
     RETURN QUERY SELECT * FROM unnest(nodes);
     RETURN QUERY
-        SELECT finding.* FROM dist_join.node_catalog, dist_join.check_commits(dist_join.anchor(node_id)) finding
+        SELECT finding.* FROM dist_join.node_catalog, dist_join_internal.check_commits(dist_join_internal.anchor(node_id)) finding
         WHERE name NOT IN (SELECT datanode FROM unnest(nodes) WHERE problem <> 'stale links')
         ORDER BY position;
     RETURN QUERY
-        SELECT finding.* FROM dist_join.table_catalog t, dist_join.check_table(t, ARRAY(
+        SELECT finding.* FROM dist_join.table_catalog t, dist_join_internal.check_table(t, ARRAY(
             SELECT datanode FROM unnest(nodes) WHERE problem <> 'stale links')) finding
         ORDER BY t.relid;
     RETURN QUERY
-        SELECT finding.* FROM dist_join.tables t, dist_join.check_statistics(t.table_name, rows) finding
+        SELECT finding.* FROM dist_join.tables t, dist_join_internal.check_statistics(t.table_name, rows) finding
         ORDER BY t.table_name;
-    RETURN QUERY SELECT * FROM dist_join.check_hand_built();
+    RETURN QUERY SELECT * FROM dist_join_internal.check_hand_built();
 END
 $$;

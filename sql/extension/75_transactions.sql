@@ -1,12 +1,7 @@
 
 -- Transactions across nodes.  See src/transaction/README.
 
--- A row for each committed transaction that a datanode may still ask about.
-CREATE TABLE dist_join.decision_catalog (
-    decision bigint NOT NULL
-);
-
-CREATE FUNCTION dist_join.outcome(gid text) RETURNS text
+CREATE FUNCTION dist_join_internal.outcome(gid text) RETURNS text
 LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_outcome';
 
 -- On a datanode: lets the transaction see what has been committed by now.
@@ -14,14 +9,14 @@ CREATE FUNCTION dist_join.renew_snapshot() RETURNS void
 LANGUAGE C AS 'MODULE_PATHNAME', 'dist_join_renew_snapshot';
 
 -- The rows of a query on each datanode that can be reached.
-CREATE FUNCTION dist_join.survey(query text)
+CREATE FUNCTION dist_join_internal.survey(query text)
 RETURNS TABLE (node dist_join.node_catalog, answer jsonb)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     FOR node IN SELECT * FROM dist_join.node_catalog ORDER BY position LOOP
         BEGIN
-            RETURN QUERY SELECT node, jsonb_array_elements(dist_join.execute_as_admin(
-                dist_join.anchor(node.node_id),
+            RETURN QUERY SELECT node, jsonb_array_elements(dist_join_internal.execute_as_admin(
+                dist_join_internal.anchor(node.node_id),
                 format('SELECT pg_stat_clear_snapshot(); SELECT jsonb_agg(q) FROM (%s) q',
                        query))::jsonb);
         EXCEPTION WHEN connection_exception THEN
@@ -33,27 +28,27 @@ $$;
 
 CREATE VIEW dist_join.in_doubt_transactions AS
 SELECT (node).name AS datanode, gid, prepared, outcome
-FROM dist_join.survey('SELECT gid, prepared FROM pg_prepared_xacts
+FROM dist_join_internal.survey('SELECT gid, prepared FROM pg_prepared_xacts
                        WHERE database = current_database()'),
      jsonb_to_record(answer) AS p (gid text, prepared timestamptz),
-     dist_join.outcome(gid)
+     dist_join_internal.outcome(gid)
 WHERE starts_with(gid, 'dist_join_' || (node).node_id || '_') AND outcome IS NOT NULL;
 
 -- For check(): what a datanode that cannot prepare transactions puts at risk.
-CREATE FUNCTION dist_join.check_commits(anchor regclass) RETURNS SETOF dist_join.finding
+CREATE FUNCTION dist_join_internal.check_commits(anchor regclass) RETURNS SETOF dist_join.finding
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT 'no atomic commit', NULL::regclass, dist_join.server_of(anchor),
+    SELECT 'no atomic commit', NULL::regclass, dist_join_internal.server_of(anchor),
            'If COMMIT fails, a transaction that wrote on this datanode and elsewhere may be committed in part.',
            'Set "max_prepared_transactions" there to its "max_connections", and restart it.'
-    WHERE dist_join.execute_on(anchor, 'SHOW max_prepared_transactions') = '0'
+    WHERE dist_join_internal.execute_on(anchor, 'SHOW max_prepared_transactions') = '0'
 $$;
 
-CREATE FUNCTION dist_join.warn_unless_atomic(anchor regclass) RETURNS void
+CREATE FUNCTION dist_join_internal.warn_unless_atomic(anchor regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     finding dist_join.finding;
 BEGIN
-    FOR finding IN SELECT * FROM dist_join.check_commits(anchor) LOOP
+    FOR finding IN SELECT * FROM dist_join_internal.check_commits(anchor) LOOP
         RAISE WARNING USING
             MESSAGE = format('datanode "%s" cannot take part in atomic commits', finding.datanode),
             DETAIL = finding.detail,
@@ -89,7 +84,7 @@ BEGIN
     SELECT (node).name,
            coalesce(w.pid, (node).name || '/' || waiting),
            coalesce(h.pid, (node).name || '/' || holding), waitstart
-    FROM dist_join.survey(waits)
+    FROM dist_join_internal.survey(waits)
          CROSS JOIN jsonb_to_record(answer) AS r (waiting int, holding int, waitstart timestamptz)
          LEFT JOIN sessions w ON (w.srvname, w.remote) = ((node).name, waiting)
          LEFT JOIN sessions h ON (h.srvname, h.remote) = ((node).name, holding);
@@ -101,7 +96,7 @@ $$;
  * one whose transaction began last.  The nodes are not asked at one instant,
  * so only waits that two rounds have seen are known to have overlapped.
  */
-CREATE FUNCTION dist_join.find_deadlocks()
+CREATE FUNCTION dist_join_internal.find_deadlocks()
 RETURNS TABLE (victim integer, description text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -140,5 +135,3 @@ BEGIN
     END LOOP;
 END
 $$;
-
-REVOKE ALL ON FUNCTION dist_join.outcome FROM PUBLIC;

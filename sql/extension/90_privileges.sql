@@ -1,27 +1,40 @@
 
--- Administration is for superusers.
-REVOKE ALL ON FUNCTION
-    dist_join.add_datanode,
-    dist_join.catalog_changed,
-    dist_join.check,
-    dist_join.claim_datanodes,
-    dist_join.create_user_mapping,
-    dist_join.distribute,
-    dist_join.execute_on(regclass[], text),
-    dist_join.execute_as_admin,
-    dist_join.execute_as_owner,
-    dist_join.forget_changes,
-    dist_join.grant_access,
-    dist_join.make_partitioned,
-    dist_join.make_plain,
-    dist_join.note_change,
-    dist_join.refresh_links,
-    dist_join.remove_datanode,
-    dist_join.replicate,
-    dist_join.reserve_table,
-    dist_join.reset_password,
-    dist_join.revoke_access,
-    dist_join.run_on_datanodes,
-    dist_join.send_rows,
-    dist_join.undistribute
-FROM PUBLIC;
+/*
+ * Only superusers may call our functions, but for those listed here.  None of
+ * these does anything that its caller's own privileges do not allow.
+ */
+DO $$
+DECLARE
+    allowed CONSTANT regproc[] := ARRAY[
+        -- A role's statements call these on the coordinator,
+        'dist_join_internal.may_dump',
+        'dist_join_internal.violate_policy',
+        -- and these on a datanode.
+        'dist_join.leaves_partition',
+        'dist_join.renew_snapshot',
+        'dist_join.run_fragment',
+        -- A table's owner needs these there, to alter it and look after it.
+        'dist_join.refuse_key_change',
+        'dist_join_internal.apply_privileges',
+        'dist_join_internal.delete_from_copy',
+        'dist_join_internal.ensure_schema',
+        'dist_join_internal.estimate_size',
+        'dist_join_internal.on_latest_snapshot',
+        'dist_join_internal.open_schema',
+        'dist_join_internal.require_empty'];
+    command text;
+BEGIN
+    -- What is right already is left alone, or pg_dump would take a user's grants for ours.
+    FOR command IN
+        SELECT format(CASE WHEN wanted THEN 'GRANT EXECUTE ON FUNCTION %s TO PUBLIC'
+                           ELSE 'REVOKE EXECUTE ON FUNCTION %s FROM PUBLIC' END, objid::regprocedure)
+        FROM pg_depend JOIN pg_extension e ON e.oid = refobjid,
+             LATERAL (SELECT objid = ANY (allowed::oid[])) rule (wanted)
+        WHERE classid = 'pg_proc'::regclass AND refclassid = 'pg_extension'::regclass
+          AND deptype = 'e' AND extname = 'dist_join'
+          AND wanted <> has_function_privilege('public', objid, 'EXECUTE')
+    LOOP
+        EXECUTE command;
+    END LOOP;
+END
+$$;

@@ -13,12 +13,12 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/xlog.h"
-#include "catalog/namespace.h"
-#include "commands/extension.h"
+#include "catalog/pg_extension.h"
 #include "commands/trigger.h"
 #include "foreign/fdwapi.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/hsearch.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
@@ -27,15 +27,9 @@
 #include "utils/rel.h"
 
 #include "cluster/catalog.h"
+#include "cluster/own_table.h"
 #include "compat.h"
-
-#define MAX_CATALOG_COLUMNS 4
-
-/* A row of one of our tables, whose columns are all NOT NULL. */
-typedef struct CatalogRow
-{
-	Datum values[MAX_CATALOG_COLUMNS];
-} CatalogRow;
+#include "dist_join.h"
 
 typedef struct TableEntry
 {
@@ -47,8 +41,9 @@ static struct
 {
 	bool valid;
 	MemoryContext context;
-	List *sources;	/* the tables that were read; NIL without the extension */
-	int registered; /* datanodes, with or without their anchors */
+	List *sources;	  /* the tables that were read; NIL without the extension */
+	char *version;	  /* of the extension, or NULL */
+	List *registered; /* the datanodes' names, with or without their anchors */
 	List *datanodes;
 	HTAB *tables;
 	bool claimed;
@@ -70,95 +65,78 @@ invalidate_cache(Datum arg, Oid relid)
 	invalidations++;
 }
 
-static Oid
-own_relid(const char *name)
+static char *
+load_version(void)
 {
-	return get_relname_relid(name, get_namespace_oid("dist_join", true));
-}
-
-/* The latest rows of a table, whoever asks. */
-static List *
-read_catalog(Oid relid)
-{
-	Relation rel = try_table_open(relid, AccessShareLock);
-	List *rows = NIL;
+	Relation rel = table_open(ExtensionRelationId, AccessShareLock);
+	char *version = NULL;
+	ScanKeyData key;
 	SysScanDesc scan;
 	HeapTuple tuple;
+	bool isnull;
+
+	ScanKeyInit(&key, Anum_pg_extension_extname, BTEqualStrategyNumber,
+				F_NAMEEQ, CStringGetDatum("dist_join"));
+	scan = systable_beginscan(rel, ExtensionNameIndexId, true, NULL, 1, &key);
+	if ((tuple = systable_getnext(scan)) != NULL)
+		version = TextDatumGetCString(
+			heap_getattr(tuple, Anum_pg_extension_extversion,
+						 RelationGetDescr(rel), &isnull));
+	systable_endscan(scan);
+	table_close(rel, AccessShareLock);
+	return version;
+}
+
+/* Pass each of the latest rows of one of our tables to a function. */
+static void
+read_catalog(Oid relid, void (*load)(Relation rel, HeapTuple row, void *arg),
+			 void *arg)
+{
+	Relation rel = try_table_open(relid, AccessShareLock);
 
 	/* The extension is being created or dropped. */
 	if (rel == NULL)
-		return NIL;
+		return;
 
-	if (RelationGetNumberOfAttributes(rel) > MAX_CATALOG_COLUMNS)
-		elog(ERROR, "unexpected columns in table \"%s\"",
-			 RelationGetRelationName(rel));
-
-	scan = systable_beginscan(rel, InvalidOid, false, NULL, 0, NULL);
-	while ((tuple = systable_getnext(scan)) != NULL)
-	{
-		CatalogRow *row = palloc(sizeof(CatalogRow));
-		bool nulls[MAX_CATALOG_COLUMNS];
-
-		heap_deform_tuple(heap_copytuple(tuple), RelationGetDescr(rel),
-						  row->values, nulls);
-		rows = lappend(rows, row);
-	}
-	systable_endscan(scan);
+	foreach_ptr (HeapTupleData, row, own_rows(rel, NULL))
+		load(rel, row, arg);
 	table_close(rel, AccessShareLock);
-	return rows;
+}
+
+static void
+load_datanode(Relation rel, HeapTuple row, void *arg)
+{
+	Datanode *node = palloc(sizeof(Datanode));
+
+	node->position = DatumGetInt32(own_value(rel, row, "position"));
+	node->name = NameStr(*DatumGetName(own_value(rel, row, "name")));
+	node->node_id = TextDatumGetCString(own_value(rel, row, "node_id"));
+	node->anchor = own_relid(psprintf("anchor_%s", node->node_id));
+	cache.registered = lappend(cache.registered, node->name);
+
+	if (OidIsValid(node->anchor))
+	{
+		node->serverid = GetForeignServerIdByRelId(node->anchor);
+		cache.datanodes = lappend(cache.datanodes, node);
+	}
 }
 
 static int
 compare_positions(const ListCell *a, const ListCell *b)
 {
-	return DatumGetInt32(((CatalogRow *) lfirst(a))->values[0]) -
-		   DatumGetInt32(((CatalogRow *) lfirst(b))->values[0]);
+	return ((Datanode *) lfirst(a))->position -
+		   ((Datanode *) lfirst(b))->position;
 }
 
-static List *
-load_datanodes(Oid relid)
+static void
+load_table(Relation rel, HeapTuple row, void *arg)
 {
-	List *rows = read_catalog(relid);
-	List *datanodes = NIL;
+	Oid table = DatumGetObjectId(own_value(rel, row, "relid"));
+	TableEntry *entry = hash_search(cache.tables, &table, HASH_ENTER, NULL);
 
-	cache.registered = list_length(rows);
-	list_sort(rows, compare_positions);
-	foreach_ptr (CatalogRow, row, rows)
-	{
-		Datanode *node = palloc(sizeof(Datanode));
-
-		node->name = NameStr(*DatumGetName(row->values[1]));
-		node->node_id = TextDatumGetCString(row->values[2]);
-		node->anchor = own_relid(psprintf("anchor_%s", node->node_id));
-
-		/* Anchors are not dumped; claim_datanodes() makes them again. */
-		if (!OidIsValid(node->anchor))
-			return NIL;
-		node->serverid = GetForeignServerIdByRelId(node->anchor);
-		datanodes = lappend(datanodes, node);
-	}
-	return datanodes;
-}
-
-static HTAB *
-load_tables(Oid relid)
-{
-	HASHCTL control = {.keysize = sizeof(Oid),
-					   .entrysize = sizeof(TableEntry),
-					   .hcxt = CurrentMemoryContext};
-	HTAB *tables = hash_create("dist_join tables", 64, &control,
-							   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-	List *rows = read_catalog(relid);
-
-	foreach_ptr (CatalogRow, row, rows)
-	{
-		Oid table = DatumGetObjectId(row->values[0]);
-		TableEntry *entry = hash_search(tables, &table, HASH_ENTER, NULL);
-
-		entry->kind =
-			DatumGetBool(row->values[1]) ? TABLE_REPLICATED : TABLE_DISTRIBUTED;
-	}
-	return tables;
+	entry->kind = DatumGetBool(own_value(rel, row, "replicated"))
+					  ? TABLE_REPLICATED
+					  : TABLE_DISTRIBUTED;
 }
 
 /*
@@ -177,14 +155,38 @@ fingerprint(void)
 					MyDatabaseId, (uint64) file.st_ino);
 }
 
-static bool
-load_claim(Oid relid)
+static void
+load_claim(Relation rel, HeapTuple row, void *arg)
 {
-	List *rows = read_catalog(relid);
-	CatalogRow *row = rows ? linitial(rows) : NULL;
+	cache.claimed =
+		strcmp(TextDatumGetCString(own_value(rel, row, "fingerprint")),
+			   fingerprint()) == 0;
+}
 
-	return row &&
-		   strcmp(TextDatumGetCString(row->values[0]), fingerprint()) == 0;
+static void
+load_catalogs(void)
+{
+	Oid nodes = own_relid("node_catalog");
+	Oid tables = own_relid("table_catalog");
+	Oid claim = own_relid("claim_catalog");
+	HASHCTL control = {.keysize = sizeof(Oid),
+					   .entrysize = sizeof(TableEntry),
+					   .hcxt = CurrentMemoryContext};
+
+	if (!OidIsValid(claim) || (cache.version = load_version()) == NULL)
+		return;
+
+	cache.sources = list_make3_oid(nodes, tables, claim);
+	cache.tables = hash_create("dist_join tables", 64, &control,
+							   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	read_catalog(nodes, load_datanode, NULL);
+	read_catalog(tables, load_table, NULL);
+	read_catalog(claim, load_claim, NULL);
+
+	/* Anchors are not dumped; claim_datanodes() makes them again. */
+	if (list_length(cache.datanodes) < list_length(cache.registered))
+		cache.datanodes = NIL;
+	list_sort(cache.datanodes, compare_positions);
 }
 
 static void
@@ -203,24 +205,14 @@ load_cache(void)
 		MemoryContext caller = MemoryContextSwitchTo(cache.context);
 
 		cache.sources = NIL;
-		cache.registered = 0;
+		cache.version = NULL;
+		cache.registered = NIL;
 		cache.datanodes = NIL;
 		cache.tables = NULL;
 		cache.claimed = false;
 		MemoryContextReset(cache.context);
 
-		if (OidIsValid(own_relid("claim_catalog")) &&
-			OidIsValid(get_extension_oid("dist_join", true)))
-		{
-			Oid nodes = own_relid("node_catalog");
-			Oid tables = own_relid("table_catalog");
-			Oid claim = own_relid("claim_catalog");
-
-			cache.sources = list_make3_oid(nodes, tables, claim);
-			cache.datanodes = load_datanodes(nodes);
-			cache.tables = load_tables(tables);
-			cache.claimed = load_claim(claim);
-		}
+		load_catalogs();
 		MemoryContextSwitchTo(caller);
 		cache.valid = seen == invalidations;
 	}
@@ -244,29 +236,45 @@ get_datanodes(void)
 	return datanodes;
 }
 
+typedef struct LinkSearch
+{
+	List *datanodes;
+	List *conninfos;
+} LinkSearch;
+
+static void
+load_link(Relation rel, HeapTuple row, void *arg)
+{
+	LinkSearch *search = arg;
+	const char *node_id = TextDatumGetCString(own_value(rel, row, "node_id"));
+
+	foreach_ptr (Datanode, node, search->datanodes)
+	{
+		if (strcmp(node->node_id, node_id) == 0)
+			lfirst(
+				list_nth_cell(search->conninfos, foreach_current_index(node))) =
+				TextDatumGetCString(own_value(rel, row, "conninfo"));
+	}
+}
+
 /* For each of the Datanodes, how to reach it as its link role, or NULL. */
 List *
 get_link_conninfos(List *datanodes)
 {
-	List *conninfos = NIL;
-	List *rows;
+	LinkSearch search = {datanodes, NIL};
 
+	while (list_length(search.conninfos) < list_length(datanodes))
+		search.conninfos = lappend(search.conninfos, NULL);
+	if (get_schema_version() != NULL)
+		read_catalog(own_relid("link_catalog"), load_link, &search);
+	return search.conninfos;
+}
+
+const char *
+get_schema_version(void)
+{
 	load_cache();
-	rows = cache.sources != NIL ? read_catalog(own_relid("link_catalog")) : NIL;
-
-	foreach_ptr (Datanode, datanode, datanodes)
-	{
-		char *conninfo = NULL;
-
-		foreach_ptr (CatalogRow, row, rows)
-		{
-			if (strcmp(TextDatumGetCString(row->values[0]),
-					   datanode->node_id) == 0)
-				conninfo = TextDatumGetCString(row->values[1]);
-		}
-		conninfos = lappend(conninfos, conninfo);
-	}
-	return conninfos;
+	return cache.version;
 }
 
 TableKind
@@ -290,7 +298,7 @@ bool
 has_datanodes(void)
 {
 	load_cache();
-	return cache.registered > 0;
+	return cache.registered != NIL;
 }
 
 /* The distributed and replicated tables, in the order of their OIDs. */
@@ -319,11 +327,38 @@ datanodes_are_claimed(void)
 	return cache.claimed;
 }
 
+bool
+schema_is_current(void)
+{
+	load_cache();
+	return cache.version != NULL &&
+		   strcmp(cache.version, DIST_JOIN_VERSION) == 0;
+}
+
+void
+require_current_schema(void)
+{
+	if (schema_is_current() || cache.version == NULL)
+		return;
+
+	ereport(
+		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		errmsg(
+			"this database has version %s of dist_join, and the server runs %s",
+			cache.version, DIST_JOIN_VERSION),
+		strcmp(cache.version, DIST_JOIN_VERSION) < 0
+			? errhint(
+				  "Run ALTER EXTENSION dist_join UPDATE on the coordinator.")
+			: errhint(
+				  "Install release %s of dist_join, and restart the server.",
+				  cache.version));
+}
+
 void
 require_datanodes(void)
 {
-	load_cache();
-	if (cache.registered > 0 && !cache.claimed)
+	require_current_schema();
+	if (cache.registered != NIL && !cache.claimed)
 		ereport(
 			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("this database has not claimed its datanodes"),

@@ -12,6 +12,7 @@
 
 typedef struct Datanode
 {
+	int position;  /* later ones have higher numbers */
 	char *name;	   /* of the foreign server */
 	Oid serverid;  /* the foreign server */
 	Oid anchor;	   /* a foreign table on it, to borrow sessions through */
@@ -39,6 +40,14 @@ extern bool is_replicated_table(Oid relid);
 
 extern TableKind get_table_kind(Oid relid);
 extern List *get_managed_tables(void);
+
+/*
+ * The version of the extension in this database, or NULL.  Until it is the
+ * library's own, tables can be read and not written.
+ */
+extern const char *get_schema_version(void);
+extern bool schema_is_current(void);
+extern void require_current_schema(void);
 
 /* Is this a coordinator, whether or not it has claimed its datanodes? */
 extern bool has_datanodes(void);

@@ -9,6 +9,7 @@
 
 #include "cluster/remote.h"
 #include "cluster/watch.h"
+#include "dist_join.h"
 #include "waits.h"
 
 static char *
@@ -58,7 +59,26 @@ remote_error(const char *node_name, PGconn *conn, const PGresult *result)
 	error->constraint_name = error_field(result, PG_DIAG_CONSTRAINT_NAME);
 	error->context = psprintf("%s%son datanode \"%s\"", context ? context : "",
 							  context ? "\n" : "", node_name);
+
+	if (error->sqlerrcode == ERRCODE_UNDEFINED_SCHEMA && error->message &&
+		strstr(error->message, "dist_join_internal") != NULL)
+		error->hint =
+			pstrdup("Run ALTER EXTENSION dist_join UPDATE on the coordinator.");
 	return error;
+}
+
+void
+require_same_library(const char *node_name, const PGconn *conn)
+{
+	const char *version = PQparameterStatus(conn, LIBRARY_VERSION_SETTING);
+
+	if (version == NULL || strcmp(version, DIST_JOIN_VERSION) != 0)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("datanode \"%s\" is not running release %s of dist_join",
+				   node_name, DIST_JOIN_VERSION),
+			errhint(
+				"Install that release there, see that it is in \"shared_preload_libraries\", and restart that server."));
 }
 
 /* Like PQgetResult(), but the wait can be interrupted. */

@@ -59,8 +59,9 @@ static ShardSize
 shard_size(Relation shard)
 {
 	List *row = linitial(ask_shard(
-		shard, psprintf("SELECT pages, rows FROM dist_join.estimate_size(%s)",
-						quote_literal_cstr(shard_name(shard)))));
+		shard,
+		psprintf("SELECT pages, rows FROM dist_join_internal.estimate_size(%s)",
+				 quote_literal_cstr(shard_name(shard)))));
 
 	return (ShardSize){atof(linitial(row)), atof(lsecond(row))};
 }
@@ -181,6 +182,7 @@ analyze_distributed_table(Oid relid, List *columns, List *options,
 	Oid outer_acting_user = acting_user;
 	List *tree = distributed_tree(relid);
 
+	require_current_schema();
 	foreach_oid (table, tree)
 	{
 		if (!skip_locked)

@@ -103,6 +103,7 @@ call_as_superuser(const char *query, List *arguments)
 	int security;
 	char *answer;
 
+	require_current_schema();
 	set_config_option("dist_join.propagate_ddl", "off", PGC_SUSET,
 					  PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
 	GetUserIdAndSecContext(&userid, &security);

@@ -112,6 +112,10 @@ extern List *distributed_tree(Oid relid);
 extern List *shards_of(Oid relid);
 extern List *datanodes_of_shards(List *shards);
 
+/* update.c */
+extern bool is_own_update(const Node *stmt);
+extern void process_update(const UtilityCall *call);
+
 /* upsert.c */
 extern bool begin_upsert(ModifyTableState *state, ResultRelInfo *shard);
 

@@ -3,7 +3,7 @@
  *		Carrying DDL to the shards and the copies.
  *
  * Core runs the statement on the coordinator.  Each table that it touches is
- * described before and after, and dist_join.propagate() sends the difference.
+ * described before and after, and dist_join_internal.propagate() sends the difference.
  * So the datanodes get the names that core chose, and what it did by cascade.
  */
 #include "postgres.h"
@@ -40,7 +40,8 @@ static object_access_hook_type next_object_access_hook;
 static char *
 describe_tree(Oid root)
 {
-	const char *query = "SELECT dist_join.describe_tree($1::pg_catalog.oid)";
+	const char *query =
+		"SELECT dist_join_internal.describe_tree($1::pg_catalog.oid)";
 	List *arguments = list_make1(oid_literal(root));
 	char *description = call_as_superuser(query, arguments);
 
@@ -186,7 +187,7 @@ follow_rename(RenameStmt *stmt)
 			"UPDATE dist_join.node_catalog SET name = $2 WHERE name = $1",
 			list_make2(strVal(stmt->object), stmt->newname));
 	else if (stmt->renameType == OBJECT_SCHEMA && datanodes_are_claimed())
-		call_as_superuser("SELECT dist_join.rename_schema($1, $2)",
+		call_as_superuser("SELECT dist_join_internal.rename_schema($1, $2)",
 						  list_make2(stmt->subname, stmt->newname));
 }
 
@@ -203,8 +204,9 @@ sync_access_to(List *names)
 			tables = lappend(tables, oid_literal(relid));
 	}
 	if (tables != NIL)
-		call_as_superuser("SELECT dist_join.sync_access($1::regclass[])",
-						  list_make1(array_literal(tables)));
+		call_as_superuser(
+			"SELECT dist_join_internal.sync_access($1::regclass[])",
+			list_make1(array_literal(tables)));
 }
 
 static bool
@@ -256,7 +258,7 @@ follow_privileges(Node *stmt)
 		default:
 			return;
 	}
-	call_as_superuser("SELECT dist_join.sync_access(NULL)", NIL);
+	call_as_superuser("SELECT dist_join_internal.sync_access(NULL)", NIL);
 }
 
 /* Commands that make a datanode convert between types as this session would. */
@@ -282,11 +284,12 @@ propagate(const Journal *done, const DdlPlan *plan)
 	{
 		ereport(NOTICE, errmsg("the change does not reach the datanodes"),
 				errdetail("This database has not claimed them."));
-		call_as_superuser("SELECT dist_join.forget_dropped_tables()", NIL);
+		call_as_superuser("SELECT dist_join_internal.forget_dropped_tables()",
+						  NIL);
 		return;
 	}
 	call_as_superuser(
-		"SELECT dist_join.propagate($1::text[], jsonb_object($2::text[]), jsonb_object($3::text[]), $4::text[])",
+		"SELECT dist_join_internal.propagate($1::text[], jsonb_object($2::text[]), jsonb_object($3::text[]), $4::text[])",
 		list_make4(array_literal(done->descriptions),
 				   array_literal(plan->fills), array_literal(plan->conversions),
 				   conversion_settings()));
@@ -299,7 +302,7 @@ run_journaled(const UtilityCall *call, DdlPlan *plan)
 	foreach_oid (relid, plan->tables)
 		note_table(relid);
 	if (plan->remake_shards)
-		call_as_superuser("SELECT dist_join.drop_partitions($1::oid)",
+		call_as_superuser("SELECT dist_join_internal.drop_partitions($1::oid)",
 						  list_make1(oid_literal(linitial_oid(plan->tables))));
 	run_utility(call);
 }

@@ -66,6 +66,8 @@ process_utility(PlannedStmt *pstmt, const char *query, bool read_only_tree,
 		process_reindex(&call);
 	else if (IsA(stmt, ClusterStmt))
 		process_cluster(&call);
+	else if (is_own_update(stmt))
+		process_update(&call);
 	else if (is_ddl(&call))
 		process_ddl(&call);
 	else

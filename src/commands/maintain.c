@@ -140,8 +140,9 @@ process_truncate(const UtilityCall *call)
 	run_utility(call);
 
 	if (tables != NIL)
-		call_as_superuser("SELECT dist_join.forget_row_counts($1::regclass[])",
-						  list_make1(array_literal(tables)));
+		call_as_superuser(
+			"SELECT dist_join_internal.forget_row_counts($1::regclass[])",
+			list_make1(array_literal(tables)));
 }
 
 /*

@@ -215,7 +215,7 @@ fetch_shard(Relation rel, const Datanode *node, Progress *progress)
 	bool more = true;
 
 	run_command(node, userid,
-				psprintf("SELECT dist_join.on_latest_snapshot(%s)",
+				psprintf("SELECT dist_join_internal.on_latest_snapshot(%s)",
 						 quote_literal_cstr(declare)));
 	while (more)
 	{

@@ -48,9 +48,9 @@ static Node *
 check_or_violate(const WithCheckOption *check)
 {
 	Oid types[] = {TEXTOID, TEXTOID};
-	Oid function = LookupFuncName(
-		list_make2(makeString("dist_join"), makeString("violate_policy")),
-		lengthof(types), types, false);
+	Oid function = LookupFuncName(list_make2(makeString("dist_join_internal"),
+											 makeString("violate_policy")),
+								  lengthof(types), types, false);
 	FuncExpr *violate = makeFuncExpr(
 		function, BOOLOID,
 		list_make2(make_text(check->relname), make_text(check->polname)),
@@ -75,6 +75,7 @@ enforce_policies(Query *query)
 			is_distributed_table(
 				rt_fetch(query->resultRelation, query->rtable)->relid))
 		{
+			require_current_schema();
 			check->kind = WCO_VIEW_CHECK;
 			check->qual = check_or_violate(check);
 		}

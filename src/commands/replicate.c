@@ -183,7 +183,7 @@ remove_rows(Relation rel, List *nodes, List *changes)
 
 	results = run_everywhere(
 		nodes,
-		psprintf("SELECT dist_join.delete_from_copy(%s, %s)",
+		psprintf("SELECT dist_join_internal.delete_from_copy(%s, %s)",
 				 quote_literal_cstr(qualified_name(RelationGetRelid(rel))),
 				 quote_literal_cstr(array_literal(rows))));
 	foreach_ptr (List, result, results)
@@ -213,7 +213,7 @@ refill(Relation rel, List *nodes)
 	char *name = qualified_name(RelationGetRelid(rel));
 
 	run_everywhere(
-		nodes, psprintf("SELECT dist_join.on_latest_snapshot(%s)",
+		nodes, psprintf("SELECT dist_join_internal.on_latest_snapshot(%s)",
 						quote_literal_cstr(psprintf("DELETE FROM %s", name))));
 	if (send_table(rel, nodes, InvalidAttrNumber, false) > 0)
 		run_everywhere(nodes, psprintf("ANALYZE (SKIP_LOCKED) %s", name));

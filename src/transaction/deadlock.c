@@ -3,7 +3,7 @@
  *		Ending deadlocks that no single node can see.
  *
  * A monitor collects the lock waits of all nodes and looks for a cycle; see
- * dist_join.find_deadlocks().  It cancels one of the transactions, whose
+ * dist_join_internal.find_deadlocks().  It cancels one of the transactions, whose
  * backend then reports the deadlock in place of the cancellation.
  */
 #include "postgres.h"
@@ -47,9 +47,13 @@ cancel_victim(int pid, const char *description)
 static void
 find_and_cancel(void *arg)
 {
+	/* Nobody writes on the datanodes until the update. */
+	if (!schema_is_current())
+		return;
+
 	SPI_connect();
-	if (SPI_execute("SELECT * FROM dist_join.find_deadlocks()", false, 0) !=
-		SPI_OK_SELECT)
+	if (SPI_execute("SELECT * FROM dist_join_internal.find_deadlocks()", false,
+					0) != SPI_OK_SELECT)
 		elog(ERROR, "could not look for deadlocks");
 
 	for (uint64 i = 0; i < SPI_processed; i++)

@@ -12,11 +12,10 @@
 #include "access/genam.h"
 #include "access/heapam.h"
 #include "access/table.h"
-#include "catalog/namespace.h"
 #include "utils/builtins.h"
-#include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
+#include "cluster/own_table.h"
 #include "compat.h"
 #include "transaction/transaction.h"
 
@@ -32,8 +31,7 @@ typedef struct Gid
 static Oid
 decision_catalog(void)
 {
-	return get_relname_relid("decision_catalog",
-							 get_namespace_oid("dist_join", true));
+	return own_relid("decision_catalog");
 }
 
 /* False in the transaction that drops the extension. */
@@ -47,15 +45,14 @@ uint64
 record_decision(void)
 {
 	Relation rel = table_open(decision_catalog(), RowExclusiveLock);
+	const char *column = "decision";
 	uint64 decision;
 	Datum value;
-	bool isnull = false;
 
 	if (!pg_strong_random(&decision, sizeof(decision)))
 		elog(ERROR, "could not generate a random number");
 	value = UInt64GetDatum(decision);
-	simple_heap_insert(rel,
-					   heap_form_tuple(RelationGetDescr(rel), &value, &isnull));
+	simple_heap_insert(rel, own_tuple(rel, 1, &column, &value));
 	table_close(rel, NoLock);
 
 	/* The datanodes must not commit what the coordinator could still lose. */
@@ -95,10 +92,7 @@ prepared_gids_query(const char *node_id)
 static uint64
 decision_of(Relation rel, HeapTuple tuple)
 {
-	bool isnull;
-
-	return DatumGetUInt64(
-		heap_getattr(tuple, 1, RelationGetDescr(rel), &isnull));
+	return DatumGetUInt64(own_value(rel, tuple, "decision"));
 }
 
 static bool

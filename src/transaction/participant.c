@@ -110,10 +110,14 @@ add_participant(Connection *connection, Oid foreign_table, Oid userid)
 {
 	Oid serverid = GetForeignServerIdByRelId(foreign_table);
 	const Datanode *node = claimed_datanode(serverid);
-	Participant *participant =
-		MemoryContextAllocZero(TopTransactionContext, sizeof(Participant));
+	Participant *participant;
 	MemoryContext caller;
 
+	if (node)
+		require_same_library(node->name, connection->conn);
+
+	participant =
+		MemoryContextAllocZero(TopTransactionContext, sizeof(Participant));
 	participant->userid = userid;
 	participant->anchor = foreign_table;
 	participant->connection = connection;

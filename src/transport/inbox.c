@@ -300,7 +300,7 @@ dist_join_deliver(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-/* dist_join.local_streams(): the open inboxes in this database. */
+/* dist_join_internal.local_streams(): the open inboxes in this database. */
 Datum
 dist_join_local_streams(PG_FUNCTION_ARGS)
 {

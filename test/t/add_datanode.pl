@@ -103,7 +103,7 @@ like($cn->safe_psql($join =~ s/SELECT/EXPLAIN SELECT/r, user => 'reader'),
 is($cn->safe_psql($join, user => 'reader'), 99, 'with passwords on the links and for the role');
 
 my $read_passwords = q{
-	SELECT value FROM dist_join.link_catalog, dist_join.parse_conninfo(conninfo) WHERE keyword = 'password'
+	SELECT value FROM dist_join.link_catalog, dist_join_internal.parse_conninfo(conninfo) WHERE keyword = 'password'
 	UNION
 	SELECT option_value FROM pg_user_mapping, pg_options_to_table(umoptions) WHERE option_name = 'password'};
 my @passwords = split /\n/, $cn->safe_psql($read_passwords);

@@ -96,7 +96,7 @@ sub refused ($name, $sql, $error)
 $_->safe_psql('CREATE ROLE mallory LOGIN; CREATE TABLE own (i int); GRANT ALL ON own TO mallory') for $dn1, $dn2;
 
 refused('deliver()', q{SELECT dist_join.deliver('')}, qr/permission denied for function/);
-refused('the view of streams', 'SELECT dist_join.local_streams()', qr/permission denied for function/);
+refused('the view of streams', 'SELECT dist_join_internal.local_streams()', qr/permission denied for function/);
 refused('the passwords', 'TABLE dist_join.link_catalog', qr/permission denied for table/);
 refused('a fragment that reads them', fragment(rows => 'SELECT conninfo FROM dist_join.link_catalog'), qr/permission denied for table/);
 refused("one that reads another's table", fragment(rows => 'SELECT id FROM a'), qr/permission denied for table/);
@@ -141,9 +141,9 @@ for my $run (0, 1)
 			token => 'reused',
 			rows => "SELECT generate_series(1, 13000) UNION ALL
 			         SELECT length(l::text) FROM pg_advisory_xact_lock($run) l"));
-	$dn2->poll_query_until('SELECT rows > 10000 FROM dist_join.local_streams()');
+	$dn2->poll_query_until('SELECT rows > 10000 FROM dist_join_internal.local_streams()');
 	last if $run == 1;
-	$dn2->safe_psql('SELECT pg_cancel_backend(pid) FROM dist_join.local_streams()');
+	$dn2->safe_psql('SELECT pg_cancel_backend(pid) FROM dist_join_internal.local_streams()');
 	$receiver->result;
 }
 $locks->query_safe('SELECT pg_advisory_unlock(0)');

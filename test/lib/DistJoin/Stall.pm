@@ -82,7 +82,7 @@ sub leftovers (@nodes)
 			q{SELECT NOT EXISTS (SELECT FROM pg_stat_activity
 			                     WHERE backend_type = 'client backend' AND state <> 'idle'
 			                       AND application_name <> 'holder' AND pid <> pg_backend_pid())
-			     AND NOT EXISTS (SELECT FROM dist_join.local_streams())
+			     AND NOT EXISTS (SELECT FROM dist_join_internal.local_streams())
 			     AND NOT EXISTS (SELECT FROM pg_ls_tmpdir())})
 	} @nodes;
 	return join ' ', map { $_->name } @unclean;

@@ -1,38 +1,8 @@
 
--- What the coordinator knows.  src/cluster/catalog.c reads these by position.
-
-CREATE TABLE dist_join.node_catalog (
-    position integer PRIMARY KEY,
-    name name NOT NULL UNIQUE,          -- of the foreign server
-    node_id text NOT NULL UNIQUE,
-    adopted boolean NOT NULL            -- the server is not ours to drop
-);
-
--- A table partitioned by range or list is here with each of its partitions.
-CREATE TABLE dist_join.table_catalog (
-    relid regclass PRIMARY KEY,
-    replicated boolean NOT NULL,
-    key name NOT NULL                   -- empty if replicated
-);
-
--- Which database may write to the datanodes.  A dump leaves it out.
-CREATE TABLE dist_join.claim_catalog (
-    fingerprint text NOT NULL
-);
-
--- How to reach each datanode as its link role; kept on every node.
-CREATE TABLE dist_join.link_catalog (
-    node_id text PRIMARY KEY,
-    conninfo text NOT NULL
-);
-
--- On a datanode: the node_id that its coordinator knows it by.
-CREATE TABLE dist_join.identity_catalog (
-    node_id text PRIMARY KEY
-);
+-- Looking after our tables, and reaching the datanodes that they name.
 
 -- pg_dump would succeed without a word about the rows that it leaves out.
-CREATE FUNCTION dist_join.may_dump(replicated boolean) RETURNS boolean
+CREATE FUNCTION dist_join_internal.may_dump(replicated boolean) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF NOT replicated AND NOT current_setting('dist_join.dump_without_shards')::boolean THEN
@@ -46,56 +16,59 @@ $$;
 
 SELECT pg_catalog.pg_extension_config_dump('dist_join.node_catalog', '');
 SELECT pg_catalog.pg_extension_config_dump('dist_join.table_catalog',
-    'WHERE dist_join.may_dump(replicated)');
+    'WHERE dist_join_internal.may_dump(replicated)');
 SELECT pg_catalog.pg_extension_config_dump('dist_join.identity_catalog', '');
 
 GRANT SELECT ON dist_join.node_catalog, dist_join.table_catalog,
     dist_join.claim_catalog, dist_join.identity_catalog TO PUBLIC;
 
+-- It has no key, and a publication of all tables would forbid deleting from it.
+ALTER TABLE dist_join.claim_catalog REPLICA IDENTITY FULL;
+
 -- Neither default privileges nor pg_read_all_data may reveal the passwords.
 ALTER TABLE dist_join.link_catalog ENABLE ROW LEVEL SECURITY;
 
-CREATE FUNCTION dist_join.catalog_changed() RETURNS trigger
+CREATE FUNCTION dist_join_internal.catalog_changed() RETURNS trigger
 LANGUAGE C AS 'MODULE_PATHNAME', 'dist_join_catalog_changed';
 
 CREATE TRIGGER changed AFTER INSERT OR UPDATE OR DELETE OR TRUNCATE
-ON dist_join.node_catalog EXECUTE FUNCTION dist_join.catalog_changed();
+ON dist_join.node_catalog EXECUTE FUNCTION dist_join_internal.catalog_changed();
 CREATE TRIGGER changed AFTER INSERT OR UPDATE OR DELETE OR TRUNCATE
-ON dist_join.table_catalog EXECUTE FUNCTION dist_join.catalog_changed();
+ON dist_join.table_catalog EXECUTE FUNCTION dist_join_internal.catalog_changed();
 CREATE TRIGGER changed AFTER INSERT OR UPDATE OR DELETE OR TRUNCATE
-ON dist_join.claim_catalog EXECUTE FUNCTION dist_join.catalog_changed();
+ON dist_join.claim_catalog EXECUTE FUNCTION dist_join_internal.catalog_changed();
 ALTER TABLE dist_join.node_catalog ENABLE ALWAYS TRIGGER changed;
 ALTER TABLE dist_join.table_catalog ENABLE ALWAYS TRIGGER changed;
 ALTER TABLE dist_join.claim_catalog ENABLE ALWAYS TRIGGER changed;
 
-CREATE FUNCTION dist_join.fingerprint() RETURNS text
+CREATE FUNCTION dist_join_internal.fingerprint() RETURNS text
 LANGUAGE C STABLE AS 'MODULE_PATHNAME', 'dist_join_fingerprint';
 
-CREATE FUNCTION dist_join.require_datanodes() RETURNS void
+CREATE FUNCTION dist_join_internal.require_datanodes() RETURNS void
 LANGUAGE C AS 'MODULE_PATHNAME', 'dist_join_require_datanodes';
 
 -- The foreign table through which a datanode's sessions are borrowed.
-CREATE FUNCTION dist_join.anchor(node_id text) RETURNS regclass
+CREATE FUNCTION dist_join_internal.anchor(node_id text) RETURNS regclass
 LANGUAGE sql STABLE
 RETURN to_regclass('dist_join.anchor_' || node_id);
 
-CREATE FUNCTION dist_join.anchors() RETURNS regclass[]
+CREATE FUNCTION dist_join_internal.anchors() RETURNS regclass[]
 LANGUAGE sql STABLE
-RETURN ARRAY(SELECT dist_join.anchor(node_id)
+RETURN ARRAY(SELECT dist_join_internal.anchor(node_id)
              FROM dist_join.node_catalog ORDER BY position);
 
-CREATE FUNCTION dist_join.server_of(foreign_table regclass) RETURNS name
+CREATE FUNCTION dist_join_internal.server_of(foreign_table regclass) RETURNS name
 LANGUAGE sql STABLE
 RETURN (SELECT srvname
         FROM pg_foreign_table JOIN pg_foreign_server s ON s.oid = ftserver
         WHERE ftrelid = foreign_table);
 
 -- The foreign partitions of a table, if it is partitioned by hash.
-CREATE FUNCTION dist_join.partitions_of(rel regclass)
+CREATE FUNCTION dist_join_internal.partitions_of(rel regclass)
 RETURNS TABLE (partition regclass, modulus integer, remainder integer, server name)
 LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT inhrelid, bound[1]::int, bound[2]::int, dist_join.server_of(inhrelid)
+    SELECT inhrelid, bound[1]::int, bound[2]::int, dist_join_internal.server_of(inhrelid)
     FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid,
          regexp_match(pg_get_expr(relpartbound, 0),
                       '^FOR VALUES WITH [(]modulus ([0-9]+), remainder ([0-9]+)') bound
@@ -103,30 +76,30 @@ BEGIN ATOMIC
 END;
 
 -- Where a table's own shards or copies are; for shards, by remainder.
-CREATE FUNCTION dist_join.anchors_of(rel regclass) RETURNS regclass[]
+CREATE FUNCTION dist_join_internal.anchors_of(rel regclass) RETURNS regclass[]
 LANGUAGE sql STABLE
 RETURN CASE
     WHEN (SELECT replicated FROM dist_join.table_catalog WHERE relid = rel)
-    THEN dist_join.anchors()
-    ELSE ARRAY(SELECT dist_join.anchor(node_id)
-               FROM dist_join.partitions_of(rel) JOIN dist_join.node_catalog ON name = server
+    THEN dist_join_internal.anchors()
+    ELSE ARRAY(SELECT dist_join_internal.anchor(node_id)
+               FROM dist_join_internal.partitions_of(rel) JOIN dist_join.node_catalog ON name = server
                ORDER BY remainder) END;
 
 -- Runs SQL on several datanodes at once, and returns the first row of each.
-CREATE FUNCTION dist_join.execute_on(anchors regclass[], sql text)
+CREATE FUNCTION dist_join_internal.execute_on(anchors regclass[], sql text)
 RETURNS text[]
 LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_execute_on';
 
-CREATE FUNCTION dist_join.execute_on(anchor regclass, sql text) RETURNS text
+CREATE FUNCTION dist_join_internal.execute_on(anchor regclass, sql text) RETURNS text
 LANGUAGE sql
-RETURN (dist_join.execute_on(ARRAY[anchor], sql))[1];
+RETURN (dist_join_internal.execute_on(ARRAY[anchor], sql))[1];
 
 -- The same in the session of the superuser who added the datanode.
-CREATE FUNCTION dist_join.execute_as_admin(anchor regclass, sql text) RETURNS text
+CREATE FUNCTION dist_join_internal.execute_as_admin(anchor regclass, sql text) RETURNS text
 LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_execute_as_admin';
 
 -- The same in a session that has the rights of a table's owner.
-CREATE FUNCTION dist_join.execute_as_owner(rel regclass, anchor regclass, sql text)
+CREATE FUNCTION dist_join_internal.execute_as_owner(rel regclass, anchor regclass, sql text)
 RETURNS void
 LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_execute_as_owner';
 
@@ -138,7 +111,7 @@ LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_run_on_datanodes';
  * Administration reads the catalogs after waiting for its locks, which takes
  * a new snapshot.  Changes to the set of datanodes exclude all other work.
  */
-CREATE FUNCTION dist_join.begin_administration(changes_nodes boolean)
+CREATE FUNCTION dist_join_internal.begin_administration(changes_nodes boolean)
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -156,10 +129,10 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION dist_join.reserve_table(rel regclass) RETURNS void
+CREATE FUNCTION dist_join_internal.reserve_table(rel regclass) RETURNS void
 LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_reserve_table';
 
-CREATE FUNCTION dist_join.lock_table(rel regclass) RETURNS void
+CREATE FUNCTION dist_join_internal.lock_table(rel regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF NOT EXISTS (SELECT FROM pg_class WHERE oid = rel AND relkind IN ('r', 'p')) THEN
@@ -167,14 +140,14 @@ BEGIN
             MESSAGE = format('%s is not a table', coalesce(rel::text, 'NULL'));
     END IF;
     EXECUTE format('LOCK %s', rel);
-    PERFORM dist_join.reserve_table(rel);
+    PERFORM dist_join_internal.reserve_table(rel);
 END
 $$;
 
-CREATE FUNCTION dist_join.begin_administration_of(rel regclass) RETURNS void
+CREATE FUNCTION dist_join_internal.begin_administration_of(rel regclass) RETURNS void
 LANGUAGE sql
 BEGIN ATOMIC
-    SELECT dist_join.begin_administration(changes_nodes => false);
-    SELECT dist_join.require_datanodes();
-    SELECT dist_join.lock_table(rel);
+    SELECT dist_join_internal.begin_administration(changes_nodes => false);
+    SELECT dist_join_internal.require_datanodes();
+    SELECT dist_join_internal.lock_table(rel);
 END;
