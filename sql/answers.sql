@@ -112,4 +112,4 @@ BEGIN
     RETURN gathers > 0;
 END $$;
 
-SELECT avg(is_distributed(query)::int) >= 0.8 AS mostly_distributed FROM cases;
+SELECT name FROM cases WHERE NOT is_distributed(query) ORDER BY name COLLATE "C";

@@ -188,3 +188,43 @@ SELECT count(*), min(id), max(id) FROM days;
 WITH gone AS (DELETE FROM days WHERE day = 0 AND random() < 2 RETURNING 1) SELECT count(*) FROM gone;
 DELETE FROM days d USING days other WHERE d.id = other.id + 1;
 SELECT * FROM days;
+
+-- A trigger or a default of COPY may run the session's first GATHER, with a stream.
+CREATE TABLE known AS SELECT i AS id FROM generate_series(1, 30) i;
+CREATE TABLE child (id int PRIMARY KEY, peers bigint);
+SELECT dist_join.distribute('known'), dist_join.distribute('child');
+CREATE FUNCTION peers() RETURNS bigint LANGUAGE plpgsql SET dist_join.force = on AS $$
+BEGIN
+    RETURN (SELECT count(*) FROM known a JOIN known b ON a.id = b.id + 1);
+END $$;
+ALTER TABLE child ALTER peers SET DEFAULT peers();
+\connect
+COPY child (id) FROM PROGRAM 'seq 3';
+SELECT * FROM child ORDER BY id;
+
+-- A default that catches errors must not catch that of the rows before it.
+CREATE TABLE padded (id int PRIMARY KEY, pad text DEFAULT repeat('x', 40000), seen bigint);
+SELECT dist_join.distribute('padded');
+CREATE FUNCTION seen() RETURNS bigint LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (SELECT count(*) FROM known);
+EXCEPTION WHEN OTHERS THEN
+    RETURN NULL;
+END $$;
+ALTER TABLE padded ALTER seen SET DEFAULT seen();
+\set VERBOSITY sqlstate
+COPY padded (id) FROM PROGRAM 'yes 1 | head -n 3';
+\set VERBOSITY default
+COPY padded (id) FROM PROGRAM 'seq 20';
+SELECT count(*), min(seen) FROM padded;
+
+-- A sample has only so many wide values, and counts the others all the same.
+CREATE TABLE documents AS
+SELECT i AS id, CASE WHEN i % 4 > 0 THEN repeat(md5(i::text), 200) END AS body,
+       ARRAY(SELECT generate_series(1, 500 + i % 2)) AS words
+FROM generate_series(1, 1000) i;
+SET default_statistics_target = 10;
+SELECT dist_join.distribute('documents');
+RESET default_statistics_target;
+SELECT attname, null_frac, n_distinct, (most_common_elems::text::int[])[1] IS NOT NULL AS has_elements
+FROM pg_stats WHERE tablename = 'documents' ORDER BY attname;

@@ -63,3 +63,17 @@ COMMIT;
 SELECT * FROM t WHERE n = 7 ORDER BY id;
 
 MERGE INTO t USING names ON t.id = names.id WHEN MATCHED THEN DELETE;
+
+-- SET can set off another upsert, of another row or of the same one.
+CREATE TABLE stock (item int PRIMARY KEY, qty int);
+INSERT INTO stock SELECT i, 10 FROM generate_series(1, 12) i;
+SELECT dist_join.distribute('stock');
+WITH w AS (INSERT INTO stock VALUES (2, 0) ON CONFLICT (item) DO UPDATE SET qty = 5 RETURNING *)
+INSERT INTO stock VALUES (1, 1) ON CONFLICT (item) DO UPDATE SET qty = (SELECT qty + 1 FROM w) RETURNING *;
+WITH w AS (INSERT INTO stock VALUES (3, 0) ON CONFLICT (item) DO UPDATE SET qty = 7 RETURNING *)
+INSERT INTO stock VALUES (3, 1) ON CONFLICT (item) DO UPDATE SET qty = (SELECT qty + 1 FROM w) RETURNING *;
+CREATE FUNCTION restock(int) RETURNS int LANGUAGE sql
+AS 'INSERT INTO stock VALUES ($1, 0) ON CONFLICT (item) DO UPDATE SET qty = 20 RETURNING qty';
+INSERT INTO stock VALUES (4, 1) ON CONFLICT (item) DO UPDATE SET qty = restock(5) + 1 RETURNING *;
+INSERT INTO stock VALUES (6, 1) ON CONFLICT (item) DO UPDATE SET qty = restock(6) + 1 RETURNING *;
+SELECT * FROM stock WHERE qty <> 10 ORDER BY item;

@@ -160,10 +160,19 @@ typedef RangeTblEntry TablePermissions;
 	 object_ownercheck(DatabaseRelationId, MyDatabaseId, GetUserId()))
 #endif
 
+#if PG_VERSION_NUM < 160000
+#define function_aclcheck(function, role) \
+	pg_proc_aclcheck(function, role, ACL_EXECUTE)
+#else
+#define function_aclcheck(function, role) \
+	object_aclcheck(ProcedureRelationId, function, role, ACL_EXECUTE)
+#endif
+
 #if PG_VERSION_NUM < 180000
 #define EXECUTOR_RUN_PARAMS \
 	QueryDesc *query, ScanDirection direction, uint64 count, bool execute_once
 #define EXECUTOR_RUN_ARGS query, direction, count, execute_once
+#define get_op_index_interpretation get_op_btree_interpretation
 #define path_disabled_nodes(path) 0
 #define expand_entry(rte, rtindex, names, vars) \
 	expandRTE(rte, rtindex, 0, -1, false, names, vars)
@@ -174,6 +183,11 @@ typedef RangeTblEntry TablePermissions;
 #define path_disabled_nodes(path) ((path)->disabled_nodes)
 #define expand_entry(rte, rtindex, names, vars) \
 	expandRTE(rte, rtindex, 0, VAR_RETURNING_DEFAULT, -1, false, names, vars)
+#endif
+
+/* random() has had namesakes since 17. */
+#if PG_VERSION_NUM < 170000
+#define F_RANDOM_ F_RANDOM
 #endif
 
 /* Extensions can name their wait events since 17. */
@@ -276,6 +290,24 @@ without_run_conditions(WindowFunc *function)
 	function->runCondition = NIL;
 #endif
 	return function;
+}
+
+/*
+ * Is there a JSON_ARRAYAGG() or JSON_OBJECTAGG(), as there can be since 16?
+ * Each is a wrapper around an aggregate or a window function.
+ */
+static inline bool
+has_json_aggregate(Node *node, void *context)
+{
+#if PG_VERSION_NUM >= 160000
+	if (node && IsA(node, JsonConstructorExpr) &&
+		(((JsonConstructorExpr *) node)->type == JSCTOR_JSON_ARRAYAGG ||
+		 ((JsonConstructorExpr *) node)->type == JSCTOR_JSON_OBJECTAGG))
+		return true;
+	return expression_tree_walker(node, has_json_aggregate, context);
+#else
+	return false;
+#endif
 }
 
 #endif /* DIST_JOIN_COMPAT_H */

@@ -62,6 +62,19 @@ pack_stream(StringInfo buf, const StreamSpec *stream)
 	pack_string(buf, stream->decision);
 }
 
+static void
+pack_copy(StringInfo buf, const CopyScan *copy)
+{
+	pq_sendint32(buf, copy->relid);
+	pack_ints(buf, copy->attnums);
+	pack_string(buf, copy->schema);
+	pack_string(buf, copy->table);
+	pack_string(buf, copy->header);
+	pack_string(buf, copy->select);
+	pack_string(buf, copy->nulls);
+	pq_sendint32(buf, copy->stream);
+}
+
 bytea *
 fragment_pack(const Fragment *fragment)
 {
@@ -84,11 +97,38 @@ fragment_pack(const Fragment *fragment)
 		pack_stream(&buf, stream);
 	pack_strings(&buf, fragment->param_types);
 	pq_sendbyte(&buf, fragment->uses_locale);
+	pq_sendint32(&buf, list_length(fragment->copies));
+	foreach_ptr (CopyScan, copy, fragment->copies)
+		pack_copy(&buf, copy);
 	return pq_endtypsend(&buf);
 }
 
+static void
+pack_optional_string(StringInfo buf, const char *string)
+{
+	pq_sendbyte(buf, string != NULL);
+	if (string)
+		pack_string(buf, string);
+}
+
+static void
+pack_param(StringInfo buf, const ParamValue *param)
+{
+	pq_sendbyte(buf, param->is_known);
+	pq_sendbyte(buf, param->is_constant);
+	pack_optional_string(buf, param->text);
+	pq_sendbyte(buf, param->failure != NULL);
+	if (param->failure)
+	{
+		pq_sendint32(buf, param->failure->sqlerrcode);
+		pack_optional_string(buf, param->failure->message);
+		pack_optional_string(buf, param->failure->detail);
+		pack_optional_string(buf, param->failure->hint);
+	}
+}
+
 bytea *
-request_pack(const Request *request)
+request_pack(const Request *request, const Fragment *fragment)
 {
 	StringInfoData buf;
 
@@ -105,14 +145,10 @@ request_pack(const Request *request)
 	pq_sendbyte(&buf, request->explain.timing);
 	pq_sendint32(&buf, request->explain.format);
 	foreach_ptr (ParamValue, param, request->params)
-	{
-		pq_sendbyte(&buf, param->is_known);
-		pq_sendbyte(&buf, param->is_constant);
-		pq_sendbyte(&buf, param->text != NULL);
-		if (param->text)
-			pack_string(&buf, param->text);
-	}
+		pack_param(&buf, param);
 	pack_strings(&buf, request->settings);
+	for (int i = 0; i < list_length(fragment->copies); i++)
+		pq_sendint64(&buf, request->copy_versions[i]);
 	return pq_endtypsend(&buf);
 }
 
@@ -221,6 +257,22 @@ unpack_stream(StringInfo buf, int nnodes)
 	return stream;
 }
 
+static CopyScan *
+unpack_copy(StringInfo buf, int nstreams)
+{
+	CopyScan *copy = palloc(sizeof(CopyScan));
+
+	copy->relid = pq_getmsgint(buf, 4);
+	copy->attnums = unpack_ints(buf, MaxHeapAttributeNumber + 1);
+	copy->schema = unpack_string(buf);
+	copy->table = unpack_string(buf);
+	copy->header = unpack_string(buf);
+	copy->select = unpack_string(buf);
+	copy->nulls = unpack_string(buf);
+	copy->stream = unpack_below(buf, nstreams + 1);
+	return copy;
+}
+
 Fragment *
 fragment_unpack(const bytea *packed)
 {
@@ -251,8 +303,38 @@ fragment_unpack(const bytea *packed)
 					unpack_stream(&buf, list_length(fragment->datanodes)));
 	fragment->param_types = unpack_strings(&buf);
 	fragment->uses_locale = unpack_bool(&buf);
+	for (int n = unpack_count(&buf); n > 0; n--)
+		fragment->copies =
+			lappend(fragment->copies,
+					unpack_copy(&buf, list_length(fragment->streams)));
 	pq_getmsgend(&buf);
 	return fragment;
+}
+
+static char *
+unpack_optional_string(StringInfo buf)
+{
+	return unpack_bool(buf) ? unpack_string(buf) : NULL;
+}
+
+static ParamValue *
+unpack_param(StringInfo buf)
+{
+	ParamValue *param = palloc0(sizeof(ParamValue));
+
+	param->is_known = unpack_bool(buf);
+	param->is_constant = unpack_bool(buf);
+	param->text = unpack_optional_string(buf);
+	if (unpack_bool(buf))
+	{
+		param->failure = palloc0(sizeof(ErrorData));
+		param->failure->elevel = ERROR;
+		param->failure->sqlerrcode = pq_getmsgint(buf, 4);
+		param->failure->message = unpack_optional_string(buf);
+		param->failure->detail = unpack_optional_string(buf);
+		param->failure->hint = unpack_optional_string(buf);
+	}
+	return param;
 }
 
 Request *
@@ -274,17 +356,13 @@ request_unpack(const bytea *packed, const Fragment *fragment)
 	request->explain.timing = unpack_bool(&buf);
 	request->explain.format = unpack_below(&buf, EXPLAIN_FORMAT_YAML + 1);
 	for (int n = list_length(fragment->param_types); n > 0; n--)
-	{
-		ParamValue *param = palloc0(sizeof(ParamValue));
-
-		param->is_known = unpack_bool(&buf);
-		param->is_constant = unpack_bool(&buf);
-		if (unpack_bool(&buf))
-			param->text = unpack_string(&buf);
-		request->params = lappend(request->params, param);
-	}
+		request->params = lappend(request->params, unpack_param(&buf));
 	request->settings = unpack_strings(&buf);
 	require(list_length(request->settings) % 2 == 0);
+	request->copy_versions =
+		palloc(list_length(fragment->copies) * sizeof(int64));
+	for (int i = 0; i < list_length(fragment->copies); i++)
+		request->copy_versions[i] = pq_getmsgint64(&buf);
 	pq_getmsgend(&buf);
 	return request;
 }
@@ -293,8 +371,30 @@ request_unpack(const bytea *packed, const Fragment *fragment)
 char *
 fragment_sql(const Fragment *fragment, int node)
 {
-	return psprintf("WITH %s%s", (char *) list_nth(fragment->shards, node),
-					fragment->body);
+	const char *shards = list_nth(fragment->shards, node);
+	const char *comma = shards[0] != '\0' ? ", " : "";
+	StringInfoData sql;
+
+	initStringInfo(&sql);
+	appendStringInfo(&sql, "WITH %s", shards);
+	foreach_ptr (CopyScan, copy, fragment->copies)
+	{
+		const char *select = copy->select;
+
+		if (copy->stream > 0)
+		{
+			appendStringInfo(&sql,
+							 "%s" STREAM_NAME_PREFIX "%d AS MATERIALIZED (%s)",
+							 comma, copy->stream, copy->nulls);
+			select = psprintf("TABLE " STREAM_NAME_PREFIX "%d", copy->stream);
+			comma = ", ";
+		}
+		appendStringInfo(&sql, "%s%s AS NOT MATERIALIZED (%s)", comma,
+						 copy->header, select);
+		comma = ", ";
+	}
+	appendStringInfoString(&sql, fragment->body);
+	return sql.data;
 }
 
 /* The nodes that a stream may send rows to, each once. */

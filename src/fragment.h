@@ -55,10 +55,27 @@ typedef struct StreamSpec
 	char *decision; /* the costs that decided, for EXPLAIN; may be empty */
 } StreamSpec;
 
+/*
+ * A WITH item that reads a replicated table.  If a datanode's copy is not the
+ * table that the statement sees, the coordinator sends its own rows instead.
+ */
+typedef struct CopyScan
+{
+	Oid relid; /* on the coordinator */
+	List *attnums;
+	char *schema;
+	char *table;
+	char *header; /* the item's name and columns */
+	char *select; /* from the copy */
+	char *nulls;  /* a SELECT with columns of the same types */
+	int stream;	  /* that takes the copy's place, from 1; or 0 */
+} CopyScan;
+
 typedef struct Fragment
 {
 	List *datanodes;   /* Datanodes; a node's number is its place here */
-	List *shards;	   /* per node, the WITH items that name its tables */
+	List *shards;	   /* per node, the WITH items that name its shards */
+	List *copies;	   /* CopyScans */
 	char *body;		   /* the streams' WITH items, then the SELECT */
 	int ncolumns;	   /* of the result */
 	List *streams;	   /* StreamSpecs, producers before their consumers */
@@ -71,6 +88,9 @@ typedef struct ParamValue
 	bool is_known;	  /* false only for EXPLAIN without ANALYZE */
 	bool is_constant; /* may the planner fold it? */
 	char *text;		  /* NULL for null */
+
+	/* Why it could not be computed.  That is an error only if it is needed. */
+	ErrorData *failure;
 } ParamValue;
 
 /* How a datanode should explain its plan. */
@@ -95,8 +115,9 @@ typedef struct Request
 	bool may_cancel; /* take a savepoint first; not sent */
 	bool send_early; /* the coordinator may need only the first rows */
 	ExplainRequest explain;
-	List *params;	/* ParamValues */
-	List *settings; /* names and values in turn */
+	List *params;		  /* ParamValues */
+	List *settings;		  /* names and values in turn */
+	int64 *copy_versions; /* what each CopyScan's copy must have */
 } Request;
 
 /* Each row that a datanode returns begins with one of these. */
@@ -108,7 +129,7 @@ extern List *stream_receivers(const StreamSpec *stream, int nnodes);
 extern bytea *fragment_pack(const Fragment *fragment);
 extern Fragment *fragment_unpack(const bytea *packed);
 extern char *fragment_sql(const Fragment *fragment, int node);
-extern bytea *request_pack(const Request *request);
+extern bytea *request_pack(const Request *request, const Fragment *fragment);
 extern Request *request_unpack(const bytea *packed, const Fragment *fragment);
 
 /*
@@ -125,6 +146,8 @@ typedef enum GatherPrivate
 	GATHER_INPUTS,		/* integer list, see below */
 	GATHER_PIN_KEYS,  /* Integer: how many values decide the only node, or 0 */
 	GATHER_PIN_ROUTE, /* integer list: the route for their hash */
+	GATHER_FALLIBLE_PARAMS, /* integer list: those that could raise an error */
+	GATHER_FUNCTIONS, /* OID list: those that the user must be allowed to call */
 	GATHER_PRIVATE_ITEMS
 } GatherPrivate;
 

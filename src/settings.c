@@ -12,10 +12,11 @@
 #include "compat.h"
 #include "settings.h"
 
-/* What the stable functions that we ship depend on. */
+/* What the functions that we ship depend on, input and output functions too. */
 static const char *const result_settings[] = {
-	"TimeZone", "DateStyle", "IntervalStyle", "extra_float_digits",
-	"bytea_output"};
+	"array_nulls",		  "bytea_output",			"DateStyle",
+	"extra_float_digits", "IntervalStyle",			"quote_all_identifiers",
+	"TimeZone",			  "timezone_abbreviations", "xmloption"};
 
 /* Sent only when needed, since a datanode may lack the locale. */
 static const char *const locale_settings[] = {"lc_monetary", "lc_numeric",
@@ -110,19 +111,36 @@ push_settings(List *settings)
 	return nest_level;
 }
 
+/* Those on which the reading of portable names and values depends. */
+static List *
+parser_settings(void)
+{
+	List *settings = NIL;
+
+	settings = add_setting(settings, "standard_conforming_strings", "on");
+	settings = add_setting(settings, "array_nulls", "on");
+	settings = add_setting(settings, "xmloption", "content");
+	return add_setting(settings, "transform_null_equals", "off");
+}
+
+/* For a datanode's session, whose search path is pg_catalog already. */
+int
+push_parser_settings(void)
+{
+	return push_settings(parser_settings());
+}
+
 /* Write names and values as every node reads them, and read those of others. */
 int
 push_portable_settings(void)
 {
-	List *settings = NIL;
+	List *settings = parser_settings();
 
 	settings = add_setting(settings, "search_path", "pg_catalog, pg_temp");
-	settings = add_setting(settings, "standard_conforming_strings", "on");
 	settings = add_setting(settings, "DateStyle", "ISO, MDY");
 	settings = add_setting(settings, "IntervalStyle", "postgres");
 	settings = add_setting(settings, "extra_float_digits", "1");
-	settings = add_setting(settings, "array_nulls", "on");
-	settings = add_setting(settings, "xmloption", "content");
+	settings = add_setting(settings, "quote_all_identifiers", "off");
 	return push_settings(settings);
 }
 

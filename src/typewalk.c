@@ -59,6 +59,13 @@ type_contains(Oid type, bool (*test)(Oid type))
 	return false;
 }
 
+/* Is it a domain with constraints? */
+bool
+type_has_checks(Oid type)
+{
+	return get_typtype(type) == TYPTYPE_DOMAIN && DomainHasConstraints(type);
+}
+
 /* Is a value of this type an OID that means something else on another node? */
 bool
 type_names_local_object(Oid type)

@@ -143,11 +143,14 @@ def kill(cluster: Cluster, node: Node) -> None:
 
 def count_leftovers(cluster: Cluster) -> int:
     """Prepared transactions, backends, decisions and temporary files, once they should be gone."""
+    # Each datanode remembers its last commit, and the coordinator keeps the decisions of those.
     query = """
         SELECT (SELECT count(*) FROM pg_prepared_xacts)
              + (SELECT count(*) FROM pg_stat_activity
                 WHERE backend_type = 'client backend' AND pid <> pg_backend_pid())
-             + (SELECT count(*) FROM dist_join.decision_catalog)
+             + (SELECT greatest(count(*) - 1, 0) FROM dist_join.commit_catalog)
+             + (SELECT greatest(count(*) - (SELECT count(*) FROM dist_join.node_catalog), 0)
+                FROM dist_join.decision_catalog)
              + (SELECT count(*) FROM pg_ls_tmpdir())"""
     deadline = time.monotonic() + PATIENCE_SECONDS
     while True:

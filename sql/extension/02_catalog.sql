@@ -44,6 +44,10 @@ ALTER TABLE dist_join.claim_catalog ENABLE ALWAYS TRIGGER changed;
 CREATE FUNCTION dist_join_internal.fingerprint() RETURNS text
 LANGUAGE C STABLE AS 'MODULE_PATHNAME', 'dist_join_fingerprint';
 
+CREATE FUNCTION dist_join_internal.is_claimed() RETURNS boolean
+LANGUAGE sql STABLE
+RETURN EXISTS (SELECT FROM dist_join.claim_catalog WHERE fingerprint = dist_join_internal.fingerprint());
+
 CREATE FUNCTION dist_join_internal.require_datanodes() RETURNS void
 LANGUAGE C AS 'MODULE_PATHNAME', 'dist_join_require_datanodes';
 
@@ -102,6 +106,17 @@ LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_execute_as_admin';
 CREATE FUNCTION dist_join_internal.execute_as_owner(rel regclass, anchor regclass, sql text)
 RETURNS void
 LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_execute_as_owner';
+
+-- On a datanode.  These return the first value, or the number of rows changed.
+CREATE FUNCTION dist_join_internal.on_latest_snapshot(sql text) RETURNS text
+LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_on_latest_snapshot';
+
+CREATE FUNCTION dist_join_internal.as_owner(rel regclass, sql text) RETURNS text
+LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_as_owner';
+
+CREATE FUNCTION dist_join_internal.read_as_owner(rel regclass, query text, wide_bytes bigint)
+RETURNS SETOF record
+LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_read_as_owner';
 
 CREATE FUNCTION dist_join.run_on_datanodes(sql text)
 RETURNS TABLE (datanode text, result text)

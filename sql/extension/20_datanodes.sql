@@ -243,7 +243,7 @@ $$;
 CREATE FUNCTION dist_join.add_datanode(name text, conninfo text DEFAULT NULL)
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-SET dist_join.propagate_ddl = off AS $$
+SET dist_join.propagate_ddl = off SET quote_all_identifiers = off AS $$
 DECLARE
     server CONSTANT name := name;
     wrapper name;
@@ -281,6 +281,13 @@ BEGIN
     ELSIF wrapper <> 'postgres_fdw' THEN
         RAISE wrong_object_type USING
             MESSAGE = format('server "%s" does not use postgres_fdw', server);
+    ELSIF EXISTS (SELECT FROM pg_foreign_table JOIN pg_class c ON c.oid = ftrelid
+                  WHERE relnamespace = to_regnamespace('dist_join_shards')
+                    AND dist_join_internal.server_of(ftrelid) = server) THEN
+        RAISE WARNING USING
+            MESSAGE = format('server "%s" has shards that this database did not distribute', server),
+            DETAIL = 'From now on it can write to them.',
+            HINT = 'If this is a copy of another database''s schema, they hold that database''s rows: call dist_join.remove_datanode().';
     END IF;
 
     node := ROW((SELECT coalesce(max(position), 0) + 1 FROM dist_join.node_catalog),

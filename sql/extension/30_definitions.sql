@@ -32,7 +32,10 @@ AS $$
                 || coalesce(' COLLATE ' || nullif(attcollation, typcollation)::regcollation, '')),
             ('generation', true, 'GENERATED ALWAYS AS (' || pg_get_expr(adbin, adrelid) || ') '
                 || CASE attgenerated WHEN 's' THEN 'STORED' WHEN 'v' THEN 'VIRTUAL' END),
-            ('not null', true, CASE WHEN attnotnull THEN 'NOT NULL' END),
+            ('not null', true, CASE WHEN attnotnull AND NOT EXISTS (
+                SELECT FROM pg_constraint
+                WHERE conrelid = rel AND contype = 'n' AND conkey[1] = attnum AND NOT convalidated)
+                THEN 'NOT NULL' END),
             ('storage', false, dist_join_internal.storage_name(nullif(attstorage, typstorage))),
             ('compression', false, CASE attcompression WHEN 'p' THEN 'pglz' WHEN 'l' THEN 'lz4' END),
             ('statistics', false, nullif(attstattarget, -1)::text)
@@ -41,7 +44,10 @@ AS $$
       AND definition IS NOT NULL AND (in_copies OR NOT as_copy)
 $$;
 
--- A shard enforces the constraints.  A copy need not: the coordinator does.
+/*
+ * A shard enforces the constraints.  A copy need not: the coordinator does.  So it
+ * has no key, and to a publication on its datanode the whole row must stand for one.
+ */
 CREATE FUNCTION dist_join_internal.describe(rel regclass, as_copy boolean)
 RETURNS SETOF dist_join_internal.part
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
@@ -55,7 +61,14 @@ AS $$
     UNION ALL
     SELECT 'constraint', oid::bigint, conname, pg_get_constraintdef(oid)
     FROM pg_constraint
-    WHERE conrelid = rel AND contype IN ('c', 'p', 'u') AND NOT as_copy
+    WHERE conrelid = rel AND NOT as_copy
+      AND (contype IN ('c', 'p', 'u') OR (contype = 'n' AND NOT convalidated))
+    UNION ALL
+    SELECT 'replica identity', 0, '', identity
+    FROM pg_class, LATERAL (SELECT CASE
+        WHEN as_copy OR relreplident = 'f' THEN 'FULL'
+        WHEN relreplident = 'n' THEN 'NOTHING' ELSE 'DEFAULT' END) setting (identity)
+    WHERE oid = rel
     UNION ALL
     SELECT 'constraint', 0, 'dist_join_bounds',
            format('CHECK (%s OR dist_join.leaves_partition())', bounds)
@@ -106,6 +119,7 @@ RETURN format(CASE p.kind
     WHEN 'index' THEN 'CREATE INDEX %2$I ON %1$s %3$s'
     WHEN 'unique index' THEN 'CREATE UNIQUE INDEX %2$I ON %1$s %3$s'
     WHEN 'not null' THEN 'ALTER TABLE %s ALTER %I SET %s'
+    WHEN 'replica identity' THEN 'ALTER TABLE %s REPLICA IDENTITY %3$s'
     WHEN 'storage' THEN 'ALTER TABLE %s ALTER %I SET STORAGE %s'
     WHEN 'compression' THEN 'ALTER TABLE %s ALTER %I SET COMPRESSION %s'
     WHEN 'statistics' THEN 'ALTER TABLE %s ALTER %I SET STATISTICS %s'
@@ -145,8 +159,13 @@ BEGIN
          FROM unnest(parts) WHERE kind = 'column'),
         ' WITH (' || dist_join_internal.storage_options(rel) || ')',
         (SELECT string_agg(dist_join_internal.add_command(rel::text, p), '; ')
-         FROM unnest(parts) p WHERE kind IN ('storage', 'compression', 'statistics'))));
+         FROM unnest(parts) p WHERE kind IN ('storage', 'compression', 'statistics', 'replica identity'))));
 
+    -- Loading and indexing can call the owner's functions, so they run as the owner.
+    IF (SELECT NOT rolsuper FROM pg_class c JOIN pg_roles r ON r.oid = relowner WHERE c.oid = rel) THEN
+        PERFORM dist_join_internal.map_owners(ARRAY[rel]);
+        PERFORM dist_join_internal.sync_owner(rel, anchors);
+    END IF;
     rows := dist_join_internal.send_rows(rel, anchors, key, is_new => true);
 
     PERFORM dist_join_internal.execute_on(anchors, dist_join_internal.add_command(rel::text, p))

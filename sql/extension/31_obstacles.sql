@@ -11,6 +11,18 @@ BEGIN ATOMIC
     WHERE c.relnamespace IS DISTINCT FROM to_regnamespace('dist_join_shards');
 END;
 
+-- A table's own range or list partitions that are not distributed yet.
+CREATE FUNCTION dist_join_internal.new_partitions(rel regclass) RETURNS SETOF regclass
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT c.oid
+    FROM (SELECT inhrelid FROM pg_inherits WHERE inhparent = rel
+          EXCEPT SELECT relid FROM dist_join.table_catalog) child (relid)
+         JOIN pg_class c ON c.oid = relid
+    WHERE relispartition AND relnamespace IS DISTINCT FROM to_regnamespace('dist_join_shards')
+    ORDER BY c.oid;
+END;
+
 -- The topmost of a table and its ancestors that is ours.
 CREATE FUNCTION dist_join_internal.root_of(rel regclass) RETURNS regclass
 LANGUAGE sql STABLE
@@ -51,16 +63,28 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     FROM pg_class WHERE oid = rel AND (relispartition OR relkind = 'p')
 $$;
 
+-- Do values that an index takes for equal always hash alike?
+CREATE FUNCTION dist_join_internal.agrees_with_hash(opclass oid, type regtype) RETURNS boolean
+LANGUAGE C STRICT STABLE AS 'MODULE_PATHNAME', 'dist_join_agrees_with_hash';
+
+/*
+ * Rows that conflict must be on one shard.  The last column of a key WITHOUT
+ * OVERLAPS conflicts with values that are not equal to it.
+ */
 CREATE FUNCTION dist_join_internal.key_obstacles(rel regclass, key name) RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT format('Unique key %s does not include column %I: add that, drop the key, or distribute by another column.',
-                  indexrelid::regclass, key)
-    FROM pg_index JOIN pg_class c ON c.oid = indexrelid
-    WHERE indrelid = rel AND indisunique AND NOT relispartition
-      AND NOT EXISTS (
-          SELECT FROM pg_attribute, generate_series(0, indnkeyatts - 1) i
-          WHERE attrelid = rel AND attname = key
-            AND indkey[i] = attnum AND indcollation[i] = attcollation)
+    SELECT format(CASE WHEN is_there
+        THEN 'Unique key %s does not compare column %I for plain equality: drop the key, or distribute by another column.'
+        ELSE 'Unique key %s does not include column %I: add that, drop the key, or distribute by another column.'
+        END, indexrelid::regclass, key)
+    FROM pg_index JOIN pg_class c ON c.oid = indexrelid, LATERAL (
+        SELECT count(*) > 0,
+               bool_or(NOT (indisexclusion AND i = indnkeyatts - 1)
+                       AND dist_join_internal.agrees_with_hash(indclass[i], atttypid))
+        FROM pg_attribute, generate_series(0, indnkeyatts - 1) i
+        WHERE attrelid = rel AND attname = key
+          AND indkey[i] = attnum AND indcollation[i] = attcollation) part (is_there, decides)
+    WHERE indrelid = rel AND indisunique AND NOT relispartition AND decides IS NOT TRUE
 $$;
 
 -- Those of one table of a tree.
@@ -120,13 +144,20 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
       AND position(format('ONLY %s ', rel) IN translate(pg_get_ruledef(r.oid), E'\n;)', '   ')) > 0
 $$;
 
+CREATE FUNCTION dist_join_internal.parent_obstacles(rel regclass) RETURNS SETOF text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format('%s is a partition of %s, which is not distributed: distribute the whole table.',
+                  rel, pg_partition_root(rel))
+    FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid
+    WHERE inhrelid = rel AND relispartition
+      AND NOT EXISTS (SELECT FROM dist_join.table_catalog WHERE relid = inhparent)
+$$;
+
 CREATE FUNCTION dist_join_internal.distribution_obstacles(root regclass, key name) RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT dist_join_internal.sharding_obstacles(rel, key) FROM dist_join_internal.tree(root) rel
     UNION
-    SELECT format('%s is a partition of %s, which is not distributed: distribute the whole table.',
-                  root, pg_partition_root(root))
-    WHERE pg_partition_root(root) <> root
+    SELECT dist_join_internal.parent_obstacles(root)
 $$;
 
 -- The users' own objects that a table on a datanode needs, each with a test.
@@ -136,7 +167,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     WITH user_of (class, id) AS (
         SELECT 'pg_class'::regclass, rel::oid
         UNION ALL
-        SELECT 'pg_class', indexrelid FROM pg_index WHERE indrelid = rel AND NOT indisexclusion
+        SELECT 'pg_class', indexrelid FROM pg_index
+        WHERE indrelid = rel AND (NOT indisexclusion OR (indisunique AND NOT as_copy))
         UNION ALL
         SELECT 'pg_constraint', oid FROM pg_constraint
         WHERE conrelid = rel AND contype = 'c' AND NOT as_copy

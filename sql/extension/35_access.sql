@@ -77,6 +77,16 @@ BEGIN
 END
 $$;
 
+-- On a datanode.
+CREATE FUNCTION dist_join_internal.apply_owner(rel regclass, owner name) RETURNS void
+LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF to_regrole(quote_ident(owner)) <> (SELECT relowner FROM pg_class WHERE oid = rel) THEN
+        EXECUTE format('ALTER TABLE %s OWNER TO %I', rel, owner);
+    END IF;
+END
+$$;
+
 /*
  * On a datanode: makes a table's rights as "wanted" says.  Those of roles that
  * the coordinator does not use are left alone.
@@ -85,13 +95,8 @@ CREATE FUNCTION dist_join_internal.apply_privileges(rel regclass, wanted jsonb) 
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     schema CONSTANT regnamespace := (SELECT relnamespace FROM pg_class WHERE oid = rel);
-    owner CONSTANT regrole := to_regrole(quote_ident(wanted ->> 'owner'));
     command text;
 BEGIN
-    IF owner <> (SELECT relowner FROM pg_class WHERE oid = rel) THEN
-        EXECUTE format('ALTER TABLE %s OWNER TO %s', rel, owner);
-    END IF;
-
     FOR command IN
         WITH ours AS (
             SELECT r.oid, rolname FROM pg_roles r, pg_class c
@@ -221,13 +226,11 @@ BEGIN
 END
 $$;
 
--- Gives the shards or copies of one table its owner and privileges.
-CREATE FUNCTION dist_join_internal.sync_privileges(rel regclass) RETURNS void
+-- Gives the shards or copies of one table, on some datanodes, the table's owner.
+CREATE FUNCTION dist_join_internal.sync_owner(rel regclass, anchors regclass[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     class CONSTANT pg_class := (SELECT c FROM pg_class c WHERE oid = rel);
-    as_copy CONSTANT boolean := (SELECT replicated FROM dist_join.table_catalog WHERE relid = rel);
-    anchors CONSTANT regclass[] := dist_join_internal.anchors_of(rel);
 BEGIN
     -- A table partitioned by range or list has no shards, but may get some.
     PERFORM dist_join_internal.execute_as_owner(rel, dist_join_internal.anchor(node_id), format(
@@ -238,33 +241,60 @@ BEGIN
       AND (cardinality(anchors) = 0 OR dist_join_internal.anchor(node_id) = ANY (anchors))
       AND role NOT IN (SELECT oid FROM pg_roles WHERE rolsuper);
 
+    PERFORM dist_join_internal.execute_as_owner(rel, dist_join_internal.anchor(node_id),
+        format('SELECT dist_join_internal.apply_owner(%L, %L)', rel, remote))
+    FROM dist_join.node_catalog, dist_join_internal.remote_roles(name)
+    WHERE role = class.relowner AND dist_join_internal.anchor(node_id) = ANY (anchors);
+END
+$$;
+
+-- Gives the shards or copies of one table its owner and privileges.
+CREATE FUNCTION dist_join_internal.sync_privileges(rel regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    as_copy CONSTANT boolean := (SELECT replicated FROM dist_join.table_catalog WHERE relid = rel);
+    anchors CONSTANT regclass[] := dist_join_internal.anchors_of(rel);
+BEGIN
+    PERFORM dist_join_internal.sync_owner(rel, anchors);
     PERFORM dist_join_internal.execute_as_owner(rel, dist_join_internal.anchor(node_id), format(
         'SELECT dist_join_internal.apply_privileges(%L, %L)', rel, jsonb_build_object(
             'prefix', dist_join_internal.role_prefix(node_id),
-            'owner', (SELECT remote FROM dist_join_internal.remote_roles(name) WHERE role = class.relowner),
             'roles', ARRAY(SELECT remote FROM dist_join_internal.remote_roles(name)),
             'grants', ARRAY(
                 SELECT DISTINCT jsonb_build_array(remote, privilege, column_name)
-                FROM dist_join_internal.remote_roles(name), dist_join_internal.needed_privileges(role, rel, as_copy)))))
+                FROM dist_join_internal.remote_roles(name),
+                     dist_join_internal.needed_privileges(role, rel, as_copy)))))
     FROM dist_join.node_catalog
     WHERE dist_join_internal.anchor(node_id) = ANY (anchors);
 END
 $$;
 
--- For some tables and their partitions, or with NULL for all tables.
-CREATE FUNCTION dist_join_internal.sync_access(tables regclass[]) RETURNS void
+-- Sees that the datanodes have the owners of some tables.
+CREATE FUNCTION dist_join_internal.map_owners(tables regclass[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    affected CONSTANT regclass[] := ARRAY(
-        SELECT relid FROM dist_join.table_catalog
-        WHERE tables IS NULL OR relid IN (SELECT dist_join_internal.tree(t) FROM unnest(tables) t)
-        ORDER BY relid);
 BEGIN
     PERFORM dist_join_internal.map_role(relowner) FROM pg_class
-    WHERE oid = ANY (affected) AND pg_get_userbyid(relowner) !~ '^pg_';
+    WHERE oid = ANY (tables) AND pg_get_userbyid(relowner) !~ '^pg_';
     PERFORM dist_join_internal.sync_roles();
-    PERFORM dist_join_internal.sync_privileges(rel) FROM unnest(affected) rel;
 END
+$$;
+
+-- For exactly these tables of ours.
+CREATE FUNCTION dist_join_internal.sync_tables(tables regclass[]) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM dist_join_internal.map_owners(tables);
+    PERFORM dist_join_internal.sync_privileges(rel) FROM unnest(tables) rel;
+END
+$$;
+
+-- For some tables and their partitions, or with NULL for all tables.
+CREATE FUNCTION dist_join_internal.sync_access(tables regclass[]) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT dist_join_internal.sync_tables(ARRAY(
+        SELECT relid FROM dist_join.table_catalog
+        WHERE tables IS NULL OR relid IN (SELECT dist_join_internal.tree(t) FROM unnest(tables) t)
+        ORDER BY relid))
 $$;
 
 CREATE FUNCTION dist_join.grant_access(role regrole) RETURNS void

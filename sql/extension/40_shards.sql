@@ -142,25 +142,55 @@ BEGIN
 
     SELECT sum(dist_join_internal.create_shards(leaf, key, anchors)) INTO rows FROM unnest(leaves) leaf;
     INSERT INTO dist_join.table_catalog SELECT unnest(tables), false, key;
+
+    -- One more partition is no reason to sample all the others again.
     IF rows > 0 THEN
-        EXECUTE format('ANALYZE %s', root);
+        EXECUTE format('ANALYZE %s', coalesce(
+            (SELECT oid::regclass FROM pg_class
+             WHERE oid = dist_join_internal.root_of(root) AND reltuples <= 0), root));
     END IF;
 END
 $$;
 
--- The datanodes of a tree's newest shards, or all of them if it has none.
+-- The datanodes of a tree's newest shards, or NULL.  It looks no further than it must.
+CREATE FUNCTION dist_join_internal.newest_anchors(root regclass) RETURNS regclass[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    anchors regclass[];
+    child regclass;
+BEGIN
+    IF EXISTS (SELECT FROM pg_partitioned_table WHERE partrelid = root AND partstrat = 'h') THEN
+        RETURN nullif(dist_join_internal.anchors_of(root), '{}');
+    END IF;
+    FOR child IN SELECT inhrelid FROM pg_inherits WHERE inhparent = root ORDER BY 1 DESC LOOP
+        anchors := dist_join_internal.newest_anchors(child);
+        EXIT WHEN anchors IS NOT NULL;
+    END LOOP;
+    RETURN anchors;
+END
+$$;
+
+-- Where a tree's next shards belong.
 CREATE FUNCTION dist_join_internal.tree_anchors(root regclass) RETURNS regclass[]
 LANGUAGE sql STABLE
-RETURN coalesce((SELECT anchors FROM dist_join_internal.tree(root) rel, dist_join_internal.anchors_of(rel) anchors
-                 WHERE cardinality(anchors) > 0 ORDER BY rel DESC LIMIT 1),
-                dist_join_internal.anchors());
+RETURN coalesce(dist_join_internal.newest_anchors(root), dist_join_internal.anchors());
 
-CREATE FUNCTION dist_join_internal.distribute_new_partitions(root regclass) RETURNS void
-LANGUAGE sql
-BEGIN ATOMIC
-    SELECT dist_join_internal.distribute_tree(root, key, dist_join_internal.tree_anchors(root))
-    FROM dist_join.table_catalog WHERE relid = root AND NOT replicated;
-END;
+-- Returns the tables that it has distributed.
+CREATE FUNCTION dist_join_internal.distribute_new_partitions(rel regclass) RETURNS SETOF regclass
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    child record;
+BEGIN
+    FOR child IN
+        SELECT root, key FROM dist_join.table_catalog, dist_join_internal.new_partitions(relid) root
+        WHERE relid = rel AND NOT replicated
+    LOOP
+        PERFORM dist_join_internal.distribute_tree(child.root, child.key,
+            dist_join_internal.tree_anchors(dist_join_internal.root_of(rel)));
+        RETURN QUERY SELECT dist_join_internal.tree(child.root);
+    END LOOP;
+END
+$$;
 
 CREATE FUNCTION dist_join_internal.analyze_if_analyzed(rel regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

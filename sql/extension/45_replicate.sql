@@ -7,36 +7,36 @@ LANGUAGE C AS 'MODULE_PATHNAME', 'dist_join_note_change';
 CREATE FUNCTION dist_join_internal.forget_changes(rel regclass) RETURNS void
 LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_forget_changes';
 
--- Returns the first value, or the number of rows changed.
-CREATE FUNCTION dist_join_internal.on_latest_snapshot(sql text) RETURNS text
-LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_on_latest_snapshot';
+-- On every node: the version of each table or copy; see src/cluster/copy_version.c.
+CREATE TABLE dist_join.copy_catalog (
+    relid regclass NOT NULL,
+    version bigint NOT NULL
+);
+ALTER TABLE dist_join.copy_catalog REPLICA IDENTITY FULL;
 
-/*
- * On a datanode: deletes one row for each of those given, and returns how many
- * it found.  Rows are compared as text, which every type has; the comparison
- * of indexed columns is only there to use the index.
- */
-CREATE FUNCTION dist_join_internal.delete_from_copy(rel regclass, rows text[]) RETURNS bigint
+CREATE FUNCTION dist_join_internal.new_copy_version() RETURNS bigint
+LANGUAGE C AS 'MODULE_PATHNAME', 'dist_join_new_copy_version';
+
+-- In both of these, 0 stands for none.
+CREATE FUNCTION dist_join_internal.copy_version(rel regclass) RETURNS bigint
+LANGUAGE C STRICT STABLE AS 'MODULE_PATHNAME', 'dist_join_copy_version';
+
+CREATE FUNCTION dist_join_internal.set_copy_version(rel regclass, version bigint) RETURNS bigint
+LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_set_copy_version';
+
+-- Declares that some copies have the table's rows.  The caller has kept writers out.
+CREATE FUNCTION dist_join_internal.vouch_for_copies(rel regclass, anchors regclass[]) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT dist_join_internal.on_latest_snapshot(format($sql$
-        WITH gone AS MATERIALIZED (
-            SELECT image::%1$s AS old, count(*) AS times
-            FROM unnest(%2$L::text[]) image GROUP BY image)
-        DELETE FROM %1$s WHERE ctid = ANY (ARRAY(
-            SELECT ctid
-            FROM (SELECT t.ctid, times, row_number() OVER (PARTITION BY old::text) AS nth
-                  FROM %1$s t JOIN gone ON ROW(%3$s)::text = ROW(%4$s)::text %5$s) matches
-            WHERE nth <= times))$sql$,
-        rel, rows,
-        string_agg(format('t.%I', attname), ', ' ORDER BY attnum),
-        string_agg(format('(gone.old).%I', attname), ', ' ORDER BY attnum),
-        string_agg(format(' AND t.%1$I = (gone.old).%1$I', attname), '') FILTER (
-            WHERE attnotnull
-              AND atttypid = ANY ('{int2, int4, int8, numeric, text, varchar, bpchar, uuid, date, timestamp, timestamptz}'::regtype[])
-              AND EXISTS (SELECT FROM pg_index WHERE indrelid = rel AND attnum = ANY (indkey)))
-    ))::bigint
-    FROM pg_attribute
-    WHERE attrelid = rel AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
+    SELECT dist_join_internal.execute_on(anchors, format(
+        'SELECT dist_join_internal.set_copy_version(%L, %L)', rel,
+        dist_join_internal.on_latest_snapshot(format('SELECT dist_join_internal.copy_version(%L)', rel))))
+$$;
+
+-- Drops shards or copies, by the name that they have on the datanodes.
+CREATE FUNCTION dist_join_internal.drop_remote_tables(name text, anchors regclass[]) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT dist_join_internal.execute_on(anchors, format(
+        'SELECT dist_join_internal.set_copy_version(to_regclass(%1$L), 0); DROP TABLE IF EXISTS %1$s', name))
 $$;
 
 CREATE FUNCTION dist_join_internal.create_copies(rel regclass, anchors regclass[]) RETURNS void
@@ -52,6 +52,7 @@ BEGIN
     IF dist_join_internal.create_remote_tables(rel, anchors, key => 0::int2) > 0 THEN
         PERFORM dist_join_internal.execute_on(anchors, format('ANALYZE %s', rel));
     END IF;
+    PERFORM dist_join_internal.vouch_for_copies(rel, anchors);
 END
 $$;
 
@@ -59,7 +60,8 @@ CREATE FUNCTION dist_join_internal.remake_copies(rel regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM dist_join_internal.lock_table(rel);
-    PERFORM dist_join_internal.execute_on(dist_join_internal.anchors(), format('DROP TABLE IF EXISTS %s', rel));
+    PERFORM dist_join_internal.drop_remote_tables(rel::text, dist_join_internal.anchors());
+    PERFORM dist_join_internal.set_copy_version(rel, dist_join_internal.new_copy_version());
     PERFORM dist_join_internal.create_copies(rel, dist_join_internal.anchors());
 END
 $$;
@@ -91,7 +93,7 @@ $$;
 -- For a table that is replicated already, this makes the copies anew.
 CREATE FUNCTION dist_join.replicate(relation regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-SET dist_join.propagate_ddl = off AS $$
+SET dist_join.propagate_ddl = off SET quote_all_identifiers = off AS $$
 DECLARE
     replicated boolean;
 BEGIN
@@ -105,6 +107,7 @@ BEGIN
     ELSIF replicated THEN
         PERFORM dist_join_internal.remake_copies(relation);
     ELSE
+        PERFORM dist_join_internal.set_copy_version(relation, dist_join_internal.new_copy_version());
         PERFORM dist_join_internal.create_copies(relation, dist_join_internal.anchors());
         INSERT INTO dist_join.table_catalog VALUES (relation, true, '');
     END IF;

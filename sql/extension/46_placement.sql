@@ -63,7 +63,7 @@ $$;
 CREATE FUNCTION dist_join.distribute(relation regclass, key text DEFAULT NULL)
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-SET dist_join.propagate_ddl = off AS $$
+SET dist_join.propagate_ddl = off SET quote_all_identifiers = off AS $$
 DECLARE
     known dist_join.table_catalog;
 BEGIN
@@ -93,7 +93,7 @@ $$;
 
 CREATE FUNCTION dist_join.undistribute(relation regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-SET dist_join.propagate_ddl = off AS $$
+SET dist_join.propagate_ddl = off SET quote_all_identifiers = off AS $$
 DECLARE
     replicated boolean;
 BEGIN
@@ -105,7 +105,8 @@ BEGIN
         RAISE wrong_object_type USING
             MESSAGE = format('table %s is neither distributed nor replicated', relation);
     ELSIF replicated THEN
-        PERFORM dist_join_internal.execute_on(dist_join_internal.anchors(), format('DROP TABLE IF EXISTS %s', relation));
+        PERFORM dist_join_internal.drop_remote_tables(relation::text, dist_join_internal.anchors());
+        PERFORM dist_join_internal.set_copy_version(relation, 0);
         PERFORM dist_join_internal.drop_triggers(relation);
         DELETE FROM dist_join.table_catalog WHERE relid = relation;
     ELSE
@@ -127,9 +128,9 @@ END;
 CREATE FUNCTION dist_join_internal.clear_datanode(node dist_join.node_catalog) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    PERFORM dist_join_internal.drop_remote_tables(relid::text, ARRAY[dist_join_internal.anchor(node.node_id)])
+    FROM dist_join.table_catalog WHERE replicated;
     PERFORM dist_join_internal.execute_on(dist_join_internal.anchor(node.node_id), concat_ws('; ',
-        (SELECT 'DROP TABLE IF EXISTS ' || string_agg(relid::text, ', ')
-         FROM dist_join.table_catalog WHERE replicated),
         format('DELETE FROM dist_join.link_catalog WHERE node_id = ANY (%L)',
                ARRAY(SELECT node_id FROM dist_join.node_catalog)),
         format('DELETE FROM dist_join.identity_catalog WHERE node_id = %L', node.node_id),
@@ -140,7 +141,7 @@ $$;
 
 CREATE FUNCTION dist_join.remove_datanode(name text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-SET dist_join.propagate_ddl = off AS $$
+SET dist_join.propagate_ddl = off SET quote_all_identifiers = off AS $$
 DECLARE
     node dist_join.node_catalog;
     anchor regclass;
@@ -203,10 +204,11 @@ $$;
 -- Lets a restored, cloned or promoted coordinator write to the datanodes.
 CREATE FUNCTION dist_join.claim_datanodes() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-SET dist_join.propagate_ddl = off AS $$
+SET dist_join.propagate_ddl = off SET quote_all_identifiers = off AS $$
 DECLARE
     node dist_join.node_catalog;
     anchor regclass;
+    was_claimed boolean;
 BEGIN
     PERFORM dist_join_internal.begin_administration(changes_nodes => true);
 
@@ -220,9 +222,14 @@ BEGIN
                 HINT = 'Correct its host, port and dbname with ALTER SERVER.';
         END IF;
     END LOOP;
-    PERFORM dist_join_internal.update_schemas();
+    was_claimed := dist_join_internal.is_claimed();
     DELETE FROM dist_join.claim_catalog;
     INSERT INTO dist_join.claim_catalog VALUES (dist_join_internal.fingerprint());
+
+    -- This comes before anything is written on the datanodes.
+    PERFORM dist_join_internal.take_over_commits() WHERE NOT was_claimed;
+    PERFORM dist_join_internal.update_schemas();
+    PERFORM dist_join_internal.update_replica_identities();
 
     -- A restore makes them ON ONLY, and has no foreign indexes to attach.
     UPDATE pg_index SET indisvalid = true

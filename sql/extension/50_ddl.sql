@@ -2,13 +2,19 @@
 -- Carrying DDL to the shards and the copies; see src/commands/ddl.c.
 
 -- What DDL must not bring about, because distribute() would have refused it.
-CREATE FUNCTION dist_join_internal.obstacles(root regclass) RETURNS SETOF text
+CREATE FUNCTION dist_join_internal.obstacles(rel regclass) RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT dist_join_internal.replication_obstacles(root)
-    FROM dist_join.table_catalog WHERE relid = root AND replicated
+    SELECT dist_join_internal.replication_obstacles(rel)
+    FROM dist_join.table_catalog WHERE relid = rel AND replicated
     UNION ALL
-    SELECT dist_join_internal.distribution_obstacles(root, key)
-    FROM dist_join.table_catalog WHERE relid = root AND NOT replicated
+    SELECT obstacle FROM dist_join.table_catalog, LATERAL (
+        SELECT dist_join_internal.sharding_obstacles(rel, key)
+        UNION
+        SELECT dist_join_internal.parent_obstacles(rel)
+        UNION
+        SELECT dist_join_internal.distribution_obstacles(child, key)
+        FROM dist_join_internal.new_partitions(rel) child) found (obstacle)
+    WHERE relid = rel AND NOT replicated
 $$;
 
 CREATE TYPE dist_join_internal.description AS (
@@ -19,15 +25,16 @@ CREATE TYPE dist_join_internal.description AS (
     obstacles text[]
 );
 
-CREATE FUNCTION dist_join_internal.describe_tree(root regclass) RETURNS dist_join_internal.description[]
+CREATE FUNCTION dist_join_internal.describe_tables(tables regclass[])
+RETURNS dist_join_internal.description[]
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 RETURN ARRAY(
     SELECT ROW(relid, replicated, dist_join_internal.anchors_of(relid),
                dist_join_internal.parts(relid, replicated),
-               ARRAY(SELECT dist_join_internal.obstacles(root) WHERE relid = root ORDER BY 1)
+               ARRAY(SELECT dist_join_internal.obstacles(relid) ORDER BY 1)
            )::dist_join_internal.description
     FROM dist_join.table_catalog
-    WHERE relid IN (SELECT dist_join_internal.tree(root))
+    WHERE relid = ANY (tables)
     ORDER BY relid);
 
 -- A statement that renames or moves something does nothing else.
@@ -50,7 +57,7 @@ RETURN (SELECT format(CASE
 CREATE FUNCTION dist_join_internal.require_empty(rel regclass, column_name name) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF dist_join_internal.on_latest_snapshot(format('SELECT 1 FROM %s LIMIT 1', rel)) IS NOT NULL THEN
+    IF dist_join_internal.as_owner(rel, format('SELECT 1 FROM %s LIMIT 1', rel)) IS NOT NULL THEN
         RAISE feature_not_supported USING
             MESSAGE = format('cannot compute column "%s" for the existing rows of distributed table %s',
                              column_name, rel),
@@ -168,6 +175,7 @@ BEGIN
     -- Even a DELETE of nothing would discard every cached plan.
     IF cardinality(dropped) > 0 THEN
         DELETE FROM dist_join.table_catalog WHERE relid = ANY (dropped);
+        DELETE FROM dist_join.copy_catalog WHERE relid = ANY (dropped);
     END IF;
 END
 $$;
@@ -214,7 +222,8 @@ BEGIN
             array_to_string(settings, '; '), command,
             'SET LOCAL timezone = UTC; SET LOCAL datestyle = ISO',
             'SET LOCAL intervalstyle = postgres; SET LOCAL extra_float_digits = 3',
-            'SET LOCAL bytea_output = hex'));
+            'SET LOCAL bytea_output = hex; SET LOCAL quote_all_identifiers TO DEFAULT',
+            'SET LOCAL timezone_abbreviations TO DEFAULT; SET LOCAL xmloption TO DEFAULT'));
     END IF;
 END
 $$;
@@ -231,15 +240,17 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION dist_join_internal.propagate(trees text[], fills jsonb, conversions jsonb, settings text[])
+-- Each of the descriptions is a result of describe_tables(), from before the statement.
+CREATE FUNCTION dist_join_internal.propagate(descriptions text[], fills jsonb, conversions jsonb,
+                                             settings text[])
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     tables CONSTANT dist_join_internal.description[] := ARRAY(
-        SELECT unnest(tree::dist_join_internal.description[]) FROM unnest(trees) tree);
+        SELECT unnest(some_tables::dist_join_internal.description[]) FROM unnest(descriptions) some_tables);
     old dist_join_internal.description;
     kept dist_join_internal.description[] := '{}';
-    roots regclass[];
+    changed regclass[];
     renamed boolean := false;
 BEGIN
     FOREACH old IN ARRAY tables LOOP
@@ -247,27 +258,33 @@ BEGIN
             kept := kept || old;
             renamed := dist_join_internal.propagate_rename(old) OR renamed;
         ELSE
-            PERFORM dist_join_internal.execute_on(old.anchors,
-                'DROP TABLE IF EXISTS ' || dist_join_internal.table_name(old.parts));
+            PERFORM dist_join_internal.drop_remote_tables(
+                dist_join_internal.table_name(old.parts), old.anchors);
         END IF;
     END LOOP;
-    PERFORM dist_join_internal.forget_dropped_tables();
-    roots := ARRAY(SELECT DISTINCT dist_join_internal.root_of(rel) FROM unnest(kept));
+    IF cardinality(kept) < cardinality(tables) THEN
+        PERFORM dist_join_internal.forget_dropped_tables();
+    END IF;
+    changed := ARRAY(SELECT rel FROM unnest(kept));
 
     IF NOT renamed THEN
-        PERFORM dist_join_internal.refuse('make this change to', root, ARRAY(
-            SELECT dist_join_internal.obstacles(root) EXCEPT SELECT unnest(obstacles) FROM unnest(tables)))
-        FROM unnest(roots) root;
+        PERFORM dist_join_internal.refuse('make this change to', root, array_agg(obstacle))
+        FROM unnest(changed) rel, dist_join_internal.root_of(rel) root,
+             dist_join_internal.obstacles(rel) obstacle
+        WHERE obstacle NOT IN (SELECT unnest(obstacles) FROM unnest(tables))
+        GROUP BY root;
 
         PERFORM dist_join_internal.propagate_changes(t, fills, conversions, settings)
         FROM unnest(kept) t;
-        PERFORM dist_join_internal.analyze_if_analyzed(root)
-        FROM (SELECT DISTINCT dist_join_internal.root_of(rel)
-              FROM unnest(kept) t WHERE dist_join_internal.restore_partitions(t) ORDER BY 1) remade (root);
-        PERFORM dist_join_internal.follow_owner(rel) FROM unnest(kept);
-        PERFORM dist_join_internal.distribute_new_partitions(root) FROM unnest(roots) root;
+        PERFORM dist_join_internal.analyze_if_analyzed(top)
+        FROM (SELECT DISTINCT (SELECT relid FROM pg_partition_ancestors(rel) WITH ORDINALITY
+                               WHERE relid = ANY (changed) ORDER BY ordinality DESC LIMIT 1)
+              FROM unnest(kept) t WHERE dist_join_internal.restore_partitions(t) ORDER BY 1) remade (top);
+        PERFORM dist_join_internal.follow_owner(rel) FROM unnest(changed) rel;
+        changed := changed || ARRAY(
+            SELECT dist_join_internal.distribute_new_partitions(rel) FROM unnest(changed) rel);
     END IF;
-    PERFORM dist_join_internal.sync_access(roots) WHERE cardinality(roots) > 0;
+    PERFORM dist_join_internal.sync_tables(changed) WHERE cardinality(changed) > 0;
 END
 $$;
 

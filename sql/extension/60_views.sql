@@ -10,7 +10,7 @@ BEGIN
     SELECT reltuples::float8 / relpages * pages INTO rows FROM pg_class
     WHERE oid = rel AND reltuples > 0 AND relpages > 0 AND pages > 1000;
     IF NOT FOUND THEN
-        EXECUTE format('SELECT count(*) FROM %s', rel) INTO rows;
+        rows := dist_join_internal.as_owner(rel, format('SELECT count(*) FROM %s', rel));
     END IF;
 END
 $$;

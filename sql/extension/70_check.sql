@@ -59,6 +59,7 @@ RETURN ARRAY(
     SELECT concat_ws(' ', kind, quote_ident(name),
                      CASE WHEN name <> 'dist_join_bounds' AND kind <> 'not null' THEN definition END)
     FROM dist_join_internal.describe(rel, as_copy)
+    WHERE kind <> 'replica identity'    -- which a datanode may choose for itself
     UNION ALL
     SELECT 'trigger dist_join_key' FROM pg_class c
     WHERE c.oid = rel AND (relkind = 'p' OR EXISTS (
@@ -82,32 +83,47 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     FROM drift
 $$;
 
-CREATE FUNCTION dist_join_internal.copy_matches(rel regclass, anchor regclass) RETURNS boolean
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET timezone = UTC
-SET datestyle = ISO SET intervalstyle = postgres SET extra_float_digits = 3 AS $$
-DECLARE
-    query CONSTANT text := format(
-        'SELECT ROW(count(*), sum(hashtextextended(ROW(t.*)::text COLLATE "C", 0)))::text FROM %s t', rel);
-BEGIN
-    RETURN dist_join_internal.on_latest_snapshot(query) = dist_join_internal.execute_on(anchor,
-        format('SELECT dist_join_internal.on_latest_snapshot(%L)', query));
-END
+-- Does a query of a replicated table give the same on a datanode as here?
+CREATE FUNCTION dist_join_internal.copy_answers_alike(rel regclass, anchor regclass, query text)
+RETURNS boolean
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET timezone = UTC
+SET datestyle = ISO SET intervalstyle = postgres SET extra_float_digits = 3 SET bytea_output = hex AS $$
+    SELECT dist_join_internal.on_latest_snapshot(query) = dist_join_internal.execute_on(anchor,
+        format('SELECT dist_join_internal.as_owner(to_regclass(%L), %L)', rel, query))
 $$;
+
+CREATE FUNCTION dist_join_internal.copy_has_rows(rel regclass, anchor regclass) RETURNS boolean
+LANGUAGE sql SET search_path = pg_catalog, pg_temp
+RETURN dist_join_internal.copy_answers_alike(rel, anchor, format(
+    'SELECT ROW(count(*), sum(hashtextextended(ROW(t.*)::text COLLATE "C", 0)))::text FROM %s t', rel));
+
+CREATE FUNCTION dist_join_internal.copy_has_version(rel regclass, anchor regclass) RETURNS boolean
+LANGUAGE sql SET search_path = pg_catalog, pg_temp
+RETURN dist_join_internal.copy_answers_alike(rel, anchor,
+    format('SELECT nullif(dist_join_internal.copy_version(%L), 0)', rel)) IS TRUE;
+
+-- How a copy differs from its table, or NULL.
+CREATE FUNCTION dist_join_internal.copy_difference(rel regclass, anchor regclass) RETURNS text
+LANGUAGE sql
+RETURN CASE
+    WHEN NOT dist_join_internal.copy_has_rows(rel, anchor)
+    THEN 'The copy has other rows than the table.'
+    WHEN NOT dist_join_internal.copy_has_version(rel, anchor)
+    THEN 'The copy has another version than the table, so it is not used.' END;
 
 CREATE FUNCTION dist_join_internal.check_copy(rel regclass, anchor regclass) RETURNS SETOF dist_join.finding
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF dist_join_internal.copy_matches(rel, anchor) THEN
+    IF dist_join_internal.copy_difference(rel, anchor) IS NULL THEN
         RETURN;
     END IF;
 
     -- A writer may have been committing; look again with writers kept out.
     EXECUTE format('LOCK %s IN SHARE MODE', rel);
-    IF NOT dist_join_internal.copy_matches(rel, anchor) THEN
-        RETURN NEXT ROW('diverged copy', rel, dist_join_internal.server_of(anchor),
-            'The copy has other rows than the table.',
-            format('SELECT dist_join.replicate(%L);', rel))::dist_join.finding;
-    END IF;
+    RETURN QUERY
+        SELECT 'diverged copy', rel, dist_join_internal.server_of(anchor), difference,
+               format('SELECT dist_join.replicate(%L);', rel)
+        FROM dist_join_internal.copy_difference(rel, anchor) difference WHERE difference IS NOT NULL;
 END
 $$;
 
@@ -151,8 +167,7 @@ BEGIN
     RETURN QUERY
         SELECT 'unsupported feature', t.relid, NULL::name, split_part(obstacle, ': ', 1) || '.',
                upper(left(remedy, 1)) || substr(remedy, 2)
-        FROM dist_join_internal.obstacles(t.relid) obstacle, split_part(obstacle, ': ', 2) remedy
-        WHERE dist_join_internal.root_of(t.relid) = t.relid;
+        FROM dist_join_internal.obstacles(t.relid) obstacle, split_part(obstacle, ': ', 2) remedy;
 END
 $$;
 
@@ -243,12 +258,11 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 CREATE FUNCTION dist_join.check() RETURNS SETOF dist_join.finding
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off AS $$
 DECLARE
     nodes dist_join.finding[];
 BEGIN
-    IF EXISTS (SELECT FROM dist_join.node_catalog) AND NOT EXISTS (
-        SELECT FROM dist_join.claim_catalog WHERE fingerprint = dist_join_internal.fingerprint()) THEN
+    IF EXISTS (SELECT FROM dist_join.node_catalog) AND NOT dist_join_internal.is_claimed() THEN
         RETURN NEXT ROW('unclaimed datanodes', NULL, NULL,
             'This database was restored, cloned or moved, and cannot write to the datanodes.',
             'SELECT dist_join.claim_datanodes();')::dist_join.finding;
@@ -258,6 +272,7 @@ BEGIN
     PERFORM dist_join_internal.forget_dropped_tables();
     nodes := ARRAY(SELECT dist_join_internal.check_node(node) FROM dist_join.node_catalog node ORDER BY position);
     RETURN QUERY SELECT * FROM unnest(nodes);
+    RETURN QUERY SELECT * FROM dist_join_internal.check_losses();
     RETURN QUERY
         SELECT finding.* FROM dist_join.node_catalog, dist_join_internal.check_commits(dist_join_internal.anchor(node_id)) finding
         WHERE name NOT IN (SELECT datanode FROM unnest(nodes) WHERE problem <> 'stale links')

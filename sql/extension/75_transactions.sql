@@ -1,6 +1,24 @@
 
 -- Transactions across nodes.  See src/transaction/README.
 
+-- On a datanode: the transactions that it has lately committed in two phases.
+CREATE TABLE dist_join.commit_catalog (
+    gid text NOT NULL,
+    prepared timestamptz NOT NULL
+);
+
+-- Those of them that this coordinator, as a standby, had not yet heard of.
+CREATE TABLE dist_join.loss_catalog (
+    gid text PRIMARY KEY,
+    prepared timestamptz NOT NULL
+);
+
+ALTER TABLE dist_join.commit_catalog REPLICA IDENTITY FULL;
+
+-- Without its decisions, a restored coordinator would take those commits for lost.
+SELECT pg_catalog.pg_extension_config_dump('dist_join.decision_catalog', '');
+GRANT SELECT ON dist_join.decision_catalog TO PUBLIC;
+
 CREATE FUNCTION dist_join_internal.outcome(gid text) RETURNS text
 LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_outcome';
 
@@ -33,6 +51,51 @@ FROM dist_join_internal.survey('SELECT gid, prepared FROM pg_prepared_xacts
      jsonb_to_record(answer) AS p (gid text, prepared timestamptz),
      dist_join_internal.outcome(gid)
 WHERE starts_with(gid, 'dist_join_' || (node).node_id || '_') AND outcome IS NOT NULL;
+
+-- Records that a transaction has committed.  Returns false if that was known.
+CREATE FUNCTION dist_join_internal.adopt_decision(gid text) RETURNS boolean
+LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_adopt_decision';
+
+CREATE FUNCTION dist_join_internal.resolve_now() RETURNS void
+LANGUAGE C AS 'MODULE_PATHNAME', 'dist_join_resolve_now';
+
+/*
+ * For a coordinator that takes another's place.  What one datanode has committed,
+ * the others must commit too, even if the decision never reached us.
+ */
+CREATE FUNCTION dist_join_internal.take_over_commits() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    loss dist_join.finding;
+BEGIN
+    INSERT INTO dist_join.loss_catalog
+    SELECT gid, prepared
+    FROM dist_join.node_catalog, dist_join_internal.anchor(node_id) anchor,
+         json_populate_recordset(NULL::dist_join.commit_catalog,
+             CASE WHEN dist_join_internal.schema_version_on(anchor) <> '1.0' THEN
+                 dist_join_internal.execute_on(anchor, format(
+                     'SELECT json_agg(c) FROM dist_join.commit_catalog c WHERE starts_with(gid, %L)',
+                     'dist_join_' || node_id || '_'))::json END) done
+    WHERE dist_join_internal.adopt_decision(gid)
+    ON CONFLICT DO NOTHING;
+
+    FOR loss IN SELECT * FROM dist_join_internal.check_losses() LOOP
+        RAISE WARNING USING
+            MESSAGE = 'the datanodes have committed transactions that this database has lost',
+            DETAIL = loss.detail, HINT = loss.remedy;
+    END LOOP;
+    PERFORM dist_join_internal.resolve_now();
+END
+$$;
+
+CREATE FUNCTION dist_join_internal.check_losses() RETURNS SETOF dist_join.finding
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT 'lost commits', NULL::regclass, NULL::name,
+           format('The datanodes have transactions up to %s (%s or more) whose changes to the coordinator''s own tables, sequences and schema are gone.',
+                  max(prepared), count(*)),
+           'Compare those with the distributed tables, and then DELETE FROM dist_join.loss_catalog.'
+    FROM dist_join.loss_catalog HAVING count(*) > 0
+$$;
 
 -- For check(): what a datanode that cannot prepare transactions puts at risk.
 CREATE FUNCTION dist_join_internal.check_commits(anchor regclass) RETURNS SETOF dist_join.finding

@@ -13,15 +13,18 @@ DECLARE
         'dist_join.leaves_partition',
         'dist_join.renew_snapshot',
         'dist_join.run_fragment',
+        'dist_join_internal.copy_version',
         -- A table's owner needs these there, to alter it and look after it.
         'dist_join.refuse_key_change',
+        'dist_join_internal.apply_owner',
         'dist_join_internal.apply_privileges',
-        'dist_join_internal.delete_from_copy',
+        'dist_join_internal.as_owner',
         'dist_join_internal.ensure_schema',
         'dist_join_internal.estimate_size',
-        'dist_join_internal.on_latest_snapshot',
         'dist_join_internal.open_schema',
-        'dist_join_internal.require_empty'];
+        'dist_join_internal.read_as_owner',
+        'dist_join_internal.require_empty',
+        'dist_join_internal.set_copy_version'];
     command text;
 BEGIN
     -- What is right already is left alone, or pg_dump would take a user's grants for ours.

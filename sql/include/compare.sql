@@ -87,5 +87,30 @@ CREATE FUNCTION try(query text) RETURNS text LANGUAGE sql AS $$
     FROM answer(query, 'public') got, answer(query, 'plain') expected
 $$;
 
+-- The rows of a statement, or its SQLSTATE.  What it changes is rolled back.
+CREATE FUNCTION outcome(statement text, schema text) RETURNS text LANGUAGE plpgsql
+SET search_path = public AS $$
+DECLARE
+    r record;
+    rows text[] := '{}';
+BEGIN
+    PERFORM set_config('search_path', schema || ', public', true);
+    FOR r IN EXECUTE statement LOOP
+        rows := rows || r::text;
+    END LOOP;
+    RAISE SQLSTATE 'UNDO0';
+EXCEPTION
+    WHEN SQLSTATE 'UNDO0' THEN
+        RETURN array_to_string(ARRAY(SELECT unnest(rows) ORDER BY 1), ' ');
+    WHEN OTHERS THEN
+        RETURN 'error ' || SQLSTATE;
+END $$;
+
+-- A statement's outcome, if it is that of the plain tables.
+CREATE FUNCTION same(statement text) RETURNS text LANGUAGE sql AS $$
+    SELECT CASE WHEN got = expected THEN got ELSE format('WRONG: %s for %s', got, expected) END
+    FROM outcome(statement, 'public') got, outcome(statement, 'plain') expected
+$$;
+
 \pset format unaligned
 \pset tuples_only on

@@ -301,6 +301,18 @@ has_datanodes(void)
 	return cache.registered != NIL;
 }
 
+bool
+is_datanode_name(const char *server)
+{
+	load_cache();
+	foreach_ptr (char, name, cache.registered)
+	{
+		if (strcmp(name, server) == 0)
+			return true;
+	}
+	return false;
+}
+
 /* The distributed and replicated tables, in the order of their OIDs. */
 List *
 get_managed_tables(void)

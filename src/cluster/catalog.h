@@ -35,9 +35,6 @@ extern List *get_link_conninfos(List *datanodes);
 /* Did distribute() make this table, so that its shards are just like it? */
 extern bool is_distributed_table(Oid relid);
 
-/* Does every datanode hold a current copy, under the table's own name? */
-extern bool is_replicated_table(Oid relid);
-
 extern TableKind get_table_kind(Oid relid);
 extern List *get_managed_tables(void);
 
@@ -51,6 +48,7 @@ extern void require_current_schema(void);
 
 /* Is this a coordinator, whether or not it has claimed its datanodes? */
 extern bool has_datanodes(void);
+extern bool is_datanode_name(const char *server);
 
 /* False in a restored or cloned coordinator, which must not write to them. */
 extern bool datanodes_are_claimed(void);

@@ -23,6 +23,7 @@
 #include "cluster/remote.h"
 #include "cluster/session.h"
 #include "compat.h"
+#include "transaction/transaction.h"
 
 Oid acting_user = InvalidOid;
 
@@ -99,17 +100,27 @@ session_user_for(const Datanode *node, Oid userid)
 	return userid;
 }
 
+/*
+ * The role on whose behalf we act.  If the extra rights are gone again, as in
+ * ANALYZE, then so is the right to use the sessions of whoever began it all.
+ */
 Oid
-command_user(const Datanode *node)
+current_actor(void)
 {
-	return session_user_for(node, OidIsValid(acting_user) ? acting_user
-														  : GetUserId());
+	return OidIsValid(acting_user) && superuser() ? acting_user : GetUserId();
+}
+
+char *
+qualified_name(Oid relid)
+{
+	return quote_qualified_identifier(
+		get_namespace_name(get_rel_namespace(relid)), get_rel_name(relid));
 }
 
 static PGconn *
 send_command(const Datanode *node, Oid userid, const char *sql)
 {
-	PGconn *conn = borrow_session(node->anchor, userid);
+	PGconn *conn = borrow_session(node->anchor, session_user_for(node, userid));
 
 	if (!PQsendQuery(conn, sql))
 		ThrowErrorData(remote_error(node->name, conn, NULL));
@@ -157,31 +168,42 @@ run_command(const Datanode *node, Oid userid, const char *sql)
 	return receive_rows(node, send_command(node, userid, sql));
 }
 
-/* Run each node's command, all at once.  Returns a list of rows per node. */
+/* Run a command on several nodes at once.  Returns a list of rows per node. */
 List *
-run_commands(List *nodes, List *commands)
+run_everywhere(List *nodes, Oid userid, const char *sql)
 {
 	List *conns = NIL;
 	List *results = NIL;
-	ListCell *node, *other;
+	ListCell *node, *conn;
 
-	forboth (node, nodes, other, commands)
-		conns = lappend(conns,
-						send_command(lfirst(node), command_user(lfirst(node)),
-									 lfirst(other)));
-	forboth (node, nodes, other, conns)
-		results = lappend(results, receive_rows(lfirst(node), lfirst(other)));
+	foreach (node, nodes)
+		conns = lappend(conns, send_command(lfirst(node), userid, sql));
+	forboth (node, nodes, conn, conns)
+		results = lappend(results, receive_rows(lfirst(node), lfirst(conn)));
 	return results;
 }
 
-List *
-run_everywhere(List *nodes, const char *sql)
+/*
+ * Our SQL functions read a datanode's catalogs after the coordinator has waited
+ * for its locks.  A snapshot from earlier in the transaction would not show what
+ * it waited for.
+ */
+static void
+freshen_snapshot(const Datanode *node, Oid userid)
 {
-	List *commands = NIL;
+	Participant *participant =
+		enlist(node->anchor, session_user_for(node, userid));
 
-	for (int i = 0; i < list_length(nodes); i++)
-		commands = lappend(commands, unconstify(char *, sql));
-	return run_commands(nodes, commands);
+	if (give_up_snapshot(participant))
+		run_command(node, userid, "SELECT dist_join.renew_snapshot()");
+}
+
+/* run_command(), on an up-to-date snapshot. */
+List *
+run_admin_command(const Datanode *node, Oid userid, const char *sql)
+{
+	freshen_snapshot(node, userid);
+	return run_command(node, userid, sql);
 }
 
 /* A row as psql prints it unaligned; NULL if it is a single NULL. */
@@ -207,8 +229,13 @@ dist_join_execute_on(PG_FUNCTION_ARGS)
 {
 	ArrayBuildState *answers =
 		initArrayResult(TEXTOID, CurrentMemoryContext, false);
-	List *results = run_everywhere(datanodes_of(PG_GETARG_DATUM(0)),
-								   text_to_cstring(PG_GETARG_TEXT_PP(1)));
+	List *nodes = datanodes_of(PG_GETARG_DATUM(0));
+	List *results;
+
+	foreach_ptr (Datanode, node, nodes)
+		freshen_snapshot(node, current_actor());
+	results = run_everywhere(nodes, current_actor(),
+							 text_to_cstring(PG_GETARG_TEXT_PP(1)));
 
 	foreach_ptr (List, rows, results)
 	{
@@ -226,8 +253,8 @@ Datum
 dist_join_execute_as_admin(PG_FUNCTION_ARGS)
 {
 	Datanode *node = datanode_of(PG_GETARG_OID(0));
-	List *rows = run_command(node, relation_owner(node->anchor),
-							 text_to_cstring(PG_GETARG_TEXT_PP(1)));
+	List *rows = run_admin_command(node, relation_owner(node->anchor),
+								   text_to_cstring(PG_GETARG_TEXT_PP(1)));
 	char *answer = rows ? join_columns(linitial(rows)) : NULL;
 
 	if (answer == NULL)
@@ -295,7 +322,7 @@ dist_join_run_on_datanodes(PG_FUNCTION_ARGS)
 	 */
 	foreach_ptr (Datanode, node, nodes)
 	{
-		Oid userid = command_user(node);
+		Oid userid = current_actor();
 		List *rows;
 
 		run_command(node, userid, search_path_command());

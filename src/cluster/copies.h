@@ -5,9 +5,12 @@
 #ifndef DIST_JOIN_COPIES_H
 #define DIST_JOIN_COPIES_H
 
-#include "utils/relcache.h"
+#include "nodes/pg_list.h"
 
 extern void init_copies(void);
-extern void distrust_copies(Relation rel);
+extern bool may_read_copies(Oid relid);
+extern bool copies_have_version(Oid relid, int64 version, List *nodes,
+								Oid userid);
+extern void forget_copy_versions(void);
 
 #endif /* DIST_JOIN_COPIES_H */

@@ -158,14 +158,15 @@ use_planned_tables(const PlannedStmt *stmt)
 }
 
 /*
- * The acting_user for upkeep that takes the rights of a table's owner,
- * whichever role has caused it.
+ * Whose sessions to use for upkeep that takes the rights of a table's owner,
+ * whichever role has caused it.  They may have more rights than that, so what
+ * could run the owner's code must give those up first; see as_owner.c.
  */
 Oid
 owner_session_user(Oid relid)
 {
 	Oid root = partition_root(relid);
-	Oid userid = OidIsValid(acting_user) ? acting_user : GetUserId();
+	Oid userid = current_actor();
 
 	foreach_ptr (Access, earlier, accesses)
 	{
@@ -185,9 +186,8 @@ dist_join_execute_as_owner(PG_FUNCTION_ARGS)
 {
 	Datanode *node = datanode_of(PG_GETARG_OID(1));
 
-	run_command(node,
-				session_user_for(node, owner_session_user(PG_GETARG_OID(0))),
-				text_to_cstring(PG_GETARG_TEXT_PP(2)));
+	run_admin_command(node, owner_session_user(PG_GETARG_OID(0)),
+					  text_to_cstring(PG_GETARG_TEXT_PP(2)));
 	PG_RETURN_VOID();
 }
 
@@ -196,9 +196,7 @@ PG_FUNCTION_INFO_V1(dist_join_reserve_table);
 Datum
 dist_join_reserve_table(PG_FUNCTION_ARGS)
 {
-	use_table(PG_GETARG_OID(0),
-			  OidIsValid(acting_user) ? acting_user : GetUserId(),
-			  USE_EXCLUSIVE);
+	use_table(PG_GETARG_OID(0), current_actor(), USE_EXCLUSIVE);
 	PG_RETURN_VOID();
 }
 

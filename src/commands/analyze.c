@@ -4,9 +4,13 @@
  *
  * Core computes the statistics; we supply the samples.  postgres_fdw reads
  * whole shards for them on 15, and on later versions those not yet analyzed.
+ *
+ * The sample of a plain table has only pointers to its wide values.  Ours has the
+ * first of them, up to a limit, and then pointers to those over again.
  */
 #include "postgres.h"
 
+#include "access/detoast.h"
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/xact.h"
@@ -32,6 +36,12 @@
 /* Ask for more than needed, so that chance seldom leaves the sample short. */
 #define OVERSAMPLING 1.05
 
+/* How many bytes of wide values a sample may hold for each of its rows. */
+#define WIDE_BYTES_PER_ROW 512
+
+/* Whose sessions the samples come through, while we are analyzing. */
+static Oid sampling_user = InvalidOid;
+
 /* A table's shards are alike, so together they need only one table's sample. */
 static int sample_divisor = 1;
 
@@ -41,12 +51,19 @@ typedef struct ShardSize
 	double rows;
 } ShardSize;
 
+/* Those of one column that have been sent, which last as long as the sample. */
+typedef struct WideValues
+{
+	MemoryContext context;
+	List *values;
+	int repeats;
+} WideValues;
+
 static List *
 ask_shard(Relation shard, const char *sql)
 {
-	Datanode *node = datanode_of(RelationGetRelid(shard));
-
-	return run_command(node, command_user(node), sql);
+	return run_command(datanode_of(RelationGetRelid(shard)), sampling_user,
+					   sql);
 }
 
 static char *
@@ -73,14 +90,84 @@ fetch_sample(Relation shard, ShardSize size, int wanted)
 	double page_share = Min(1.0, wanted / Max(size.pages, 1.0));
 	double row_share = wanted * OVERSAMPLING / Max(size.rows * page_share, 1.0);
 
-	return ask_shard(
-		shard,
+	char *query =
 		psprintf("SELECT %s FROM %s TABLESAMPLE %s",
 				 column_list(RelationGetDescr(shard)), shard_name(shard),
 				 page_share < 1.0
 					 ? psprintf("SYSTEM (%g) WHERE random() < %g",
 								100 * page_share, row_share)
-					 : psprintf("BERNOULLI (%g)", 100 * Min(row_share, 1.0))));
+					 : psprintf("BERNOULLI (%g)", 100 * Min(row_share, 1.0)));
+
+	return ask_shard(
+		shard,
+		read_as_owner_command(shard_name(shard), query, RelationGetDescr(shard),
+							  (int64) wanted * WIDE_BYTES_PER_ROW));
+}
+
+static Datum
+pointer_to(struct varlena *value)
+{
+	struct varatt_indirect target = {value};
+	struct varlena *pointer = palloc(INDIRECT_POINTER_SIZE);
+
+	SET_VARTAG_EXTERNAL(pointer, VARTAG_INDIRECT);
+	memcpy(VARDATA_EXTERNAL(pointer), &target, sizeof(target));
+	return PointerGetDatum(pointer);
+}
+
+/* A value that is not null, from the text that read_as_owner() made of it. */
+static Datum
+read_value(AttInMetadata *input, int column, char *text, WideValues *wide)
+{
+	Datum value;
+
+	if (text[0] == '\0' && wide->values == NIL)
+		elog(ERROR, "sample lacks a wide value to repeat");
+	if (text[0] == '\0')
+		return pointer_to(list_nth(
+			wide->values, wide->repeats++ % list_length(wide->values)));
+
+	value = InputFunctionCall(&input->attinfuncs[column], text + 1,
+							  input->attioparams[column],
+							  input->atttypmods[column]);
+
+	if (text[0] == WIDE_PREFIX &&
+		TupleDescAttr(input->tupdesc, column)->attlen == -1)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(wide->context);
+
+		wide->values = lappend(wide->values, PG_DETOAST_DATUM_COPY(value));
+		MemoryContextSwitchTo(caller);
+	}
+	return value;
+}
+
+static HeapTuple
+read_row(AttInMetadata *input, List *row, WideValues *wide)
+{
+	Datum *values = palloc0(list_length(row) * sizeof(Datum));
+	bool *isnull = palloc(list_length(row) * sizeof(bool));
+
+	foreach_ptr (char, text, row)
+	{
+		int i = foreach_current_index(text);
+
+		isnull[i] = text == NULL;
+		if (text)
+			values[i] = read_value(input, i, text, &wide[i]);
+	}
+	return heap_form_tuple(input->tupdesc, values, isnull);
+}
+
+static bool
+has_wide_value(List *row)
+{
+	foreach_ptr (char, text, row)
+	{
+		if (text && text[0] == WIDE_PREFIX)
+			return true;
+	}
+	return false;
 }
 
 static int
@@ -93,9 +180,12 @@ acquire_sample(Relation shard, int elevel, HeapTuple *sample, int wanted,
 												  ALLOCSET_DEFAULT_SIZES);
 	int settings = push_portable_settings();
 	ShardSize size = shard_size(shard);
+	WideValues *wide = palloc(input->tupdesc->natts * sizeof(WideValues));
 	List *rows;
 	int taken = 0;
 
+	for (int i = 0; i < input->tupdesc->natts; i++)
+		wide[i] = (WideValues){.context = caller};
 	wanted = Max(wanted / sample_divisor, 1);
 	MemoryContextSwitchTo(scratch);
 	rows = fetch_sample(shard, size, wanted);
@@ -107,8 +197,13 @@ acquire_sample(Relation shard, int elevel, HeapTuple *sample, int wanted,
 		HeapTuple tuple;
 
 		if (pg_prng_double(&pg_global_prng_state) * left >= wanted - taken)
+		{
+			/* A later row may stand on its wide values. */
+			if (has_wide_value(row))
+				read_row(input, row, wide);
 			continue;
-		tuple = tuple_from_row(input, row);
+		}
+		tuple = read_row(input, row, wide);
 		MemoryContextSwitchTo(caller);
 		sample[taken++] = heap_copytuple(tuple);
 		MemoryContextSwitchTo(scratch);
@@ -131,7 +226,7 @@ bool
 begin_sampling(Relation shard, AcquireSampleRowsFunc *acquire,
 			   BlockNumber *pages)
 {
-	if (!OidIsValid(acting_user) ||
+	if (!OidIsValid(sampling_user) ||
 		!OidIsValid(distributed_table_of(RelationGetRelid(shard))))
 		return false;
 
@@ -158,7 +253,7 @@ static void
 analyze_tree(List *tree, List *columns, List *options)
 {
 	foreach_oid (table, tree)
-		run_everywhere(datanodes_of_shards(shards_of(table)),
+		run_everywhere(datanodes_of_shards(shards_of(table)), sampling_user,
 					   psprintf("ANALYZE %s", qualified_name(table)));
 
 	analyze_locally(tree, columns, options);
@@ -179,7 +274,7 @@ void
 analyze_distributed_table(Oid relid, List *columns, List *options,
 						  bool skip_locked)
 {
-	Oid outer_acting_user = acting_user;
+	Oid outer_user = sampling_user;
 	List *tree = distributed_tree(relid);
 
 	require_current_schema();
@@ -197,13 +292,13 @@ analyze_distributed_table(Oid relid, List *columns, List *options,
 	PushActiveSnapshot(GetTransactionSnapshot());
 	PG_TRY();
 	{
-		acting_user = owner_session_user(relid);
+		sampling_user = owner_session_user(relid);
 		sample_divisor = 1;
 		analyze_tree(distributed_tree(relid), columns, options);
 	}
 	PG_FINALLY();
 	{
-		acting_user = outer_acting_user;
+		sampling_user = outer_user;
 	}
 	PG_END_TRY();
 	PopActiveSnapshot();

@@ -15,6 +15,7 @@
 #include "utils/guc.h"
 #include "utils/snapmgr.h"
 
+#include "cluster/as_owner.h"
 #include "cluster/command.h"
 #include "commands/commands.h"
 #include "compat.h"
@@ -79,7 +80,7 @@ execute(const char *query, List *arguments, Snapshot snapshot)
 }
 
 /* Under the latest snapshot, whatever the isolation level. */
-char *
+static char *
 query_latest(const char *query, List *arguments)
 {
 	char *answer;
@@ -90,15 +91,13 @@ query_latest(const char *query, List *arguments)
 	return answer;
 }
 
-/*
- * Our catalogs and foreign partitions are out of a table owner's reach.  The
- * datanodes are still reached through the user's sessions, with their rights.
- */
-char *
-call_as_superuser(const char *query, List *arguments)
+static char *
+execute_as_superuser(const char *query, List *arguments,
+					 bool on_latest_snapshot)
 {
 	int settings = push_portable_settings();
 	Oid outer_acting_user = acting_user;
+	Oid actor = current_actor();
 	Oid userid;
 	int security;
 	char *answer;
@@ -113,9 +112,10 @@ call_as_superuser(const char *query, List *arguments)
 
 	PG_TRY();
 	{
-		if (!OidIsValid(acting_user))
-			acting_user = userid;
-		answer = execute(query, arguments, InvalidSnapshot);
+		acting_user = actor;
+		answer = on_latest_snapshot
+					 ? query_latest(query, arguments)
+					 : execute(query, arguments, InvalidSnapshot);
 	}
 	PG_FINALLY();
 	{
@@ -130,6 +130,23 @@ call_as_superuser(const char *query, List *arguments)
 }
 
 /*
+ * Our catalogs and foreign partitions are out of a table owner's reach.  The
+ * datanodes are still reached through the user's sessions, with their rights.
+ */
+char *
+call_as_superuser(const char *query, List *arguments)
+{
+	return execute_as_superuser(query, arguments, false);
+}
+
+/* The same under the latest snapshot, which holds for STABLE functions only. */
+char *
+query_as_superuser(const char *query, List *arguments)
+{
+	return execute_as_superuser(query, arguments, true);
+}
+
+/*
  * On a datanode.  postgres_fdw's transactions keep their first snapshot, which
  * may be older than the lock that the coordinator holds.
  */
@@ -139,6 +156,20 @@ dist_join_on_latest_snapshot(PG_FUNCTION_ARGS)
 {
 	char *answer = query_latest(text_to_cstring(PG_GETARG_TEXT_PP(0)), NIL);
 
+	if (answer == NULL)
+		PG_RETURN_NULL();
+	PG_RETURN_TEXT_P(cstring_to_text(answer));
+}
+
+/* as_owner(table, sql) is the same with the rights of the table's owner. */
+PG_FUNCTION_INFO_V1(dist_join_as_owner);
+Datum
+dist_join_as_owner(PG_FUNCTION_ARGS)
+{
+	FormerRole former = become_owner(PG_GETARG_OID(0));
+	char *answer = query_latest(text_to_cstring(PG_GETARG_TEXT_PP(1)), NIL);
+
+	restore_role(former);
 	if (answer == NULL)
 		PG_RETURN_NULL();
 	PG_RETURN_TEXT_P(cstring_to_text(answer));

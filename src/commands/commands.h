@@ -36,6 +36,7 @@ typedef enum TableUse
 typedef struct DdlPlan
 {
 	List *tables;		/* the distributed and replicated ones it names */
+	List *parents;		/* and those that only gain or lose a partition */
 	bool remake_shards; /* core can only run it without foreign partitions */
 
 	/*
@@ -68,7 +69,7 @@ extern void analyze_after_load(Oid relid, uint64 rows);
 
 /* call.c */
 extern char *call_as_superuser(const char *query, List *arguments);
-extern char *query_latest(const char *query, List *arguments);
+extern char *query_as_superuser(const char *query, List *arguments);
 extern char *array_literal(List *strings);
 extern char *oid_literal(Oid oid);
 
@@ -90,6 +91,8 @@ extern void take_over_insert(ResultRelInfo *shard, void *state,
 extern bool begin_bulk_insert(ModifyTableState *state, ResultRelInfo *shard);
 
 /* maintain.c */
+extern bool is_copy_as_owner(const Node *stmt);
+extern void process_copy_as_owner(const UtilityCall *call);
 extern void process_copy(const UtilityCall *call);
 extern void process_truncate(const UtilityCall *call);
 extern void process_vacuum(const UtilityCall *call);
@@ -98,6 +101,15 @@ extern void process_cluster(const UtilityCall *call);
 
 /* policy.c */
 extern void enforce_policies(Query *query);
+
+/* read_as_owner.c */
+#define WHOLE_VALUES (-1)
+#define NARROW_PREFIX 'n'
+#define WIDE_PREFIX 'w'
+
+extern char *as_owner_command(const char *table, const char *sql);
+extern char *read_as_owner_command(const char *table, const char *query,
+								   TupleDesc desc, int64 wide_bytes);
 
 /* read_first.c */
 extern void read_before_writing(QueryDesc *query);

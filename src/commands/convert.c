@@ -28,6 +28,7 @@
 #include "commands/tablecmds.h"
 #include "miscadmin.h"
 #include "utils/inval.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
@@ -218,4 +219,25 @@ dist_join_is_hashable(PG_FUNCTION_ARGS)
 	PG_RETURN_BOOL(OidIsValid(
 		lookup_type_cache(PG_GETARG_OID(0), TYPECACHE_HASH_EXTENDED_PROC)
 			->hash_extended_proc));
+}
+
+/*
+ * agrees_with_hash(opclass, type).  The only other kind of unique index is that
+ * of a key WITHOUT OVERLAPS, which compares its other columns with "=".
+ */
+PG_FUNCTION_INFO_V1(dist_join_agrees_with_hash);
+Datum
+dist_join_agrees_with_hash(PG_FUNCTION_ARGS)
+{
+	Oid opclass = PG_GETARG_OID(0);
+	Oid type = get_opclass_input_type(opclass);
+
+	if (GetSysCacheOid1(CLAOID, Anum_pg_opclass_opcmethod,
+						ObjectIdGetDatum(opclass)) != BTREE_AM_OID)
+		PG_RETURN_BOOL(true);
+	PG_RETURN_BOOL(op_in_opfamily(
+		get_opfamily_member(get_opclass_family(opclass), type, type,
+							BTEqualStrategyNumber),
+		lookup_type_cache(PG_GETARG_OID(1), TYPECACHE_HASH_OPFAMILY)
+			->hash_opf));
 }

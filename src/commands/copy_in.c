@@ -4,12 +4,12 @@
  *
  * One set of commands runs at a time, until it is ended or somebody borrows a
  * session.  postgres_fdw's abort would loop for ever on a session in COPY mode,
- * so all that happens meanwhile must be inside PG_ENSURE_ERROR_CLEANUP() with
- * abandon_copies().
+ * so any error meanwhile must be followed by abandon_copies().
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "storage/ipc.h"
 #include "storage/latch.h"
 #include "utils/memutils.h"
 
@@ -93,16 +93,54 @@ flush_copies(void)
 	}
 }
 
-/* Each has a session of its own. */
+/*
+ * Whoever wants a session may catch an error that is raised here, as a column's
+ * default with an EXCEPTION block would.  So keep it for the load to raise again.
+ */
+static void
+release_for_others(void)
+{
+	CopyIn *first = linitial(running);
+
+	PG_TRY();
+	{
+		end_copies();
+	}
+	PG_CATCH();
+	{
+		MemoryContext caller =
+			MemoryContextSwitchTo(GetMemoryChunkContext(first->rows.data));
+
+		first->failure = CopyErrorData();
+		MemoryContextSwitchTo(caller);
+		abandon_copies();
+		PG_RE_THROW();
+	}
+	PG_END_TRY();
+}
+
+static void
+abandon_at_exit(int code, Datum arg)
+{
+	abandon_copies();
+}
+
+/* Start these CopyIns, no two of which may be on one session. */
 void
 start_copies(List *copies)
 {
+	static bool exit_callback_registered = false;
+
 	/* The signature, no flags and no header extension. */
 	static const char header[19] = "PGCOPY\n\377\r\n";
 
 	Assert(running == NIL);
+	if (!exit_callback_registered)
+		before_shmem_exit(abandon_at_exit, 0);
+	exit_callback_registered = true;
+
 	running = copies;
-	session_release_hook = end_copies;
+	session_release_hook = release_for_others;
 
 	foreach_ptr (CopyIn, copy, copies)
 		check_sent(copy, PQsendQuery(copy->conn, copy->command));
@@ -152,16 +190,17 @@ end_copies(void)
 	foreach_ptr (CopyIn, copy, copies)
 		PQsetnonblocking(copy->conn, false);
 
-	running = NIL;
-	session_release_hook = NULL;
 	foreach_ptr (CopyIn, copy, copies)
 		await_answer(copy);
+
+	running = NIL;
+	session_release_hook = NULL;
 	list_free(copies);
 }
 
 /* Get the sessions out of COPY mode, wherever an error has caught them. */
 void
-abandon_copies(int code, Datum arg)
+abandon_copies(void)
 {
 	List *conns = NIL;
 

@@ -17,12 +17,13 @@ typedef struct CopyIn
 	PGconn *conn;		 /* borrowed by the caller */
 	StringInfoData rows; /* not yet sent */
 	Size sent;			 /* since the command began */
+	ErrorData *failure;	 /* raised while ending it for someone else */
 } CopyIn;
 
 extern void start_copies(List *copies);
 extern bool copy_is_running(const CopyIn *copy);
 extern void feed_copies(void);
 extern void end_copies(void);
-extern void abandon_copies(int code, Datum arg);
+extern void abandon_copies(void);
 
 #endif /* DIST_JOIN_COPY_IN_H */

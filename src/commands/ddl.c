@@ -13,9 +13,12 @@
 #include "catalog/index.h"
 #include "catalog/namespace.h"
 #include "catalog/objectaccess.h"
+#include "catalog/partition.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_constraint.h"
+#include "catalog/pg_inherits.h"
 #include "miscadmin.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
@@ -29,8 +32,8 @@
 typedef struct Journal
 {
 	MemoryContext context;
-	List *roots;		/* of their partition trees */
-	List *descriptions; /* of each tree, before the statement */
+	List *tables;
+	List *descriptions; /* of some of them each, before the statement */
 	List *orphans;		/* tables that have lost a foreign partition */
 } Journal;
 
@@ -38,39 +41,73 @@ static Journal *journal = NULL;
 static object_access_hook_type next_object_access_hook;
 
 static char *
-describe_tree(Oid root)
+describe_tables(List *tables)
 {
 	const char *query =
-		"SELECT dist_join_internal.describe_tree($1::pg_catalog.oid)";
-	List *arguments = list_make1(oid_literal(root));
-	char *description = call_as_superuser(query, arguments);
+		"SELECT dist_join_internal.describe_tables($1::pg_catalog.regclass[])";
+	List *literals = NIL;
+	List *arguments;
+	char *description;
+
+	foreach_oid (relid, tables)
+		literals = lappend(literals, oid_literal(relid));
+	arguments = list_make1(array_literal(literals));
+	description = call_as_superuser(query, arguments);
 
 	/* The rest of our work reads the catalogs at the transaction's snapshot. */
 	if (IsolationUsesXactSnapshot() &&
-		strcmp(description, query_latest(query, arguments)) != 0)
+		strcmp(description, query_as_superuser(query, arguments)) != 0)
 		ereport(
 			ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 			errmsg(
 				"could not serialize access due to a concurrent change of table \"%s\"",
-				get_rel_name(root)));
+				get_rel_name(linitial_oid(tables))));
 	return description;
 }
 
+/*
+ * Note a table, and perhaps its partitions.  Going no further keeps the cost of a
+ * statement on one partition, and its locks, away from all the others.
+ */
 static void
-note_table(Oid relid)
+note_table(Oid relid, bool with_partitions)
 {
 	MemoryContext caller = MemoryContextSwitchTo(journal->context);
-	Oid root = partition_root(relid);
 
-	if (!list_member_oid(journal->roots, root))
+	/* A restore is under way, perhaps in sessions that core keeps from deadlock. */
+	bool describes = datanodes_are_claimed();
+	List *members = with_partitions && describes
+						? find_all_inheritors(relid, AccessShareLock, NULL)
+						: list_make1_oid(relid);
+	List *new = NIL;
+
+	foreach_oid (member, members)
 	{
-		journal->roots = lappend_oid(journal->roots, root);
-		if (datanodes_are_claimed())
-			use_table(root, GetUserId(), USE_EXCLUSIVE);
+		if (get_table_kind(member) != TABLE_LOCAL &&
+			!list_member_oid(journal->tables, member))
+			new = lappend_oid(new, member);
+	}
+	journal->tables = list_concat(journal->tables, new);
+
+	if (new != NIL && describes)
+	{
+		use_table(relid, GetUserId(), USE_EXCLUSIVE);
 		journal->descriptions =
-			lappend(journal->descriptions, describe_tree(root));
+			lappend(journal->descriptions, describe_tables(new));
 	}
 	MemoryContextSwitchTo(caller);
+}
+
+/* The bounds of a default partition change as other partitions come and go. */
+static void
+note_default_partition(Oid parent)
+{
+	Oid relid = get_default_partition_oid(parent);
+
+	if (!OidIsValid(relid) || !datanodes_are_claimed())
+		return;
+	LockRelationOid(relid, AccessExclusiveLock);
+	note_table(relid, true);
 }
 
 static Oid
@@ -108,8 +145,15 @@ note_drop(Oid class, Oid object, int column)
 	else if (class != RelationRelationId)
 		return;
 
-	if (get_table_kind(relid) != TABLE_LOCAL)
-		note_table(relid);
+	if (get_table_kind(relid) == TABLE_LOCAL)
+		return;
+
+	/* Without a column of its parent's, a partition can no longer be described. */
+	if (column != 0)
+		note_table(partition_root(relid), true);
+	note_table(relid, false);
+	if (relid == object && column == 0 && get_rel_relispartition(relid))
+		note_default_partition(get_partition_parent(relid, true));
 }
 
 static void
@@ -138,19 +182,6 @@ check_orphans(List *orphans)
 	}
 }
 
-static bool
-is_datanode(const char *server)
-{
-	List *nodes = get_datanodes();
-
-	foreach_ptr (Datanode, node, nodes)
-	{
-		if (strcmp(node->name, server) == 0)
-			return true;
-	}
-	return false;
-}
-
 static void
 check_dropped_servers(DropStmt *stmt)
 {
@@ -169,7 +200,7 @@ check_dropped_servers(DropStmt *stmt)
 					"cannot drop extension \"postgres_fdw\" while there are tables on the datanodes"),
 				errhint("Drop or undistribute them first."));
 		if (stmt->removeType == OBJECT_FOREIGN_SERVER &&
-			is_datanode(strVal(name)))
+			is_datanode_name(strVal(name)))
 			ereport(
 				ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
 				errmsg("cannot drop server \"%s\" because it is a datanode",
@@ -269,10 +300,16 @@ conversion_settings(void)
 	List *commands = NIL;
 
 	for (int i = 0; i < list_length(settings); i += 2)
-		commands = lappend(
-			commands,
-			psprintf("SET LOCAL %s = %s", (char *) list_nth(settings, i),
-					 quote_literal_cstr(list_nth(settings, i + 1))));
+	{
+		const char *name = list_nth(settings, i);
+
+		/* That one would also change the constants that we write. */
+		if (strcmp(name, "array_nulls") != 0)
+			commands = lappend(
+				commands,
+				psprintf("SET LOCAL %s = %s", name,
+						 quote_literal_cstr(list_nth(settings, i + 1))));
+	}
 	return array_literal(commands);
 }
 
@@ -300,7 +337,12 @@ run_journaled(const UtilityCall *call, DdlPlan *plan)
 {
 	*plan = plan_ddl(call->pstmt->utilityStmt, call->query);
 	foreach_oid (relid, plan->tables)
-		note_table(relid);
+		note_table(relid, true);
+	foreach_oid (relid, plan->parents)
+	{
+		note_table(relid, false);
+		note_default_partition(relid);
+	}
 	if (plan->remake_shards)
 		call_as_superuser("SELECT dist_join_internal.drop_partitions($1::oid)",
 						  list_make1(oid_literal(linitial_oid(plan->tables))));
@@ -343,7 +385,7 @@ process_ddl(const UtilityCall *call)
 	if (!has_datanodes())
 		return;
 
-	if (own.roots != NIL)
+	if (own.tables != NIL)
 		propagate(&own, &plan);
 	if (IsA(stmt, RenameStmt))
 		follow_rename((RenameStmt *) stmt);

@@ -44,7 +44,7 @@ managed_table_of(Oid relid)
  * can be described as it is just before.
  */
 static Oid
-add_table(DdlPlan *plan, RangeVar *name, LOCKMODE lockmode)
+add_table(List **tables, RangeVar *name, LOCKMODE lockmode)
 {
 	Oid relid = name ? RangeVarGetRelid(name, NoLock, true) : InvalidOid;
 
@@ -58,10 +58,17 @@ add_table(DdlPlan *plan, RangeVar *name, LOCKMODE lockmode)
 	if (!OidIsValid(managed_table_of(relid)))
 		return InvalidOid;
 
+	/* Nothing is described or sent, so core's own locks will do. */
+	if (!datanodes_are_claimed())
+	{
+		*tables = list_append_unique_oid(*tables, managed_table_of(relid));
+		return InvalidOid;
+	}
+
 	relid = managed_table_of(RangeVarGetRelidExtended(
 		name, lockmode, RVR_MISSING_OK, RangeVarCallbackOwnsRelation, NULL));
 	if (OidIsValid(relid))
-		plan->tables = list_append_unique_oid(plan->tables, relid);
+		*tables = list_append_unique_oid(*tables, relid);
 	return relid;
 }
 
@@ -215,6 +222,7 @@ plan_subcommand(DdlPlan *plan, Relation rel, AlterTableCmd *cmd,
 		case AT_DropConstraint:
 		case AT_DropExpression:
 		case AT_DropNotNull:
+		case AT_ReplicaIdentity:
 		case AT_SetCompression:
 		case AT_SetNotNull:
 		case AT_SetStatistics:
@@ -261,7 +269,12 @@ static void
 plan_alter_table(DdlPlan *plan, AlterTableStmt *stmt, const char *query)
 {
 	LOCKMODE lockmode = AlterTableGetLockLevel(stmt->cmds);
-	Oid relid = add_table(plan, stmt->relation, lockmode);
+	AlterTableType first = linitial_node(AlterTableCmd, stmt->cmds)->subtype;
+	Oid relid =
+		add_table(first == AT_AttachPartition || first == AT_DetachPartition
+					  ? &plan->parents
+					  : &plan->tables,
+				  stmt->relation, lockmode);
 	Relation rel = NULL;
 
 	if (is_distributed_table(relid) &&
@@ -271,11 +284,11 @@ plan_alter_table(DdlPlan *plan, AlterTableStmt *stmt, const char *query)
 	foreach_node (AlterTableCmd, cmd, stmt->cmds)
 	{
 		if (cmd->subtype == AT_AddInherit)
-			add_table(plan, castNode(RangeVar, cmd->def),
+			add_table(&plan->tables, castNode(RangeVar, cmd->def),
 					  ShareUpdateExclusiveLock);
 		else if (cmd->subtype == AT_AttachPartition ||
 				 cmd->subtype == AT_DetachPartition)
-			add_table(plan, castNode(PartitionCmd, cmd->def)->name,
+			add_table(&plan->tables, castNode(PartitionCmd, cmd->def)->name,
 					  AccessExclusiveLock);
 
 		if (rel)
@@ -303,7 +316,7 @@ static void
 plan_create_index(DdlPlan *plan, IndexStmt *stmt)
 {
 	Oid relid =
-		add_table(plan, stmt->relation,
+		add_table(&plan->tables, stmt->relation,
 				  stmt->concurrent ? ShareUpdateExclusiveLock : ShareLock);
 
 	if (!is_distributed_table(relid))
@@ -366,24 +379,20 @@ plan_ddl(Node *stmt, const char *query)
 			plan_create_index(&plan, (IndexStmt *) stmt);
 			break;
 		case T_RenameStmt:
-			add_table(&plan, ((RenameStmt *) stmt)->relation,
+			add_table(&plan.tables, ((RenameStmt *) stmt)->relation,
 					  AccessExclusiveLock);
 			break;
 		case T_AlterObjectSchemaStmt:
-			add_table(&plan, ((AlterObjectSchemaStmt *) stmt)->relation,
+			add_table(&plan.tables, ((AlterObjectSchemaStmt *) stmt)->relation,
 					  AccessExclusiveLock);
 			break;
 		case T_CreateStmt:
 		case T_CreateForeignTableStmt:
 			foreach_node (RangeVar, parent, ((CreateStmt *) stmt)->inhRelations)
-				add_table(&plan, parent, AccessExclusiveLock);
+				add_table(&plan.parents, parent, AccessExclusiveLock);
 			break;
 		default:
 			break;
 	}
-
-	/* The shards are out of reach, and must stay attached. */
-	if (!datanodes_are_claimed())
-		plan.remake_shards = false;
 	return plan;
 }

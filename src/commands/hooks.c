@@ -52,9 +52,12 @@ process_utility(PlannedStmt *pstmt, const char *query, bool read_only_tree,
 						params, environment, dest,			 completion};
 	Node *stmt = pstmt->utilityStmt;
 
+	if (is_copy_as_owner(stmt))
+		process_copy_as_owner(&call);
+
 	/* Looking at the catalogs takes a working transaction. */
-	if (IsA(stmt, TransactionStmt) || IsA(stmt, VariableSetStmt) ||
-		!has_datanodes())
+	else if (IsA(stmt, TransactionStmt) || IsA(stmt, VariableSetStmt) ||
+			 !has_datanodes())
 		run_utility(&call);
 	else if (IsA(stmt, CopyStmt))
 		process_copy(&call);

@@ -13,7 +13,6 @@
 #include "libpq/pqformat.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
-#include "storage/ipc.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -64,17 +63,10 @@ struct Load
 	Size buffered;
 };
 
-char *
-qualified_name(Oid relid)
-{
-	return quote_qualified_identifier(
-		get_namespace_name(get_rel_namespace(relid)), get_rel_name(relid));
-}
-
 /*
  * With LOAD_OVERLAP, the datanodes store rows while the caller produces more.
- * The caller then must not use a session without borrowing it, and must see to
- * abandon_copies() as copy_in.c says.
+ * The caller then must not use a session without borrowing it, and must call
+ * abandon_copies() after any error.
  */
 Load *
 begin_load(int options)
@@ -163,9 +155,10 @@ add_load_target(Load *load, const Datanode *node, Oid userid, const char *table,
 		target->copy.binary &= has_portable_binary_form(column->atttypid);
 	}
 	target->copy.command =
-		psprintf("COPY %s %s%s FROM STDIN (FORMAT %s%s)", table, names.data,
+		psprintf("COPY %s %s%s FROM STDIN (FORMAT %s%s%s)", table, names.data,
 				 names.len ? ")" : "", target->copy.binary ? "binary" : "text",
-				 load->options & LOAD_FREEZE ? ", FREEZE" : "");
+				 load->options & LOAD_FREEZE ? ", FREEZE" : "",
+				 load->options & LOAD_AS_OWNER ? ", " AS_OWNER_OPTION : "");
 
 	for (int i = 0; i < target->ncolumns; i++)
 	{
@@ -187,15 +180,15 @@ add_load_target(Load *load, const Datanode *node, Oid userid, const char *table,
 
 /* The tables with a local table's own name on several datanodes. */
 List *
-add_load_targets(Load *load, List *nodes, Relation rel)
+add_load_targets(Load *load, List *nodes, Oid userid, Relation rel)
 {
 	char *name = qualified_name(RelationGetRelid(rel));
 	List *targets = NIL;
 
 	foreach_ptr (Datanode, node, nodes)
-		targets =
-			lappend(targets, add_load_target(load, node, command_user(node),
-											 name, RelationGetDescr(rel)));
+		targets = lappend(
+			targets, add_load_target(load, node, session_user_for(node, userid),
+									 name, RelationGetDescr(rel)));
 	return targets;
 }
 
@@ -346,6 +339,8 @@ flush_load(Load *load, bool wait)
 
 	foreach_ptr (LoadTarget, target, load->targets)
 	{
+		if (target->copy.failure)
+			ReThrowError(target->copy.failure);
 		if (target->tuples != NIL)
 			append_text_rows(target);
 		target->buffered = 0;
@@ -353,13 +348,18 @@ flush_load(Load *load, bool wait)
 	load->buffered = 0;
 	MemoryContextReset(load->tuple_context);
 
-	PG_ENSURE_ERROR_CLEANUP(abandon_copies, 0);
+	PG_TRY();
 	{
 		send_buffers(load);
 		if (wait)
 			end_copies();
 	}
-	PG_END_ENSURE_ERROR_CLEANUP(abandon_copies, 0);
+	PG_CATCH();
+	{
+		abandon_copies();
+		PG_RE_THROW();
+	}
+	PG_END_TRY();
 	MemoryContextSwitchTo(caller);
 }
 

@@ -16,12 +16,12 @@
 #include "commands/defrem.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
-#include "storage/ipc.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "cluster/as_owner.h"
 #include "cluster/command.h"
 #include "commands/commands.h"
 #include "commands/copy_in.h"
@@ -91,12 +91,52 @@ copy_from(const UtilityCall *call, Oid relid)
 	if (counted.completion == NULL)
 		counted.completion = &completion;
 
-	PG_ENSURE_ERROR_CLEANUP(abandon_copies, 0);
+	PG_TRY();
 	{
 		run_utility(&counted);
 	}
-	PG_END_ENSURE_ERROR_CLEANUP(abandon_copies, 0);
+	PG_CATCH();
+	{
+		abandon_copies();
+		PG_RE_THROW();
+	}
+	PG_END_TRY();
 	analyze_after_load(relid, counted.completion->nprocessed);
+}
+
+/* The option of a COPY that LOAD_AS_OWNER has sent, or NULL. */
+static DefElem *
+as_owner_option(const Node *stmt)
+{
+	foreach_node (DefElem, option,
+				  IsA(stmt, CopyStmt) ? ((const CopyStmt *) stmt)->options
+									  : NIL)
+	{
+		if (strcmp(option->defname, AS_OWNER_OPTION) == 0 &&
+			((const CopyStmt *) stmt)->relation != NULL)
+			return option;
+	}
+	return NULL;
+}
+
+bool
+is_copy_as_owner(const Node *stmt)
+{
+	return as_owner_option(stmt) != NULL;
+}
+
+/* On a datanode. */
+void
+process_copy_as_owner(const UtilityCall *call)
+{
+	CopyStmt *stmt = castNode(CopyStmt, copyObject(call->pstmt->utilityStmt));
+	FormerRole former =
+		become_owner(RangeVarGetRelid(stmt->relation, RowExclusiveLock, false));
+
+	stmt->options =
+		list_delete_ptr(stmt->options, as_owner_option((Node *) stmt));
+	run_instead(call, (Node *) stmt);
+	restore_role(former);
 }
 
 void
@@ -155,19 +195,10 @@ run_outside_transaction(Oid table, const char *sql)
 	List *nodes = datanodes_of_shards(shards_of(table));
 	Oid userid = owner_session_user(table);
 
-	PG_TRY();
-	{
-		acting_user = userid;
-		run_everywhere(nodes, "COMMIT");
-		run_everywhere(nodes, sql);
-		run_everywhere(nodes,
-					   "START TRANSACTION ISOLATION LEVEL REPEATABLE READ");
-	}
-	PG_FINALLY();
-	{
-		acting_user = InvalidOid;
-	}
-	PG_END_TRY();
+	run_everywhere(nodes, userid, "COMMIT");
+	run_everywhere(nodes, userid, sql);
+	run_everywhere(nodes, userid,
+				   "START TRANSACTION ISOLATION LEVEL REPEATABLE READ");
 }
 
 static bool

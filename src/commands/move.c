@@ -14,7 +14,6 @@
 #include "commands/progress.h"
 #include "miscadmin.h"
 #include "pgstat.h"
-#include "storage/ipc.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
@@ -22,6 +21,7 @@
 #include "utils/timestamp.h"
 
 #include "cluster/command.h"
+#include "commands/commands.h"
 #include "commands/copy_in.h"
 #include "commands/load.h"
 #include "commands/move.h"
@@ -124,21 +124,27 @@ send_rows(TableScanDesc scan, List *targets, AttrNumber key, Progress *progress)
  * each row to the one that its key hashes to, or without a key to all.
  */
 int64
-send_table(Relation rel, List *nodes, AttrNumber key, bool is_new)
+send_table(Relation rel, List *nodes, Oid userid, AttrNumber key, bool is_new)
 {
 	Progress progress = start_progress(rel, PROGRESS_COPY_COMMAND_TO);
-	Load *load = begin_load(LOAD_OVERLAP | (is_new ? LOAD_FREEZE : 0));
-	List *targets = add_load_targets(load, nodes, rel);
+	Load *load =
+		begin_load(LOAD_OVERLAP | LOAD_AS_OWNER | (is_new ? LOAD_FREEZE : 0));
+	List *targets = add_load_targets(load, nodes, userid, rel);
 	TableScanDesc scan;
 
 	PushActiveSnapshot(GetLatestSnapshot());
 	scan = table_beginscan(rel, GetActiveSnapshot(), 0, NULL);
-	PG_ENSURE_ERROR_CLEANUP(abandon_copies, 0);
+	PG_TRY();
 	{
 		send_rows(scan, targets, key, &progress);
 		finish_load(load);
 	}
-	PG_END_ENSURE_ERROR_CLEANUP(abandon_copies, 0);
+	PG_CATCH();
+	{
+		abandon_copies();
+		PG_RE_THROW();
+	}
+	PG_END_TRY();
 	table_endscan(scan);
 	PopActiveSnapshot();
 
@@ -206,22 +212,23 @@ fetch_shard(Relation rel, const Datanode *node, Progress *progress)
 	MemoryContext batch_context = AllocSetContextCreate(
 		CurrentMemoryContext, "dist_join move", ALLOCSET_DEFAULT_SIZES);
 	BulkInsertState bulk = GetBulkInsertState();
-	Oid userid = command_user(node);
+	Oid userid = current_actor();
+	char *name = qualified_name(RelationGetRelid(rel));
 	char *declare = psprintf(
 		"DECLARE dist_join_rows NO SCROLL CURSOR FOR SELECT %s FROM %s",
-		column_list(RelationGetDescr(rel)),
-		qualified_name(RelationGetRelid(rel)));
+		column_list(RelationGetDescr(rel)), name);
 	int wanted = 1;
 	bool more = true;
 
-	run_command(node, userid,
-				psprintf("SELECT dist_join_internal.on_latest_snapshot(%s)",
-						 quote_literal_cstr(declare)));
+	run_command(node, userid, as_owner_command(name, declare));
 	while (more)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(batch_context);
 		List *rows = run_command(
-			node, userid, psprintf("FETCH %d FROM dist_join_rows", wanted));
+			node, userid,
+			read_as_owner_command(
+				name, psprintf("FETCH %d FROM dist_join_rows", wanted),
+				RelationGetDescr(rel), WHOLE_VALUES));
 
 		store_rows(rel, rows, bulk, progress);
 		more = list_length(rows) == wanted;
@@ -269,7 +276,7 @@ dist_join_send_rows(PG_FUNCTION_ARGS)
 		elog(ERROR, "cannot send the rows of \"%s\"",
 			 RelationGetRelationName(rel));
 
-	rows = send_table(rel, nodes, key, PG_GETARG_BOOL(3));
+	rows = send_table(rel, nodes, current_actor(), key, PG_GETARG_BOOL(3));
 	table_close(rel, NoLock);
 	PG_RETURN_INT64(rows);
 }

@@ -8,7 +8,8 @@
 #include "funcapi.h"
 #include "utils/relcache.h"
 
-extern int64 send_table(Relation rel, List *nodes, AttrNumber key, bool is_new);
+extern int64 send_table(Relation rel, List *nodes, Oid userid, AttrNumber key,
+						bool is_new);
 extern void fetch_table(Relation rel, List *nodes);
 
 extern char *column_list(TupleDesc desc);

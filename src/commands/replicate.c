@@ -6,26 +6,26 @@
  * table, and they are sent just before it commits.  Until then it reads the
  * table itself (see cluster/copies.c).  Sending late lets writers work side by
  * side, and makes the order of their changes irrelevant: a copy is a multiset
- * without unique keys, to which we first add and from which we then remove.
+ * without unique keys, to which we add and from which we remove.
  */
 #include "postgres.h"
 
+#include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/xact.h"
-#include "catalog/pg_class.h"
 #include "commands/trigger.h"
 #include "miscadmin.h"
-#include "storage/lmgr.h"
 #include "storage/predicate.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
+#include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
 #include "cluster/command.h"
-#include "cluster/copies.h"
+#include "cluster/copy_version.h"
 #include "cluster/session.h"
 #include "commands/commands.h"
 #include "commands/load.h"
@@ -103,6 +103,7 @@ dist_join_note_change(PG_FUNCTION_ARGS)
 	if (get_table_kind(relid) != TABLE_REPLICATED || !datanodes_are_claimed())
 		return PointerGetDatum(NULL);
 
+	require_current_schema();
 	watch_transactions();
 	caller = MemoryContextSwitchTo(TopTransactionContext);
 
@@ -113,8 +114,10 @@ dist_join_note_change(PG_FUNCTION_ARGS)
 		table->relid = relid;
 		changed_tables = lappend(changed_tables, table);
 	}
+
+	/* Plans that read the copies would now have to send the whole table. */
 	if (table->changes == NIL)
-		distrust_copies(trigger->tg_relation);
+		CacheInvalidateRelcache(trigger->tg_relation);
 
 	if (TRIGGER_FIRED_BY_TRUNCATE(trigger->tg_event))
 		table->refill = true;
@@ -143,19 +146,61 @@ dist_join_forget_changes(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-static void
-add_rows(Relation rel, List *nodes, List *changes)
+/* Copies are compared as text, which every type has. */
+typedef struct RowImage
 {
-	Load *load = begin_load(0);
-	List *targets = add_load_targets(load, nodes, rel);
+	char *text;
+	const Change *change;
+} RowImage;
+
+static int
+compare_images(const void *a, const void *b)
+{
+	return strcmp(((const RowImage *) a)->text, ((const RowImage *) b)->text);
+}
+
+/* The RowImages of those changes that no other one undoes. */
+static void
+net_changes(List *changes, List **added, List **removed)
+{
+	int settings = push_portable_settings();
+	int count = list_length(changes);
+	RowImage *images = palloc(count * sizeof(RowImage));
+	FmgrInfo output;
+
+	fmgr_info(F_RECORD_OUT, &output);
+	foreach_ptr (Change, change, changes)
+		images[foreach_current_index(change)] =
+			(RowImage){OutputFunctionCall(&output, change->row), change};
+	pop_settings(settings);
+	qsort(images, count, sizeof(RowImage), compare_images);
+
+	for (int first = 0, next; first < count; first = next)
+	{
+		int net = 0;
+
+		for (next = first;
+			 next < count && compare_images(&images[first], &images[next]) == 0;
+			 next++)
+			net += images[next].change->added ? 1 : -1;
+		for (; net > 0; net--)
+			*added = lappend(*added, &images[first]);
+		for (; net < 0; net++)
+			*removed = lappend(*removed, &images[first]);
+	}
+}
+
+static void
+add_rows(Relation rel, List *nodes, Oid userid, List *images)
+{
+	Load *load = begin_load(LOAD_AS_OWNER);
+	List *targets = add_load_targets(load, nodes, userid, rel);
 	TupleTableSlot *slot =
 		MakeSingleTupleTableSlot(RelationGetDescr(rel), &TTSOpsVirtual);
 
-	foreach_ptr (Change, change, changes)
+	foreach_ptr (RowImage, image, images)
 	{
-		if (!change->added)
-			continue;
-		ExecStoreHeapTupleDatum(change->row, slot);
+		ExecStoreHeapTupleDatum(image->change->row, slot);
 		foreach_ptr (LoadTarget, target, targets)
 			load_row(target, slot);
 	}
@@ -163,34 +208,102 @@ add_rows(Relation rel, List *nodes, List *changes)
 	ExecDropSingleTupleTableSlot(slot);
 }
 
-/* Returns false if a copy did not have all the rows. */
-static bool
-remove_rows(Relation rel, List *nodes, List *changes)
+/* The columns that indexes have, by attnum. */
+static Bitmapset *
+indexed_columns(Relation rel)
 {
-	int settings = push_portable_settings();
-	List *rows = NIL;
-	List *results;
+	Bitmapset *columns = NULL;
 
-	foreach_ptr (Change, change, changes)
+	foreach_oid (indexid, RelationGetIndexList(rel))
 	{
-		if (!change->added)
-			rows =
-				lappend(rows, OidOutputFunctionCall(F_RECORD_OUT, change->row));
+		Relation index = index_open(indexid, AccessShareLock);
+
+		for (int i = 0; i < index->rd_index->indnkeyatts; i++)
+			columns =
+				bms_add_member(columns, index->rd_index->indkey.values[i]);
+		index_close(index, AccessShareLock);
 	}
-	pop_settings(settings);
-	if (rows == NIL)
-		return true;
+	return columns;
+}
 
-	results = run_everywhere(
-		nodes,
-		psprintf("SELECT dist_join_internal.delete_from_copy(%s, %s)",
-				 quote_literal_cstr(qualified_name(RelationGetRelid(rel))),
-				 quote_literal_cstr(array_literal(rows))));
-	foreach_ptr (List, result, results)
+/* Does "=", as a datanode finds it, hold for a column of these rows with itself? */
+static bool
+equals_itself(const FormData_pg_attribute *column, List *images)
+{
+	static const Oid types[] = {
+		BPCHAROID, DATEOID,		 INT2OID,		 INT4OID, INT8OID,	 NUMERICOID,
+		TEXTOID,   TIMESTAMPOID, TIMESTAMPTZOID, UUIDOID, VARCHAROID};
+	bool is_listed = false;
+	bool isnull = false;
+
+	for (int i = 0; i < lengthof(types); i++)
+		is_listed |= types[i] == column->atttypid;
+	foreach_ptr (RowImage, image, images)
 	{
-		if (pg_strtoint32(linitial(linitial(result))) != list_length(rows))
+		if (!isnull)
+			GetAttributeByNum(DatumGetHeapTupleHeader(image->change->row),
+							  column->attnum, &isnull);
+	}
+	return is_listed && !isnull;
+}
+
+/*
+ * Deletes one row for each of those given.  It is written here because a query of
+ * the datanode's catalogs, under its old snapshot, might not find the table.
+ */
+static char *
+delete_command(Relation rel, List *images)
+{
+	const char *table = qualified_name(RelationGetRelid(rel));
+	Bitmapset *indexed = indexed_columns(rel);
+	StringInfoData present, gone, by_index;
+	List *texts = NIL;
+
+	initStringInfo(&present);
+	initStringInfo(&gone);
+	initStringInfo(&by_index);
+	for (int i = 0; i < RelationGetNumberOfAttributes(rel); i++)
+	{
+		const FormData_pg_attribute *column =
+			TupleDescAttr(RelationGetDescr(rel), i);
+		const char *name = quote_identifier(NameStr(column->attname));
+		const char *comma = present.len > 0 ? ", " : "";
+
+		if (column->attisdropped || column->attgenerated)
+			continue;
+		appendStringInfo(&present, "%st.%s", comma, name);
+		appendStringInfo(&gone, "%s(gone.old).%s", comma, name);
+		if (bms_is_member(column->attnum, indexed) &&
+			equals_itself(column, images))
+			appendStringInfo(&by_index, " AND t.%s = (gone.old).%s", name,
+							 name);
+	}
+	foreach_ptr (RowImage, image, images)
+		texts = lappend(texts, image->text);
+
+	return psprintf(
+		"WITH gone AS MATERIALIZED ("
+		" SELECT image::%s AS old, count(*) AS times"
+		" FROM unnest(%s::text[]) image GROUP BY image)"
+		" DELETE FROM %s WHERE ctid = ANY (ARRAY("
+		" SELECT ctid FROM ("
+		" SELECT t.ctid, gone.times, row_number() OVER (PARTITION BY gone.old::text) AS nth"
+		" FROM %s t JOIN gone ON ROW(%s)::text = ROW(%s)::text%s) matches"
+		" WHERE nth <= times))",
+		table, quote_literal_cstr(array_literal(texts)), table, table,
+		present.data, gone.data, by_index.data);
+}
+
+/* Run a command on the copies, and say whether each gave the expected number. */
+static bool
+copies_answer(Relation rel, List *nodes, Oid userid, const char *sql,
+			  int64 expected)
+{
+	foreach_ptr (List, rows, run_everywhere(nodes, userid, sql))
+	{
+		if (pg_strtoint64(linitial(linitial(rows))) != expected)
 		{
-			Datanode *node = list_nth(nodes, foreach_current_index(result));
+			Datanode *node = list_nth(nodes, foreach_current_index(rows));
 
 			ereport(
 				WARNING, errcode(ERRCODE_DATA_CORRUPTED),
@@ -204,37 +317,58 @@ remove_rows(Relation rel, List *nodes, List *changes)
 	return true;
 }
 
+/* Returns false if a copy did not have all the rows that were to go. */
+static bool
+apply_changes(Relation rel, List *nodes, Oid userid, List *changes)
+{
+	List *added = NIL;
+	List *removed = NIL;
+
+	net_changes(changes, &added, &removed);
+	add_rows(rel, nodes, userid, added);
+	return removed == NIL ||
+		   copies_answer(rel, nodes, userid,
+						 as_owner_command(qualified_name(RelationGetRelid(rel)),
+										  delete_command(rel, removed)),
+						 list_length(removed));
+}
+
 /*
  * DELETE, because TRUNCATE would wait for readers and then show them nothing.
  */
 static void
-refill(Relation rel, List *nodes)
+refill(Relation rel, List *nodes, Oid userid)
 {
 	char *name = qualified_name(RelationGetRelid(rel));
 
-	run_everywhere(
-		nodes, psprintf("SELECT dist_join_internal.on_latest_snapshot(%s)",
-						quote_literal_cstr(psprintf("DELETE FROM %s", name))));
-	if (send_table(rel, nodes, InvalidAttrNumber, false) > 0)
-		run_everywhere(nodes, psprintf("ANALYZE (SKIP_LOCKED) %s", name));
+	run_everywhere(nodes, userid,
+				   as_owner_command(name, psprintf("DELETE FROM %s", name)));
+	if (send_table(rel, nodes, userid, InvalidAttrNumber, false) > 0)
+		run_everywhere(nodes, userid,
+					   psprintf("ANALYZE (SKIP_LOCKED) %s", name));
 }
 
 static void
 send_changes(const ChangedTable *table)
 {
 	Relation rel = table_open(table->relid, RowExclusiveLock);
-	List *nodes;
+	Oid userid = owner_session_user(table->relid);
+	int64 version = new_copy_version();
 
 	/* From here to its commit, one writer at a time. */
-	LockDatabaseObject(RelationRelationId, table->relid, 0, ExclusiveLock);
-	nodes = get_datanodes();
-	distrust_copies(rel);
-	note_copies_changed();
+	int64 old_version = set_copy_version(table->relid, version);
+	List *nodes = get_datanodes();
+	bool were_current = copies_answer(
+		rel, nodes, userid,
+		psprintf("SELECT dist_join_internal.set_copy_version(%s, '%lld')",
+				 quote_literal_cstr(qualified_name(table->relid)),
+				 (long long) version),
+		old_version);
 
-	if (!table->refill)
-		add_rows(rel, nodes, table->changes);
-	if (table->refill || !remove_rows(rel, nodes, table->changes))
-		refill(rel, nodes);
+	note_copies_changed();
+	if (!were_current || old_version == NO_COPY_VERSION || table->refill ||
+		!apply_changes(rel, nodes, userid, table->changes))
+		refill(rel, nodes, userid);
 	table_close(rel, NoLock);
 }
 
@@ -260,23 +394,12 @@ send_changes_to_copies(void)
 	CommandCounterIncrement();
 
 	PushActiveSnapshot(GetTransactionSnapshot());
-	PG_TRY();
+	foreach_ptr (ChangedTable, table, tables)
 	{
-		foreach_ptr (ChangedTable, table, tables)
-		{
-			if (get_table_kind(table->relid) != TABLE_REPLICATED ||
-				(table->changes == NIL && !table->refill))
-				continue;
-			acting_user = owner_session_user(table->relid);
+		if (get_table_kind(table->relid) == TABLE_REPLICATED &&
+			(table->changes != NIL || table->refill))
 			send_changes(table);
-			acting_user = InvalidOid;
-		}
 	}
-	PG_FINALLY();
-	{
-		acting_user = InvalidOid;
-	}
-	PG_END_TRY();
 	PopActiveSnapshot();
 
 	/* Core would check this only after the datanodes have committed. */

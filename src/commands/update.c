@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "miscadmin.h"
 #include "utils/guc.h"
 #include "utils/inval.h"
 
@@ -59,7 +60,8 @@ dist_join_require_same_library(PG_FUNCTION_ARGS)
 {
 	const Datanode *node = datanode_of(PG_GETARG_OID(0));
 
-	require_same_library(node->name,
-						 borrow_session(node->anchor, command_user(node)));
+	require_same_library(
+		node->name,
+		borrow_session(node->anchor, session_user_for(node, GetUserId())));
 	PG_RETURN_VOID();
 }

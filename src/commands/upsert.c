@@ -10,10 +10,12 @@
 #include "postgres.h"
 
 #include "access/genam.h"
+#include "access/xact.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
 
@@ -36,6 +38,9 @@ typedef struct Upsert
 	List *inserted; /* attnums in the foreign partition */
 	List *updated;
 	AttInMetadata *input;
+
+	/* The executor's is reset by any write that SET or WHERE sets off. */
+	MemoryContext row_context;
 } Upsert;
 
 static const char *
@@ -86,12 +91,13 @@ store_row(const Upsert *upsert, List *row, TupleTableSlot *slot)
 	pop_settings(settings);
 }
 
-/* Returns false if the statement's WHERE leaves the row as it is. */
+/* Returns false if the row is left as it is. */
 static bool
 update_row(const Upsert *upsert, OnConflictSetState *action, const char *ctid,
 		   TupleTableSlot *slot)
 {
 	ExprContext *context = upsert->state->ps.ps_ExprContext;
+	CommandId command = GetCurrentCommandId(false);
 	List *rows;
 
 	context->ecxt_scantuple = action->oc_Existing;
@@ -105,8 +111,19 @@ update_row(const Upsert *upsert, OnConflictSetState *action, const char *ctid,
 								assignment(upsert, upsert->updated, "= ROW",
 										   ExecProject(action->oc_ProjInfo)),
 								quote_literal_cstr(ctid), upsert->columns));
-	store_row(upsert, linitial(rows), slot);
-	return true;
+
+	/*
+	 * We hold its lock, so only SET or WHERE can have changed it.  As in core, a
+	 * WITH query of this statement has the last word, and a function must not.
+	 */
+	if (rows == NIL && GetCurrentCommandId(false) != command)
+		ereport(
+			ERROR, errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
+			errmsg(
+				"tuple to be updated was already modified by an operation triggered by the current command"));
+	if (rows != NIL)
+		store_row(upsert, linitial(rows), slot);
+	return rows != NIL;
 }
 
 static bool
@@ -135,11 +152,12 @@ static TupleTableSlot *
 insert_row(EState *estate, ResultRelInfo *shard, TupleTableSlot *slot,
 		   TupleTableSlot *plan_slot)
 {
-	MemoryContext caller =
-		MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));
+	MemoryContext row_context = ((Upsert *) shard->ri_FdwState)->row_context;
+	MemoryContext caller = MemoryContextSwitchTo(row_context);
 	bool written = upsert_row(shard, slot);
 
 	MemoryContextSwitchTo(caller);
+	MemoryContextReset(row_context);
 	return written ? slot : NULL;
 }
 
@@ -208,6 +226,8 @@ begin_upsert(ModifyTableState *state, ResultRelInfo *shard)
 
 	upsert = palloc0(sizeof(Upsert));
 	upsert->state = state;
+	upsert->row_context = AllocSetContextCreate(
+		CurrentMemoryContext, "dist_join upsert", ALLOCSET_DEFAULT_SIZES);
 	upsert->node = datanode_of(relid);
 	upsert->userid = result_relation_user(shard, state->ps.state);
 	upsert->table = qualified_name(distributed_table_of(relid));

@@ -14,6 +14,7 @@
 #include "utils/timestamp.h"
 
 #include "cluster/cancel.h"
+#include "cluster/copies.h"
 #include "cluster/remote.h"
 #include "cluster/session.h"
 #include "cluster/watch.h"
@@ -74,6 +75,9 @@ report_failure(const NodeRun *node, PGresult *result)
 {
 	ErrorData *error = remote_error(node->datanode->name, node->conn, result);
 
+	/* A copy may not be what we took it for. */
+	if (error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE)
+		forget_copy_versions();
 	PQclear(result);
 	ThrowErrorData(error);
 }
@@ -318,9 +322,8 @@ dispatch_stop_active(void)
 }
 
 static void
-send_fragment(NodeRun *node, const bytea *packed, const Request *request)
+send_fragment(NodeRun *node, const bytea *packed, const bytea *packed_request)
 {
-	const bytea *packed_request = request_pack(request);
 	const char *const values[] = {VARDATA(packed), VARDATA(packed_request)};
 	const int lengths[] = {VARSIZE(packed) - VARHDRSZ,
 						   VARSIZE(packed_request) - VARHDRSZ};
@@ -383,7 +386,8 @@ dispatch_start(const Fragment *fragment, const bytea *packed, Oid userid,
 		own.node = i;
 		own.explain.node = request->node;
 		if (dispatch->nodes[i].conn)
-			send_fragment(&dispatch->nodes[i], packed, &own);
+			send_fragment(&dispatch->nodes[i], packed,
+						  request_pack(&own, fragment));
 	}
 
 	MemoryContextSwitchTo(caller);
@@ -399,24 +403,34 @@ send_batch(void *arg, int node, uint32 flags, const char *batch, Size size)
 				size);
 }
 
-/* Send the rows of a stream that the coordinator produces. */
+StreamFeed *
+make_stream_feed(int stream, TupleDesc desc, Tuplestorestate *rows)
+{
+	StreamFeed *feed = palloc(sizeof(StreamFeed));
+
+	*feed = (StreamFeed){stream, desc, rows};
+	return feed;
+}
+
+/* Send a feed's rows, and free them. */
 void
-dispatch_feed(Dispatch *dispatch, int stream, TupleDesc desc,
-			  Tuplestorestate *rows)
+dispatch_feed(Dispatch *dispatch, StreamFeed *feed)
 {
 	const Fragment *fragment = dispatch->fragment;
 	MemoryContext caller = MemoryContextSwitchTo(dispatch->context);
-	TupleTableSlot *slot = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
-	Router *router = router_create(list_nth(fragment->streams, stream), desc,
-								   dispatch->nnodes, -1, send_batch, dispatch);
+	TupleTableSlot *slot =
+		MakeSingleTupleTableSlot(feed->desc, &TTSOpsMinimalTuple);
+	Router *router =
+		router_create(list_nth(fragment->streams, feed->stream), feed->desc,
+					  dispatch->nnodes, -1, send_batch, dispatch);
 
 	if (dispatch->outbox == NULL)
 		dispatch->outbox =
 			outbox_open(&dispatch->request.token, fragment->datanodes,
 						dispatch->nnodes, wait_for_link, dispatch);
-	dispatch->fed_stream = stream;
+	dispatch->fed_stream = feed->stream;
 
-	while (tuplestore_gettupleslot(rows, true, false, slot))
+	while (tuplestore_gettupleslot(feed->rows, true, false, slot))
 	{
 		CHECK_FOR_INTERRUPTS();
 		router_add(router, slot);
@@ -425,6 +439,7 @@ dispatch_feed(Dispatch *dispatch, int stream, TupleDesc desc,
 	outbox_flush(dispatch->outbox);
 
 	ExecDropSingleTupleTableSlot(slot);
+	tuplestore_end(feed->rows);
 	MemoryContextSwitchTo(caller);
 }
 

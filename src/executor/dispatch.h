@@ -15,10 +15,19 @@
 /* One run of a fragment. */
 typedef struct Dispatch Dispatch;
 
+/* The rows of a stream that the coordinator produces. */
+typedef struct StreamFeed
+{
+	int stream;
+	TupleDesc desc;
+	Tuplestorestate *rows;
+} StreamFeed;
+
 extern Dispatch *dispatch_start(const Fragment *fragment, const bytea *packed,
 								Oid userid, const Request *request);
-extern void dispatch_feed(Dispatch *dispatch, int stream, TupleDesc desc,
-						  Tuplestorestate *rows);
+extern StreamFeed *make_stream_feed(int stream, TupleDesc desc,
+									Tuplestorestate *rows);
+extern void dispatch_feed(Dispatch *dispatch, StreamFeed *feed);
 extern int dispatch_await_fallback(Dispatch *dispatch);
 extern bool dispatch_read_row(Dispatch *dispatch, int node, RowCodec *codec,
 							  BatchCursor *cursor, Datum *values, bool *isnull);

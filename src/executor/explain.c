@@ -232,7 +232,9 @@ explain_stream(CustomScanState *node, const Stream *stream, List *ancestors,
 	if (list_length(receivers) < list_length(fragment->datanodes))
 		ExplainPropertyText("Consumer Nodes", join_names(fragment, receivers),
 							es);
-	if (es->analyze)
+
+	/* Only the node that explains for the coordinator has them. */
+	if (es->analyze && stream->all_reports)
 		explain_stream_reports(stream, es);
 	if (!es->verbose)
 		return;

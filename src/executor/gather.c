@@ -4,9 +4,12 @@
  */
 #include "postgres.h"
 
+#include "catalog/objectaccess.h"
+#include "catalog/pg_proc.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/acl.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
@@ -15,6 +18,8 @@
 #include "executor/dispatch.h"
 #include "executor/explain.h"
 #include "executor/gather.h"
+#include "executor/gather_copy.h"
+#include "executor/gather_param.h"
 #include "executor/merge.h"
 #include "keyhash.h"
 #include "settings.h"
@@ -25,8 +30,9 @@ typedef struct GatherScanState
 	CustomScanState css;
 	Fragment *fragment; /* the planner's first choice */
 	int restarts;
-	List *params;	/* ExprStates for the fragment's parameters */
-	List *pins;		/* and for the key values that pin it to one node */
+	GatherParams params;
+	List *pins;		/* ExprStates for the key values that pin it to one node */
+	int pinned;		/* that node, if it is known from the start; else -1 */
 	List *children; /* PlanStates of the custom_plans */
 	List *inputs;	/* PlanStates that feed streams, in the streams' order */
 	GatherUse use;
@@ -42,8 +48,6 @@ typedef struct GatherScanState
 } GatherScanState;
 
 static const CustomExecMethods gather_exec_methods;
-
-static void announce_reads(GatherScanState *state);
 
 static void *
 private_item(const GatherScanState *state, GatherPrivate item)
@@ -86,6 +90,72 @@ unpack_fragment(const GatherScanState *state, int number)
 	return fragment;
 }
 
+static Oid
+gather_user(const GatherScanState *state)
+{
+	return (Oid) intVal(private_item(state, GATHER_USER));
+}
+
+/*
+ * The only node that has the rows wanted; -1 if there is none, or no telling.
+ */
+static int
+pinned_node(GatherScanState *state, bool at_start)
+{
+	ExprContext *econtext = state->css.ss.ps.ps_ExprContext;
+	List *route = private_item(state, GATHER_PIN_ROUTE);
+	uint64 hash = 0;
+
+	foreach_ptr (ExprState, pin, state->pins)
+	{
+		KeyHash key;
+		Datum value;
+		bool isnull;
+
+		if (at_start && !is_known_at_start(pin, econtext))
+			return -1;
+		value = ExecEvalExprSwitchContext(pin, econtext, &isnull);
+		keyhash_init(&key, exprType((Node *) pin->expr),
+					 exprCollation((Node *) pin->expr));
+		if (!isnull)
+			hash = keyhash_add(&key, hash, value);
+	}
+	return state->pins != NIL ? list_nth_int(route, hash % list_length(route))
+							  : -1;
+}
+
+/* The statement takes its snapshots on all of its nodes together. */
+static void
+announce_reads(const GatherScanState *state)
+{
+	foreach_ptr (Datanode, datanode, state->fragment->datanodes)
+	{
+		if (state->pinned < 0 ||
+			state->pinned == foreach_current_index(datanode))
+			will_read(datanode->anchor, gather_user(state));
+	}
+	if (state->fragment->copies != NIL)
+		will_read_copies();
+}
+
+/* As core does when it prepares the expressions that it evaluates itself. */
+static void
+check_functions(List *functions)
+{
+	foreach_oid (function, functions)
+	{
+		AclResult result = function_aclcheck(function, GetUserId());
+
+		if (result != ACLCHECK_OK)
+			aclcheck_error(result,
+						   get_func_prokind(function) == PROKIND_AGGREGATE
+							   ? OBJECT_AGGREGATE
+							   : OBJECT_FUNCTION,
+						   get_func_name(function));
+		InvokeFunctionExecuteHook(function);
+	}
+}
+
 static void
 begin_gather(CustomScanState *node, EState *estate, int eflags)
 {
@@ -94,6 +164,7 @@ begin_gather(CustomScanState *node, EState *estate, int eflags)
 	int next_child = 0;
 	List *exprs;
 
+	check_functions(private_item(state, GATHER_FUNCTIONS));
 	state->fragment = unpack_fragment(state, 0);
 
 	exprs = ExecInitExprList(plan->custom_exprs, &node->ss.ps);
@@ -101,7 +172,10 @@ begin_gather(CustomScanState *node, EState *estate, int eflags)
 		list_copy_tail(exprs, list_length(state->fragment->param_types)),
 		intVal(private_item(state, GATHER_PIN_KEYS)));
 	state->params =
-		list_truncate(exprs, list_length(state->fragment->param_types));
+		(GatherParams){.exprs = list_truncate(
+						   exprs, list_length(state->fragment->param_types)),
+					   .fallible = private_item(state, GATHER_FALLIBLE_PARAMS),
+					   .econtext = node->ss.ps.ps_ExprContext};
 
 	foreach_ptr (Plan, child, plan->custom_plans)
 		state->children = lappend(
@@ -121,131 +195,40 @@ begin_gather(CustomScanState *node, EState *estate, int eflags)
 	state->context = AllocSetContextCreate(
 		CurrentMemoryContext, "dist_join gather", ALLOCSET_DEFAULT_SIZES);
 	guard_note_gather();
-	if (!(eflags & EXEC_FLAG_EXPLAIN_ONLY))
+
+	/* auto_explain asks for the plan when there is no snapshot to compute with. */
+	state->pinned = pinned_node(state, true);
+	if (eflags & EXEC_FLAG_EXPLAIN_ONLY)
+		evaluate_params(&state->params, true);
+	else
 		announce_reads(state);
 }
 
-static bool
-contains_param(Node *node, ParamKind *kind)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, Param))
-		return ((Param *) node)->paramkind == *kind;
-	return expression_tree_walker(node, contains_param, kind);
-}
-
-static bool
-uses_params(const ExprState *expr, ParamKind kind)
-{
-	return contains_param((Node *) expr->expr, &kind);
-}
-
-/* EXPLAIN alone runs no subplans, and may have no values for $1 and so on. */
-static bool
-can_evaluate(const GatherScanState *state, const ExprState *expr,
-			 bool plan_only)
-{
-	return !plan_only || (!uses_params(expr, PARAM_EXEC) &&
-						  (state->css.ss.ps.state->es_param_list_info ||
-						   !uses_params(expr, PARAM_EXTERN)));
-}
-
-/*
- * The only node that has the rows wanted; -1 if there is none, or no telling.
- */
-static int
-pinned_node(GatherScanState *state, bool plan_only)
-{
-	List *route = private_item(state, GATHER_PIN_ROUTE);
-	uint64 hash = 0;
-
-	foreach_ptr (ExprState, pin, state->pins)
-	{
-		KeyHash key;
-		Datum value;
-		bool isnull;
-
-		if (!can_evaluate(state, pin, plan_only))
-			return -1;
-		value = ExecEvalExprSwitchContext(pin, state->css.ss.ps.ps_ExprContext,
-										  &isnull);
-		keyhash_init(&key, exprType((Node *) pin->expr),
-					 exprCollation((Node *) pin->expr));
-		if (!isnull)
-			hash = keyhash_add(&key, hash, value);
-	}
-	return state->pins != NIL ? list_nth_int(route, hash % list_length(route))
-							  : -1;
-}
-
-/* The statement takes its snapshots on all of its nodes together. */
-static void
-announce_reads(GatherScanState *state)
-{
-	int pinned = pinned_node(state, true);
-
-	foreach_ptr (Datanode, datanode, state->fragment->datanodes)
-	{
-		if (pinned < 0 || pinned == foreach_current_index(datanode))
-			will_read(datanode->anchor,
-					  (Oid) intVal(private_item(state, GATHER_USER)));
-	}
-}
-
-static ParamValue *
-evaluate_param(GatherScanState *state, ExprState *param, bool plan_only)
-{
-	ExprContext *econtext = state->css.ss.ps.ps_ExprContext;
-	ParamValue *result = palloc0(sizeof(ParamValue));
-	bool isnull;
-	Datum value;
-
-	result->is_constant = !uses_params(param, PARAM_EXEC);
-	result->is_known = can_evaluate(state, param, plan_only);
-	if (!result->is_known)
-		return result;
-
-	value = ExecEvalExprSwitchContext(param, econtext, &isnull);
-	if (!isnull)
-	{
-		int nest_level = push_portable_settings();
-		Oid output;
-		bool isvarlena;
-
-		getTypeOutputInfo(exprType((Node *) param->expr), &output, &isvarlena);
-		result->text = OidOutputFunctionCall(output, value);
-		pop_settings(nest_level);
-	}
-	return result;
-}
-
+/* A request for the given node alone, or with -1 for all. */
 static Request
-make_request(GatherScanState *state, ExplainRequest explain)
+make_request(const GatherScanState *state, int node, ExplainRequest explain)
 {
-	bool plan_only = explain.wanted && !explain.analyze;
-	int pinned = pinned_node(state, plan_only);
-	Request request = {
-		.node = pinned >= 0 ? pinned
-							: intVal(private_item(state, GATHER_SHOWN_NODE)),
-		.alone = pinned >= 0 || plan_only,
-		.send_early = state->use == GATHER_PARTIAL && !plan_only,
+	return (Request){
+		.node =
+			node >= 0 ? node : intVal(private_item(state, GATHER_SHOWN_NODE)),
+		.alone = node >= 0,
 		.explain = explain,
+		.params = last_params(&state->params),
 		.settings = settings_to_carry(state->fragment->uses_locale)};
-
-	foreach_ptr (ExprState, param, state->params)
-		request.params =
-			lappend(request.params, evaluate_param(state, param, plan_only));
-	return request;
 }
 
 static Dispatch *
-start_fragment(const GatherScanState *state, int number, const Request *request)
+start_fragment(const GatherScanState *state, int number, Request *request)
 {
-	return dispatch_start(
-		number == 0 ? state->fragment : unpack_fragment(state, number),
-		packed_fragment(state, number),
-		(Oid) intVal(private_item(state, GATHER_USER)), request);
+	const Fragment *fragment =
+		number == 0 ? state->fragment : unpack_fragment(state, number);
+
+	/* A fallback has the same copies, in an order of its own. */
+	if (number > 0)
+		request->copy_versions =
+			wanted_copy_versions(fragment, state->css.ss.ps.state->es_snapshot);
+	return dispatch_start(fragment, packed_fragment(state, number),
+						  gather_user(state), request);
 }
 
 /*
@@ -269,6 +252,23 @@ start_best_fragment(GatherScanState *state, Request *request)
 	return start_fragment(state, fallback, request);
 }
 
+/* Start the fragment with the coordinator's rows in place of its copies. */
+static Dispatch *
+start_without_copies(const GatherScanState *state, Request *request,
+					 List **feeds)
+{
+	Fragment *fragment = unpack_fragment(state, 0);
+
+	*feeds = list_concat(
+		*feeds, replace_copies(fragment, state->css.ss.ps.state->es_snapshot));
+
+	/* A stream goes to every node. */
+	request->alone = false;
+	request->may_cancel = request->send_early;
+	return dispatch_start(fragment, fragment_pack(fragment), gather_user(state),
+						  request);
+}
+
 /* Run an input to its end now, since it may need the sessions itself. */
 static Tuplestorestate *
 collect_input(PlanState *input)
@@ -289,30 +289,49 @@ collect_input(PlanState *input)
 	return rows;
 }
 
+static List *
+collect_inputs(const GatherScanState *state)
+{
+	List *feeds = NIL;
+
+	foreach_ptr (StreamSpec, stream, state->fragment->streams)
+	{
+		PlanState *input;
+
+		if (!stream->from_coordinator)
+			continue;
+		input = list_nth(state->inputs, list_length(feeds));
+		feeds = lappend(feeds, make_stream_feed(foreach_current_index(stream),
+												ExecGetResultType(input),
+												collect_input(input)));
+	}
+	return feeds;
+}
+
 static void
 start_run(GatherScanState *state)
 {
 	MemoryContext caller = MemoryContextSwitchTo(state->context);
+	Snapshot snapshot = state->css.ss.ps.state->es_snapshot;
 	TupleDesc desc = state->css.ss.ss_ScanTupleSlot->tts_tupleDescriptor;
 	List *order = private_item(state, GATHER_MERGE_ORDER);
-	Request request = make_request(state, state->explain);
-	List *collected = NIL;
-	int next_input = 0;
+	Request request;
+	List *feeds;
 
-	foreach_ptr (PlanState, input, state->inputs)
-		collected = lappend(collected, collect_input(input));
+	evaluate_params(&state->params, false);
+	request = make_request(
+		state, state->pinned >= 0 ? state->pinned : pinned_node(state, false),
+		state->explain);
+	request.send_early = state->use == GATHER_PARTIAL;
+	request.copy_versions = wanted_copy_versions(state->fragment, snapshot);
+	feeds = collect_inputs(state);
 
-	state->dispatch = start_best_fragment(state, &request);
-
-	foreach_ptr (StreamSpec, stream, state->fragment->streams)
-	{
-		if (!stream->from_coordinator)
-			continue;
-		dispatch_feed(state->dispatch, foreach_current_index(stream),
-					  ExecGetResultType(list_nth(state->inputs, next_input)),
-					  list_nth(collected, next_input));
-		tuplestore_end(list_nth(collected, next_input++));
-	}
+	if (copies_will_do(state->fragment, gather_user(state), &request))
+		state->dispatch = start_best_fragment(state, &request);
+	else
+		state->dispatch = start_without_copies(state, &request, &feeds);
+	foreach_ptr (StreamFeed, feed, feeds)
+		dispatch_feed(state->dispatch, feed);
 
 	if (state->use == GATHER_SHARED)
 		dispatch_complete(state->dispatch);
@@ -360,21 +379,26 @@ static TupleTableSlot *
 exec_gather(CustomScanState *node)
 {
 	GatherScanState *state = (GatherScanState *) node;
-	TupleTableSlot *slot = ExecClearTuple(node->ss.ss_ScanTupleSlot);
+	TupleTableSlot *slot = node->ss.ss_ScanTupleSlot;
 	ExprContext *econtext = node->ss.ps.ps_ExprContext;
 
-	CHECK_FOR_INTERRUPTS();
-	ResetExprContext(econtext);
 	if (state->dispatch == NULL)
 		start_run(state);
-	if (!next_row(state, slot))
-		return NULL;
 
-	ExecStoreVirtualTuple(slot);
-	if (node->ss.ps.ps_ProjInfo == NULL)
-		return slot;
-	econtext->ecxt_scantuple = slot;
-	return ExecProject(node->ss.ps.ps_ProjInfo);
+	for (;;)
+	{
+		CHECK_FOR_INTERRUPTS();
+		ResetExprContext(econtext);
+		if (!next_row(state, ExecClearTuple(slot)))
+			return NULL;
+
+		econtext->ecxt_scantuple = ExecStoreVirtualTuple(slot);
+		if (ExecQual(node->ss.ps.qual, econtext))
+			return node->ss.ps.ps_ProjInfo
+					   ? ExecProject(node->ss.ps.ps_ProjInfo)
+					   : slot;
+		InstrCountFiltered1(node, 1);
+	}
 }
 
 static void
@@ -408,9 +432,12 @@ fetch_plan(GatherScanState *state, const ExplainState *es)
 							  .verbose = es->verbose,
 							  .costs = es->costs,
 							  .format = es->format};
-	Request request = make_request(state, explain);
+	Request request = make_request(state, state->pinned, explain);
 	char *volatile plan = NULL;
 
+	request.alone = true;
+	request.copy_versions =
+		palloc0(list_length(state->fragment->copies) * sizeof(int64));
 	PG_TRY();
 	{
 		Dispatch *dispatch = start_fragment(state, 0, &request);
@@ -439,8 +466,7 @@ explain_gather_node(CustomScanState *node, List *ancestors, ExplainState *es)
 	else
 		plan = fetch_plan(state, es);
 
-	explain_gather(node, state->fragment, pinned_node(state, true), ancestors,
-				   es);
+	explain_gather(node, state->fragment, state->pinned, ancestors, es);
 	if (es->analyze && state->restarts > 0)
 		ExplainPropertyInteger("Restarts Without Broadcast", NULL,
 							   state->restarts, es);

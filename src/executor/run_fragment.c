@@ -13,6 +13,7 @@
 #undef ENABLE_GSS
 
 #include "access/xact.h"
+#include "catalog/namespace.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "libpq/libpq.h"
@@ -26,6 +27,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timeout.h"
 
+#include "cluster/copy_version.h"
 #include "cluster/watch.h"
 #include "compat.h"
 #include "executor/explain.h"
@@ -63,6 +65,24 @@ apply_settings(const Request *request)
 	return nest_level;
 }
 
+/* Raises the coordinator's error, once a row turns out to need the value. */
+static ParamExternData *
+fetch_param(ParamListInfo params, int paramid, bool speculative,
+			ParamExternData *workspace)
+{
+	const Request *request = params->paramFetchArg;
+
+	if (paramid >= FIRST_VALUE_PARAM_ID && !speculative)
+	{
+		const ParamValue *given =
+			list_nth(request->params, paramid - FIRST_VALUE_PARAM_ID);
+
+		if (given->failure)
+			ThrowErrorData(given->failure);
+	}
+	return &params->params[paramid - 1];
+}
+
 static ParamListInfo
 make_params(const Fragment *fragment, const Request *request, Oid **types)
 {
@@ -94,6 +114,11 @@ make_params(const Fragment *fragment, const Request *request, Oid **types)
 			.isnull = given->text == NULL,
 			.pflags = given->is_constant ? PARAM_FLAG_CONST : 0,
 			.ptype = given->is_known ? type : InvalidOid};
+		if (given->failure)
+		{
+			params->paramFetch = fetch_param;
+			params->paramFetchArg = unconstify(Request *, request);
+		}
 		if (given->text)
 		{
 			Oid input;
@@ -107,28 +132,62 @@ make_params(const Fragment *fragment, const Request *request, Oid **types)
 	return params;
 }
 
-static PlannedStmt *
-plan_fragment(const char *sql, ParamListInfo params, const Oid *types)
+static void
+refuse_statement(void)
+{
+	ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+			errmsg("a fragment must be a single SELECT that changes nothing"));
+}
+
+static Query *
+parse_fragment(const char *sql, const Oid *types, int ntypes)
 {
 	List *statements = pg_parse_query(sql);
 	Query *query = NULL;
-	PlannedStmt *plan = NULL;
 
 	if (list_length(statements) == 1 &&
 		IsA(linitial_node(RawStmt, statements)->stmt, SelectStmt))
 		query = linitial(pg_analyze_and_rewrite_fixedparams(
-			linitial(statements), sql, types, params->numParams, NULL));
+			linitial(statements), sql, types, ntypes, NULL));
 
-	if (query && query->commandType == CMD_SELECT && !query->hasModifyingCTE)
-		plan = pg_plan_query(query, sql, CURSOR_OPT_PARALLEL_OK, params);
+	if (query == NULL || query->commandType != CMD_SELECT ||
+		query->hasModifyingCTE)
+		refuse_statement();
+	return query;
+}
+
+static PlannedStmt *
+plan_fragment(Query *query, const char *sql, ParamListInfo params)
+{
+	/* Starting a parallel worker fetches every parameter. */
+	PlannedStmt *plan = pg_plan_query(
+		query, sql, params->paramFetch ? 0 : CURSOR_OPT_PARALLEL_OK, params);
 
 	/* A row lock, at any depth, could have a stream's scan rechecked. */
-	if (plan == NULL || plan->rowMarks != NIL)
-		ereport(
-			ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
-			errmsg("a fragment must be a single SELECT that changes nothing"));
-
+	if (plan->rowMarks != NIL)
+		refuse_statement();
 	return plan;
+}
+
+/* The coordinator has looked too, but over a connection that may not be ours. */
+static void
+check_copies(const Fragment *fragment, const Request *request)
+{
+	foreach_ptr (CopyScan, copy, fragment->copies)
+	{
+		if (copy->stream == 0 &&
+			get_copy_version(
+				RangeVarGetRelid(makeRangeVar(copy->schema, copy->table, -1),
+								 AccessShareLock, false),
+				GetActiveSnapshot()) !=
+				request->copy_versions[foreach_current_index(copy)])
+			ereport(
+				ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg(
+					"the copy of table \"%s\" is not the version that the coordinator has",
+					copy->table),
+				errhint("Try again. If it persists, see dist_join.check()."));
+	}
 }
 
 /* Send the coordinator a row of one binary column. */
@@ -204,11 +263,17 @@ execute(QueryDesc *query, StreamSet *streams, const Request *request)
 	if (estate->es_use_parallel_mode)
 		EnterParallelMode();
 
+	/* For auto_explain and pg_stat_statements. */
+	if (query->totaltime)
+		InstrStartNode(query->totaltime);
+
 	streams_send_small(streams);
 	send_result(query->planstate, streams, request->send_early);
 	ExecShutdownNode(query->planstate);
 	streams_finish(streams);
 
+	if (query->totaltime)
+		InstrStopNode(query->totaltime, 0);
 	if (estate->es_use_parallel_mode)
 		ExitParallelMode();
 
@@ -219,18 +284,17 @@ execute(QueryDesc *query, StreamSet *streams, const Request *request)
 
 /* Returns the plan's text, if that was asked for. */
 static char *
-run(StreamSet *streams, const Request *request, const Oid *types)
+run(StreamSet *streams, const Request *request, Query *parsed, const char *sql)
 {
 	const ExplainRequest *explain = &request->explain;
 	bool explains = explain->wanted && explain->node == request->node;
 	bool plan_only = explain->wanted && !explain->analyze;
-	char *sql = psprintf("/* dist_join.run_fragment */ %s",
-						 fragment_sql(streams->fragment, request->node));
 	char *plan_text = NULL;
 	QueryDesc *query;
 
-	pgstat_report_activity(STATE_RUNNING, sql);
-	query = CreateQueryDesc(plan_fragment(sql, streams->params, types), sql,
+	if (!plan_only)
+		check_copies(streams->fragment, request);
+	query = CreateQueryDesc(plan_fragment(parsed, sql, streams->params), sql,
 							GetActiveSnapshot(), InvalidSnapshot, None_Receiver,
 							streams->params, NULL,
 							explains ? explain_instrument_options(explain) : 0);
@@ -244,11 +308,10 @@ run(StreamSet *streams, const Request *request, const Oid *types)
 	if (!plan_only)
 		execute(query, streams, request);
 
+	/* auto_explain may want the plan even if the coordinator does not. */
+	stream_scans_show_producers(streams);
 	if (explains)
-	{
-		stream_scans_show_producers(streams);
 		plan_text = explain_fragment(query, explain);
-	}
 
 	ExecutorEnd(query);
 	FreeQueryDesc(query);
@@ -261,8 +324,12 @@ dist_join_run_fragment(PG_FUNCTION_ARGS)
 {
 	const Fragment *fragment = fragment_unpack(PG_GETARG_BYTEA_PP(0));
 	const Request *request = request_unpack(PG_GETARG_BYTEA_PP(1), fragment);
+	char *sql = psprintf("/* dist_join.run_fragment */ %s",
+						 fragment_sql(fragment, request->node));
 	StreamSet *streams;
+	Query *parsed;
 	int nest_level;
+	int parsing_level;
 	Oid *types;
 	char *volatile plan_text = NULL;
 
@@ -271,13 +338,19 @@ dist_join_run_fragment(PG_FUNCTION_ARGS)
 				errmsg("a fragment can only be run for a coordinator"));
 
 	keep_alive();
+	pgstat_report_activity(STATE_RUNNING, sql);
+
+	/* The text is read as it was written, and then runs as the user's would. */
 	nest_level = apply_settings(request);
+	parsing_level = push_parser_settings();
 	streams = streams_create(fragment, make_params(fragment, request, &types));
+	parsed = parse_fragment(sql, types, streams->params->numParams);
+	pop_settings(parsing_level);
 
 	PG_TRY();
 	{
 		current_streams = streams;
-		plan_text = run(streams, request, types);
+		plan_text = run(streams, request, parsed, sql);
 	}
 	PG_FINALLY();
 	{

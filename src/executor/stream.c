@@ -276,14 +276,16 @@ stream_read(Stream *stream, SpoolReader *reader, BatchCursor *batch)
 	while (!(found = spool_read(reader, batch)) &&
 		   set->inflows[stream->number].senders > 0)
 	{
-		Stream *work;
+		Stream *work = NULL;
 
 		if (exchange_receive(set->exchange))
 			continue;
 
 		/* The node we would wait for may be waiting for an earlier stream. */
-		work =
-			stream->router ? stream : unfinished_producer(set, stream->number);
+		if (stream->router)
+			work = stream;
+		else if (!stream->spec->from_coordinator)
+			work = unfinished_producer(set, stream->number);
 		if (work)
 			produce(work);
 		else

@@ -100,7 +100,7 @@ typedef struct Candidate
 	{
 		struct
 		{
-			List *shards;
+			List *shards; /* NIL for a replicated table */
 		} scan;
 		struct
 		{

@@ -93,7 +93,7 @@ as_correlation(Node *qual)
 	if (contain_vars_of_level(inner, 1) || !contain_vars_of_level(inner, 0) ||
 		contain_vars_of_level(outer_expr(correlation), 0) ||
 		!op_hashjoinable(op->opno, exprType(linitial(op->args))) ||
-		!op_strict(op->opno))
+		!op_strict(op->opno) || may_fail((Node *) op->args))
 		return NULL;
 
 	get_sort_group_operators(exprType(inner), false, false, false,

@@ -118,8 +118,7 @@ build_scan(Deparser *deparser, Candidate *scan, List *wanted)
 	Query *query = make_select(deparser, translate_list(&scope, wanted));
 	List *quals = translate_list(&scope, scan->quals);
 
-	set_from(query, shard_entry(deparser, scan, scope.sources[0].columns),
-			 quals);
+	set_from(query, shard_entry(&scope, scope.sources[0].columns), quals);
 	return query;
 }
 
@@ -380,6 +379,10 @@ build_order(Deparser *deparser, Candidate *order, List *wanted)
 	query->limitCount = translate_expr(&scope, order->order.count);
 	query->limitOffset = translate_expr(&scope, order->order.offset);
 	query->limitOption = order->order.option;
+
+	/* Before 17.6 and its peers, core prints no parentheses around this one. */
+	if (query->limitOption == LIMIT_OPTION_WITH_TIES)
+		query->limitCount = coalesce(list_make1(query->limitCount));
 	return select_from_input(&scope, query, NIL);
 }
 
@@ -480,7 +483,10 @@ build_over_broadcast(Scope *scope, List *wanted, List *quals)
 	return query;
 }
 
-/* Filter a table before it is broadcast, as far as that needs no outer row. */
+/*
+ * Filter a table before it is broadcast, as far as that needs no outer row, and
+ * cannot fail for rows that no outer row would have matched.
+ */
 static Query *
 build_correlated_scan(Deparser *deparser, Candidate *scan, List *wanted)
 {
@@ -495,7 +501,8 @@ build_correlated_scan(Deparser *deparser, Candidate *scan, List *wanted)
 		Shipment shipment = {.root = scan->root};
 
 		can_ship(qual, &shipment);
-		if (bms_overlap(shipment.needs.params, deparser->correlated))
+		if (bms_overlap(shipment.needs.params, deparser->correlated) ||
+			may_fail(qual))
 			correlated = lappend(correlated, qual);
 		else
 			table->quals = lappend(table->quals, qual);

@@ -73,6 +73,7 @@ extern Node *ask(Source *source, Node *expr);
 extern List *ask_all(Source *source, List *exprs);
 extern Node *translate_expr(Scope *scope, Node *expr);
 extern Node *translate_parts(Scope *scope, Node *expr);
+extern Node *parameter_for(Deparser *deparser, Node *value);
 extern Node *null_like(const Node *expr);
 
 /* deparse_query.c */
@@ -95,7 +96,6 @@ extern char *next_name(Deparser *deparser, const char *prefix);
 extern Query *build_stream(Deparser *deparser, Candidate *stream, List *wanted);
 
 /* deparse_shard.c */
-extern RangeTblEntry *shard_entry(Deparser *deparser, const Candidate *scan,
-								  List *columns);
+extern RangeTblEntry *shard_entry(Scope *scope, List *columns);
 
 #endif /* DIST_JOIN_DEPARSE_H */

@@ -180,7 +180,63 @@ restore_collation(Node *node)
 	return node;
 }
 
+/*
+ * The parser compares ROW() with ROW() field by field, with other operators and
+ * other rules for nulls than it has for two values of a composite type.
+ */
+static void
+hide_row_constructors(List *operands)
+{
+	ListCell *cell;
+
+	foreach (cell, operands)
+	{
+		if (IsA(lfirst(cell), RowExpr))
+			lfirst(cell) = coalesce(list_make1(lfirst(cell)));
+	}
+}
+
+/*
+ * Core's deparser leaves out what the parser would add to the user's own text.
+ * But this expression has been through the planner, and a datanode has another
+ * search path.  So have every cast printed, and every function called by name.
+ */
 static Node *
+spell_out(Node *node)
+{
+	switch (nodeTag(node))
+	{
+		case T_FuncExpr:
+			((FuncExpr *) node)->funcformat =
+				is_cast(node) && !is_length_check(node) ? COERCE_EXPLICIT_CAST
+														: COERCE_EXPLICIT_CALL;
+			break;
+		case T_RelabelType:
+			if (get_typtype(exprType(node)) != TYPTYPE_PSEUDO)
+				((RelabelType *) node)->relabelformat = COERCE_EXPLICIT_CAST;
+			break;
+		case T_CoerceViaIO:
+			((CoerceViaIO *) node)->coerceformat = COERCE_EXPLICIT_CAST;
+			break;
+		case T_ArrayCoerceExpr:
+			((ArrayCoerceExpr *) node)->coerceformat = COERCE_EXPLICIT_CAST;
+			break;
+		case T_RowExpr:
+			if (exprType(node) != RECORDOID)
+				((RowExpr *) node)->row_format = COERCE_EXPLICIT_CAST;
+			break;
+		case T_OpExpr:
+		case T_DistinctExpr:
+			hide_row_constructors(((OpExpr *) node)->args);
+			break;
+		default:
+			break;
+	}
+	return node;
+}
+
+/* Have the coordinator compute a value, and give the Param that reads it. */
+Node *
 parameter_for(Deparser *deparser, Node *value)
 {
 	Source values = {.columns = deparser->params};
@@ -367,7 +423,7 @@ Node *
 translate_parts(Scope *scope, Node *expr)
 {
 	return restore_collation(
-		expression_tree_mutator(expr, translate_node, scope));
+		spell_out(expression_tree_mutator(expr, translate_node, scope)));
 }
 
 static Node *
@@ -392,7 +448,8 @@ translate_node(Node *node, Scope *scope)
 							  scope);
 	if (IsA(node, SubPlan) || IsA(node, AlternativeSubPlan))
 		return translate_subplan(scope, node);
-	if (IsA(node, Const) && ((Const *) node)->constisnull)
+	if (IsA(node, Const) && ((Const *) node)->constisnull &&
+		type_has_checks(exprType(node)))
 		return null_like(node);
 	if (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXEC &&
 		bms_is_member(((Param *) node)->paramid, deparser->correlated))

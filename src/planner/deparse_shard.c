@@ -12,6 +12,7 @@
 #include "foreign/foreign.h"
 #include "nodes/makefuncs.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 
@@ -44,7 +45,7 @@ append_cast(StringInfo sql, const Var *column)
 
 static void
 append_shard(StringInfo sql, const RangeTblEntry *table, const Shard *shard,
-			 List *columns)
+			 List *columns, const char *sample)
 {
 	bool is_foreign = shard->node >= 0;
 	bool is_hand_built = is_foreign && !is_distributed_table(table->relid);
@@ -67,12 +68,12 @@ append_shard(StringInfo sql, const RangeTblEntry *table, const Shard *shard,
 	}
 
 	appendStringInfo(
-		sql, " FROM %s %s",
+		sql, " FROM %s %s%s",
 		quote_qualified_identifier(
 			option_or(options, "schema_name",
 					  get_namespace_name(get_rel_namespace(shard->relid))),
 			option_or(options, "table_name", get_rel_name(shard->relid))),
-		quote_identifier(table->eref->aliasname));
+		quote_identifier(table->eref->aliasname), sample);
 }
 
 /* OFFSET keeps the nulls from being folded into a full join's condition. */
@@ -90,27 +91,109 @@ append_no_rows(StringInfo sql, List *columns)
 }
 
 static void
-append_shards(StringInfo sql, const Candidate *scan, int node, List *columns)
+append_shards(StringInfo sql, const RangeTblEntry *table, List *shards,
+			  int node, List *columns, const char *sample)
 {
-	const RangeTblEntry *table = scan->root->simple_rte_array[scan->rel->relid];
 	int count = 0;
 
-	foreach_ptr (Shard, shard, scan->scan.shards)
+	foreach_ptr (Shard, shard, shards)
 	{
-		if (shard->node >= 0 && shard->node != node)
+		if (shard->node != node)
 			continue;
 		if (count++ > 0)
 			appendStringInfoString(sql, " UNION ALL ");
-		append_shard(sql, table, shard, columns);
+		append_shard(sql, table, shard, columns, sample);
 	}
 	if (count == 0)
 		append_no_rows(sql, columns);
 }
 
+static char *
+value_text(Node *value)
+{
+	return deparse_expression(value, NIL, false, true);
+}
+
+/*
+ * A sample must be the same whenever a statement scans it again, so the
+ * coordinator draws its seed.  Adding a number keeps two samples' seeds apart.
+ */
+static char *
+sample_clause(Scope *scope, const TableSampleClause *sample)
+{
+	Node *seed = translate_expr(scope, (Node *) sample->repeatable);
+
+	if (seed == NULL)
+	{
+		Const *number = makeConst(FLOAT8OID, -1, InvalidOid, sizeof(float8),
+								  Float8GetDatum(scope->deparser->last_name),
+								  false, FLOAT8PASSBYVAL);
+		FuncExpr *random = makeFuncExpr(F_RANDOM_, FLOAT8OID, NIL, InvalidOid,
+										InvalidOid, COERCE_EXPLICIT_CALL);
+
+		seed = parameter_for(scope->deparser,
+							 (Node *) makeFuncExpr(F_FLOAT8PL, FLOAT8OID,
+												   list_make2(random, number),
+												   InvalidOid, InvalidOid,
+												   COERCE_EXPLICIT_CALL));
+	}
+	return psprintf(" TABLESAMPLE %s (%s) REPEATABLE (%s)",
+					get_func_name(sample->tsmhandler),
+					value_text(translate_expr(scope, linitial(sample->args))),
+					value_text(seed));
+}
+
+static void
+add_shard_items(Scope *scope, const RangeTblEntry *table, const char *header,
+				List *columns)
+{
+	Deparser *deparser = scope->deparser;
+	const char *sample =
+		table->tablesample ? sample_clause(scope, table->tablesample) : "";
+
+	for (int node = -1; (node = bms_next_member(deparser->nodes, node)) >= 0;)
+	{
+		StringInfo sql = &deparser->shard_items[node_number(deparser, node)];
+
+		appendStringInfo(sql, "%s%s AS NOT MATERIALIZED (",
+						 sql->len > 0 ? ", " : "", header);
+		append_shards(sql, table, scope->candidate->scan.shards, node, columns,
+					  sample);
+		appendStringInfoChar(sql, ')');
+	}
+}
+
+static void
+add_copy_scan(Fragment *fragment, const RangeTblEntry *table, char *header,
+			  List *columns)
+{
+	CopyScan *copy = palloc0(sizeof(CopyScan));
+	StringInfoData select;
+	StringInfoData nulls;
+
+	initStringInfo(&select);
+	append_shard(&select, table, &(Shard){table->relid, -1}, columns, "");
+	initStringInfo(&nulls);
+	append_no_rows(&nulls, columns);
+
+	copy->relid = table->relid;
+	copy->schema = get_namespace_name(get_rel_namespace(table->relid));
+	copy->table = get_rel_name(table->relid);
+	copy->header = header;
+	copy->select = select.data;
+	copy->nulls = nulls.data;
+	foreach_node (Var, column, columns)
+		copy->attnums = lappend_int(copy->attnums, column->varattno);
+	fragment->copies = lappend(fragment->copies, copy);
+}
+
 /* Define, on every node, a FROM item with these Vars of a scanned table. */
 RangeTblEntry *
-shard_entry(Deparser *deparser, const Candidate *scan, List *columns)
+shard_entry(Scope *scope, List *columns)
 {
+	Deparser *deparser = scope->deparser;
+	const Candidate *scan = scope->candidate;
+	const RangeTblEntry *table = scan->root->simple_rte_array[scan->rel->relid];
 	char *name = next_name(deparser, "shard_");
 	List *names = NIL;
 	StringInfoData header;
@@ -126,14 +209,9 @@ shard_entry(Deparser *deparser, const Candidate *scan, List *columns)
 	if (columns != NIL)
 		appendStringInfoChar(&header, ')');
 
-	for (int node = -1; (node = bms_next_member(deparser->nodes, node)) >= 0;)
-	{
-		StringInfo sql = &deparser->shard_items[node_number(deparser, node)];
-
-		appendStringInfo(sql, "%s%s AS NOT MATERIALIZED (",
-						 sql->len > 0 ? ", " : "", header.data);
-		append_shards(sql, scan, node, columns);
-		appendStringInfoChar(sql, ')');
-	}
+	if (scan->scan.shards == NIL)
+		add_copy_scan(deparser->fragment, table, header.data, columns);
+	else
+		add_shard_items(scope, table, header.data, columns);
 	return with_item_entry(name, names, columns);
 }

@@ -118,7 +118,8 @@ static bool
 add_output(StreamingPath *path, Expr *expr)
 {
 	Candidate *candidate = path->candidate;
-	Shipment shipment = {.root = candidate->root};
+	/* With no row to return, core would run none of its initplans. */
+	Shipment shipment = {.root = candidate->root, .conditions = 1};
 
 	if (is_fixed_value(expr))
 		return true;
@@ -187,6 +188,8 @@ create_streaming_path(RelOptInfo *rel, Candidate *candidate, PathTarget *target)
 		if (!add_output(path, expr))
 			return NULL;
 	}
+	if (!can_ship_columns(list_length(path->outputs)))
+		return NULL;
 
 	path->custom.path.pathtype = T_CustomScan;
 	path->custom.path.parent = rel;

@@ -11,6 +11,7 @@
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 #include "optimizer/planmain.h"
+#include "optimizer/restrictinfo.h"
 #include "optimizer/tlist.h"
 
 #include "cluster/catalog.h"
@@ -208,6 +209,19 @@ pack_fragments(const Deparser *first, List *outputs)
 	return packed;
 }
 
+static List *
+fallible_params(List *params)
+{
+	List *places = NIL;
+
+	foreach_ptr (Node, param, params)
+	{
+		if (may_fail(param) && !contain_volatile_functions(param))
+			places = lappend_int(places, foreach_current_index(param));
+	}
+	return places;
+}
+
 static Plan *
 plan_gather(PlannerInfo *root, RelOptInfo *rel, CustomPath *best_path,
 			List *tlist, List *clauses, List *custom_plans)
@@ -242,7 +256,8 @@ plan_gather(PlannerInfo *root, RelOptInfo *rel, CustomPath *best_path,
 	foreach_ptr (Datanode, datanode, deparser->fragment->datanodes)
 		anchors = lappend_oid(anchors, datanode->anchor);
 
-	/* The clauses are all in the fragment. */
+	if (path->filters)
+		scan->scan.plan.qual = extract_actual_clauses(clauses, false);
 	scan->scan.plan.targetlist = tlist;
 	scan->flags = best_path->flags;
 	scan->methods = &gather_scan_methods;
@@ -260,6 +275,8 @@ plan_gather(PlannerInfo *root, RelOptInfo *rel, CustomPath *best_path,
 		root, scan, deparser->feeds, best_path->custom_paths, custom_plans);
 	private[GATHER_PIN_KEYS] = makeInteger(list_length(pins));
 	private[GATHER_PIN_ROUTE] = route;
+	private[GATHER_FALLIBLE_PARAMS] = fallible_params(deparser->params);
+	private[GATHER_FUNCTIONS] = list_copy(planning->functions);
 	for (int i = 0; i < GATHER_PRIVATE_ITEMS; i++)
 		scan->custom_private = lappend(scan->custom_private, private[i]);
 

@@ -95,9 +95,31 @@ find_common_keys(const Grouping *grouping)
 	return common;
 }
 
+/*
+ * Could a datanode group by all keys at once?  Some types can only be sorted and
+ * others only hashed, and no aggregate that sorts its input can be hashed.
+ */
+static bool
+can_group_by_all_keys(const Grouping *grouping)
+{
+	bool can_hash = grouping_is_hashable(grouping->keys.clauses);
+
+	foreach_node (Aggref, aggregate, grouping->aggregates)
+		can_hash &= aggregate->aggorder == NIL && aggregate->aggdistinct == NIL;
+	return can_hash || grouping_is_sortable(grouping->keys.clauses);
+}
+
 static bool
 can_ship_grouping(const Grouping *grouping, Shipment *shipment)
 {
+	if (!can_ship_columns(list_length(grouping->keys.exprs) +
+						  list_length(grouping->aggregates)))
+		return false;
+	if (grouping->sets == NIL && !can_group_by_all_keys(grouping))
+		return refuse(
+			"Put the columns that are not in GROUP BY in aggregates.",
+			"some columns can only be sorted, and others only hashed");
+
 	/* Two keys that are one expression could not be nulled separately. */
 	if (grouping->sets != NIL &&
 		list_length(list_concat_unique(NIL, grouping->keys.exprs)) <
@@ -190,7 +212,8 @@ begin_groups(const Grouping *grouping, Candidate *input)
 
 	if (input->dist.kind == DIST_SINGLE ||
 		input->dist.kind == DIST_REPLICATED ||
-		(grouping->keys.exprs == NIL && grouping->aggregates == NIL))
+		(grouping->keys.exprs == NIL && grouping->aggregates == NIL) ||
+		!can_group_by_all_keys(grouping))
 		return NULL;
 
 	foreach_node (Aggref, aggregate, grouping->aggregates)
@@ -215,7 +238,10 @@ begin_groups(const Grouping *grouping, Candidate *input)
 		}
 	}
 
-	if (!can_split_aggregates(grouping->aggregates, &input->dist))
+	/* An average is two columns, a sum and a count. */
+	if (!can_split_aggregates(grouping->aggregates, &input->dist) ||
+		!can_ship_columns(list_length(grouping->keys.exprs) +
+						  2 * list_length(grouping->aggregates)))
 		return NULL;
 	partial = make_group(
 		grouping, input, NIL,
@@ -357,6 +383,9 @@ drop_local_duplicates(Candidate *input, List *columns)
 		if (!add_key(&grouping, strip_nulling(column)))
 			return input;
 	}
+	if (!can_group_by_all_keys(&grouping))
+		return input;
+
 	group = make_group(&grouping, input, NIL, rows);
 	group->group.anywhere = true;
 	return group;

@@ -130,20 +130,21 @@ set_scan_paths(PlannerInfo *root, RelOptInfo *rel, Index rti,
 {
 	if (next_set_rel_pathlist_hook)
 		next_set_rel_pathlist_hook(root, rel, rti, rte);
-	if (planning == NULL || is_partition(root, rel))
+	if (is_partition(root, rel))
 		return;
 
-	if (!may_distribute(root))
-	{
-		if (rte->relkind == RELKIND_PARTITIONED_TABLE &&
-			bms_membership(root->all_baserels) == BMS_MULTIPLE)
-			refuse("Compute the join in a WITH query marked MATERIALIZED.",
-				   "the statement locks, updates or deletes rows");
-		return;
-	}
+	if (may_distribute(root))
+		add_scan_candidates(root, rel, rte);
+	else if (planning && rte->relkind == RELKIND_PARTITIONED_TABLE &&
+			 bms_membership(root->all_baserels) == BMS_MULTIPLE)
+		refuse("Compute the join in a WITH query marked MATERIALIZED.",
+			   "the statement locks, updates or deletes rows");
 
-	add_scan_candidates(root, rel, rte);
-	if (bms_equal(rel->relids, root->all_baserels))
+	if (samples_shards(rte) && !IS_DUMMY_REL(rel))
+		set_sample_path(root, rel, may_distribute(root));
+	else if (!may_distribute(root))
+		return;
+	else if (bms_equal(rel->relids, root->all_baserels))
 		offer_last_gather(rel);
 	else
 		offer_gather(rel);

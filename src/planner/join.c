@@ -121,6 +121,9 @@ find_stand_in(JoinSearch *search, Expr *column)
 static bool
 analyze_join(JoinSearch *search, List *restrictlist)
 {
+	if (!can_ship_columns(list_length(search->rel->reltarget->exprs)))
+		return false;
+
 	foreach_node (RestrictInfo, restriction, restrictlist)
 	{
 		if (!can_ship((Node *) restriction->clause, &search->shipment))

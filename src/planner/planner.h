@@ -20,6 +20,7 @@ typedef struct Planning
 	Cost fdw_tuple_cost;
 	HTAB *rels;			 /* RelStates */
 	List *known_objects; /* OIDs of types, collations and extensions */
+	List *functions;	 /* OIDs of those that fragments may call */
 	List *refusals;		 /* see refusal.c */
 	List *gathers;		 /* the plan nodes made so far, */
 	List *combiners;	 /* to be tidied up at the end */
@@ -58,8 +59,15 @@ extern bool decorrelate_subqueries(Query *query);
 /* scan.c */
 extern void add_scan_candidates(PlannerInfo *root, RelOptInfo *rel,
 								RangeTblEntry *rte);
+extern Candidate *unfiltered_scan(PlannerInfo *root, RelOptInfo *rel);
 extern List *subquery_candidates(PlannerInfo *root, RelOptInfo *rel);
 extern List *candidates_or_input(PlannerInfo *root, RelOptInfo *rel);
+
+/* sample.c */
+extern bool samples_shards(const RangeTblEntry *rte);
+extern bool can_ship_sample(Candidate *scan, const TableSampleClause *sample);
+extern void set_sample_path(PlannerInfo *root, RelOptInfo *rel,
+							bool may_distribute);
 
 /* join.c */
 extern void add_join_candidates(PlannerInfo *root, RelOptInfo *joinrel,
@@ -111,6 +119,7 @@ typedef struct StreamingPath
 	CustomPath custom; /* its custom_paths feed streams */
 	Candidate *candidate;
 	List *outputs; /* what the datanodes return */
+	bool filters;  /* are the table's quals left to the coordinator? */
 } StreamingPath;
 
 extern List *pinning_values(const Candidate *candidate);
@@ -132,17 +141,29 @@ typedef struct Shipment
 	Cost once; /* for the subqueries in it */
 	Cost per_row;
 	bool may_vary;	/* could two nodes get different results for one row? */
-	int conditions; /* CASEs and the like around the node being looked at */
+	int guards;		/* CASEs and the like around the node being looked at */
+	int conditions; /* those, and also ANDs and ORs */
 } Shipment;
 
 extern bool take_shipment(Candidate *candidate, const Shipment *shipment,
 						  double rows);
 extern bool can_ship(Node *node, Shipment *shipment);
-extern bool can_ship_column(Expr *expr);
+extern bool can_ship_columns(int count);
 extern bool can_ship_keys(Keys keys, Shipment *shipment);
 extern bool is_coordinator_value(Node *node);
 extern bool is_indivisible(Node *node, List *grouped);
-extern void note_table_objects(Oid relid);
+
+/* ship_object.c */
+extern void note_table_objects(Oid relid, bool is_on_all_nodes);
+extern bool can_ship_type(Oid type);
+extern bool can_ship_collation(Oid collation);
+extern bool can_ship_column(Expr *expr);
+extern bool can_ship_function(Oid function);
+extern bool can_ship_operator(Oid operator);
+extern bool can_ship_cast(Oid source, Oid target);
+extern bool is_standard_search_config(Oid config);
+extern bool is_implied_equality(Oid operator);
+extern bool operators_share_a_name(List *operators);
 
 /* subplan.c */
 extern SubPlan *choose_subplan(Node *node);

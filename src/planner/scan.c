@@ -10,11 +10,13 @@
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
+#include "optimizer/planner.h"
 #include "optimizer/restrictinfo.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "cluster/catalog.h"
+#include "cluster/copies.h"
 #include "cluster/placement.h"
 #include "compat.h"
 #include "planner/planner.h"
@@ -140,20 +142,20 @@ place_distributed_table(Candidate *scan, Oid relid)
 	/* Before 18 this is the count after filters, which skews join estimates. */
 	scan->rel->tuples = Max(scan->scanned, scan->rel->rows);
 
+	/* Above its range or list partitions, a table is the coordinator's alone. */
 	if (is_distributed_table(relid))
-		note_table_objects(relid);
+		note_table_objects(relid, scan->rel->part_scheme->strategy ==
+										  PARTITION_STRATEGY_HASH &&
+									  bms_num_members(placement->nodes) ==
+										  list_length(planning->datanodes));
 	return true;
 }
 
 static void
 place_replicated_table(Candidate *scan, Oid relid)
 {
-	Shard *copy = palloc(sizeof(Shard));
-
-	*copy = (Shard){relid, -1};
-	scan->scan.shards = list_make1(copy);
 	scan->dist.kind = DIST_REPLICATED;
-	note_table_objects(relid);
+	note_table_objects(relid, true);
 
 	/* The copies have the same indexes, so they cost what the original does. */
 	foreach_ptr (Path, path, scan->rel->pathlist)
@@ -214,34 +216,53 @@ can_ship_outputs(Candidate *candidate)
 					   candidate->rows);
 }
 
-static List *
-table_candidates(PlannerInfo *root, RelOptInfo *rel, const RangeTblEntry *rte)
+/* All rows of a table, or of its sample; NULL if the datanodes cannot read it. */
+Candidate *
+unfiltered_scan(PlannerInfo *root, RelOptInfo *rel)
 {
+	const RangeTblEntry *rte = root->simple_rte_array[rel->relid];
 	Candidate *scan = make_leaf(CANDIDATE_SCAN, root, rel);
 
 	if (rte->relkind == RELKIND_PARTITIONED_TABLE)
 	{
-		if (!place_distributed_table(scan, rte->relid))
-			return NIL;
+		if (!place_distributed_table(scan, rte->relid) ||
+			(rte->tablesample && !can_ship_sample(scan, rte->tablesample)))
+			return NULL;
 	}
+	/* Each copy would have a sample of its own. */
 	else if (rte->relkind == RELKIND_RELATION && !rte->inh &&
-			 is_replicated_table(rte->relid))
+			 !rte->tablesample && may_read_copies(rte->relid))
 		place_replicated_table(scan, rte->relid);
 	else
-		return NIL;
-
-	if (rte->tablesample)
-	{
-		refuse("Sample in a WHERE clause instead.",
-			   "table \"%s\" is read with TABLESAMPLE",
-			   get_rel_name(rte->relid));
-		return NIL;
-	}
+		return NULL;
 
 	scan->needs.reads_tables = true;
 	scan->needs.user = rel->userid;
-	return can_ship_outputs(scan) ? keep_candidate(NIL, apply_quals(scan))
-								  : NIL;
+	return scan;
+}
+
+static List *
+table_candidates(PlannerInfo *root, RelOptInfo *rel)
+{
+	Candidate *scan = unfiltered_scan(root, rel);
+
+	return scan && can_ship_outputs(scan)
+			   ? keep_candidate(NIL, apply_quals(scan))
+			   : NIL;
+}
+
+/*
+ * Core keeps an outer query's conditions and joins out of these subqueries, and
+ * people count on that: txt::int is safe above one that has chosen the numbers.
+ * Written as a candidate, nothing would be left to tell a datanode's planner.
+ */
+static bool
+needs_fence(const RangeTblEntry *rte, Query *subquery)
+{
+	return rte->security_barrier ||
+		   (!limit_needed(subquery) &&
+			(subquery->limitOffset || subquery->limitCount ||
+			 subquery->sortClause));
 }
 
 /* The candidates of a subquery that has been planned, as a relation of ours. */
@@ -277,7 +298,7 @@ subquery_candidates(PlannerInfo *root, RelOptInfo *rel)
 		if (input->needs.has_inputs)
 			continue;
 
-		if (root->simple_rte_array[rel->relid]->security_barrier)
+		if (needs_fence(root->simple_rte_array[rel->relid], subroot->parse))
 		{
 			input = make_filter(input, NIL);
 			input->fenced = true;
@@ -328,7 +349,7 @@ add_scan_candidates(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
 				"\"%s\" is LATERAL to another table", rte->eref->aliasname);
 	}
 	else if (rte->rtekind == RTE_RELATION)
-		candidates = table_candidates(root, rel, rte);
+		candidates = table_candidates(root, rel);
 	else if (rte->rtekind == RTE_SUBQUERY)
 		candidates = rte->inh ? append_candidates(root, rel)
 							  : subquery_candidates(root, rel);

@@ -2,250 +2,31 @@
  * ship.c
  *		Which expressions mean the same on a datanode as here.
  *
- * As for postgres_fdw, that is immutable code that is built in or belongs to a
- * listed extension.  Beyond that, what is the same for every row is computed on
- * the coordinator and sent as a parameter, and the stable functions that depend
- * only on settings are safe because the fragment carries those.
+ * An expression travels as SQL, so each of its nodes must have a spelling that
+ * the datanode's parser turns into that node again.  deparse_expr.c sees to the
+ * spelling, and what has none stays here.  What is the same for every row is
+ * computed on the coordinator and sent as a parameter.
  */
 #include "postgres.h"
 
-#include "access/table.h"
+#include "access/htup_details.h"
 #include "access/transam.h"
-#include "catalog/dependency.h"
-#include "catalog/pg_collation.h"
-#include "catalog/pg_operator.h"
-#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
-#include "commands/defrem.h"
-#include "commands/extension.h"
-#include "foreign/foreign.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "parser/parse_oper.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/regproc.h"
-#include "utils/rel.h"
-#include "utils/varlena.h"
 
-#include "cluster/catalog.h"
 #include "compat.h"
 #include "planner/planner.h"
 #include "typewalk.h"
 
-#define EXTENSION_HINT \
-	"If it belongs to an extension, list that in the \"extensions\" option of every datanode's server."
+#define FIELDS_HINT "Use the fields one by one."
 
-/* Stable only for the settings in settings.c; so are all with "timestamptz". */
-static const char *const setting_dependent_functions[] = {
-	"anytextcat",
-	"array_to_json",
-	"array_to_string",
-	"concat",
-	"concat_ws",
-	"date",
-	"date_add",
-	"date_part",
-	"date_subtract",
-	"date_trunc",
-	"extract",
-	"format",
-	"json_agg",
-	"json_build_array",
-	"json_build_object",
-	"json_object_agg",
-	"jsonb_agg",
-	"jsonb_build_array",
-	"jsonb_build_object",
-	"jsonb_object_agg",
-	"overlaps",
-	"quote_literal",
-	"quote_nullable",
-	"row_to_json",
-	"textanycat",
-	"time",
-	"timestamp",
-	"to_char",
-	"to_date",
-	"to_json",
-	"to_jsonb",
-	"to_number",
-	"to_timestamp",
-};
-
-static void
-note_object(Oid catalog, Oid object)
-{
-	if (object >= FirstGenbkiObjectId)
-		planning->known_objects = list_append_unique_oid(
-			list_append_unique_oid(planning->known_objects, object),
-			getExtensionOfObject(catalog, object));
-}
-
-static bool
-note_type(Oid type)
-{
-	if (type >= FirstGenbkiObjectId)
-	{
-		note_object(TypeRelationId, type);
-		note_object(TypeRelationId, get_array_type(type));
-	}
-	return false;
-}
-
-/*
- * We created this table on the datanodes, so they have all that it is made of.
- */
-void
-note_table_objects(Oid relid)
-{
-	Relation table = table_open(relid, NoLock);
-	TupleDesc desc = RelationGetDescr(table);
-
-	planning->known_objects =
-		list_append_unique_oid(planning->known_objects, table->rd_rel->reltype);
-	for (int i = 0; i < desc->natts; i++)
-	{
-		const FormData_pg_attribute *column = TupleDescAttr(desc, i);
-
-		if (column->attisdropped)
-			continue;
-		if (column->atttypid >= FirstGenbkiObjectId)
-			type_contains(column->atttypid, note_type);
-		note_object(CollationRelationId, column->attcollation);
-	}
-	table_close(table, NoLock);
-}
-
-static bool
-server_lists_extension(Oid serverid, const char *extension)
-{
-	foreach_node (DefElem, option, GetForeignServer(serverid)->options)
-	{
-		List *names;
-
-		if (strcmp(option->defname, "extensions") != 0 ||
-			!SplitIdentifierString(pstrdup(defGetString(option)), ',', &names))
-			continue;
-		foreach_ptr (char, name, names)
-		{
-			if (strcmp(name, extension) == 0)
-				return true;
-		}
-	}
-	return false;
-}
-
-static bool
-exists_on_datanodes(Oid catalog, Oid object)
-{
-	Oid extension;
-
-	if (object < FirstGenbkiObjectId ||
-		((catalog == TypeRelationId || catalog == CollationRelationId) &&
-		 list_member_oid(planning->known_objects, object)))
-		return true;
-
-	extension = getExtensionOfObject(catalog, object);
-	if (!OidIsValid(extension))
-		return false;
-	if (list_member_oid(planning->known_objects, extension))
-		return true;
-
-	foreach_ptr (Datanode, datanode, planning->datanodes)
-	{
-		if (!server_lists_extension(datanode->serverid,
-									get_extension_name(extension)))
-			return false;
-	}
-	return true;
-}
-
-static bool
-is_plain_type(Oid type)
-{
-	return type == INT4OID || type == INT8OID || type == BOOLOID ||
-		   type == TEXTOID || type == NUMERICOID;
-}
-
-static bool
-can_ship_type(Oid type)
-{
-	if (is_plain_type(type))
-		return true;
-	if (type_contains(type, type_names_local_object))
-		return refuse("Cast it to text where it is stored.",
-					  "values of type %s differ from node to node",
-					  format_type_be(type));
-	return exists_on_datanodes(TypeRelationId, type) ||
-		   refuse(EXTENSION_HINT,
-				  "type %s is not known to exist on the datanodes",
-				  format_type_be(type));
-}
-
-static bool
-can_ship_collation(Oid collation)
-{
-	return exists_on_datanodes(CollationRelationId, collation) ||
-		   refuse("Give a column of the distributed table this collation.",
-				  "collation \"%s\" is not known to exist on the datanodes",
-				  get_collation_name(collation));
-}
-
-/* Can an expression's value travel from one node to another? */
-bool
-can_ship_column(Expr *expr)
-{
-	Oid type = exprType((Node *) expr);
-
-	if (!is_plain_type(type) && get_typtype(type) == TYPTYPE_PSEUDO)
-		return refuse("Select its fields one by one.",
-					  "a value of type %s cannot be sent",
-					  format_type_be(type));
-	return can_ship_type(type) &&
-		   can_ship_collation(exprCollation((Node *) expr));
-}
-
-static bool
-depends_only_on_settings(Oid function)
-{
-	const char *name = get_func_name(function);
-
-	if (function >= FirstGenbkiObjectId)
-		return false;
-	for (int i = 0; i < lengthof(setting_dependent_functions); i++)
-	{
-		if (strcmp(name, setting_dependent_functions[i]) == 0)
-			return true;
-	}
-	return strstr(name, "timestamptz") != NULL;
-}
-
-/* A callback for check_functions_in_node(), so true means no. */
-static bool
-function_stays_here(Oid function, void *context)
-{
-	char volatility = func_volatile(function);
-
-	if (volatility == PROVOLATILE_VOLATILE ||
-		(volatility == PROVOLATILE_STABLE &&
-		 !depends_only_on_settings(function)))
-		return !refuse(
-			"Apply it to the result of the join, outside a subquery that ends in OFFSET 0.",
-			"function %s is not immutable", format_procedure(function));
-	return !exists_on_datanodes(ProcedureRelationId, function) &&
-		   !refuse(EXTENSION_HINT,
-				   "function %s is not known to exist on the datanodes",
-				   format_procedure(function));
-}
-
-static bool
-can_ship_operator(Oid operator)
-{
-	return exists_on_datanodes(OperatorRelationId, operator) ||
-		   refuse(EXTENSION_HINT,
-				  "operator %s is not known to exist on the datanodes",
-				  format_operator(operator));
-}
+/* Each CASE x WHEN is written out with one copy of x for each WHEN. */
+#define MAX_NESTED_CASE_TESTS 2
 
 static bool
 can_ship_clauses(List *clauses)
@@ -257,17 +38,6 @@ can_ship_clauses(List *clauses)
 			return false;
 	}
 	return true;
-}
-
-/* Reading "now" or "today" would ask each node's own clock. */
-static bool
-is_datetime(Oid type)
-{
-	char category;
-	bool preferred;
-
-	get_type_category_preferred(type, &category, &preferred);
-	return category == TYPCATEGORY_DATETIME;
 }
 
 static bool
@@ -319,6 +89,131 @@ is_indivisible(Node *node, List *grouped)
 		   (!IsA(node, Const) && list_member(grouped, node));
 }
 
+/* Can one SELECT have so many columns, with room for some to hash or sort by? */
+bool
+can_ship_columns(int count)
+{
+	return count <= MaxHeapAttributeNumber ||
+		   refuse("Compute fewer at a time.",
+				  "more than %d columns would be needed",
+				  MaxHeapAttributeNumber);
+}
+
+/* Only a table's whole row is put together from its columns, under its type. */
+static bool
+can_ship_var(const Var *var, const PlannerInfo *root)
+{
+	if (var->varattno < 0)
+		return refuse("Leave out tableoid, ctid and the like.",
+					  "a system column is used");
+	if (var->varattno == InvalidAttrNumber &&
+		root->simple_rte_array[var->varno]->rtekind != RTE_RELATION)
+		return refuse(FIELDS_HINT, "the whole row of a subquery is used");
+	return can_ship_column((Expr *) var);
+}
+
+/* ROW() calls its fields f1, f2 and so on, unless it is cast to a type. */
+static bool
+can_ship_row(const RowExpr *row)
+{
+	foreach_node (String, name,
+				  row->row_typeid == RECORDOID ? row->colnames : NIL)
+	{
+		if (strcmp(strVal(name),
+				   psprintf("f%d", foreach_current_index(name) + 1)) != 0)
+			return refuse(FIELDS_HINT,
+						  "the whole row of a subquery or of a join is used");
+	}
+	return true;
+}
+
+static bool
+has_local_input(Oid type)
+{
+	char category;
+	bool preferred;
+
+	/* Reading "now" or "today" would ask each node's own clock. */
+	get_type_category_preferred(type, &category, &preferred);
+	return category == TYPCATEGORY_DATETIME || type_has_checks(type);
+}
+
+/* Otherwise, input and output functions depend on nothing but the settings. */
+static bool
+can_ship_text_cast(const CoerceViaIO *cast)
+{
+	if (type_contains(cast->resulttype, has_local_input))
+		return refuse("For dates and times, use to_date() or to_timestamp().",
+					  "text is cast to type %s",
+					  format_type_be(cast->resulttype));
+	return can_ship_cast(exprType((Node *) cast->arg), cast->resulttype);
+}
+
+static bool
+has_length_check(Node *node, void *context)
+{
+	return node != NULL &&
+		   (is_length_check(node) ||
+			expression_tree_walker(node, has_length_check, context));
+}
+
+static bool
+has_local_json_cast(Oid type)
+{
+	return type >= FirstGenbkiObjectId && !can_ship_cast(type, JSONOID);
+}
+
+static bool
+has_value_with_local_json_cast(Node *node, void *context)
+{
+	return node != NULL &&
+		   ((is_expression(node) &&
+			 type_contains(exprType(node), has_local_json_cast)) ||
+			expression_tree_walker(node, has_value_with_local_json_cast,
+								   context));
+}
+
+/* Functions that make JSON use the cast to json of any type that has one. */
+static bool
+can_ship_call(Oid function, List *args)
+{
+	return function >= FirstGenbkiObjectId ||
+		   (get_func_rettype(function) != JSONOID &&
+			get_func_rettype(function) != JSONBOID) ||
+		   !has_value_with_local_json_cast((Node *) args, NULL);
+}
+
+static bool
+nests_case_tests(Node *node, int *room)
+{
+	int room_below = *room - 1;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, CaseExpr) && ((CaseExpr *) node)->arg &&
+		(*room == 0 ||
+		 nests_case_tests((Node *) ((CaseExpr *) node)->arg, &room_below)))
+		return true;
+	return expression_tree_walker(node, nests_case_tests, room);
+}
+
+static bool
+can_ship_case(const CaseExpr *expr)
+{
+	int room = MAX_NESTED_CASE_TESTS;
+
+	return !nests_case_tests((Node *) expr->arg, &room) ||
+		   refuse("Compute the inner ones in a subquery that ends in OFFSET 0.",
+				  "one CASE after another tests the result of a CASE");
+}
+
+static bool
+refuse_kind(void)
+{
+	return refuse("Use the equivalent function call, if there is one.",
+				  "an expression is of a kind that is not sent to datanodes");
+}
+
 /*
  * The checks that depend on what kind of node it is, leaving its inputs aside.
  */
@@ -327,76 +222,115 @@ can_ship_node(Node *node)
 {
 	switch (nodeTag(node))
 	{
-		case T_Var:
-			return ((Var *) node)->varattno >= 0 ||
-				   refuse("Leave out tableoid, ctid and the like.",
-						  "a system column is used");
-
 		case T_Const:
 		case T_Param:
 			return can_ship_column((Expr *) node);
 
 		case T_OpExpr:
+			return can_ship_operator(((OpExpr *) node)->opno);
+
 		case T_DistinctExpr:
 		case T_NullIfExpr:
-			return can_ship_operator(((OpExpr *) node)->opno);
+			return can_ship_operator(((OpExpr *) node)->opno) &&
+				   is_implied_equality(((OpExpr *) node)->opno);
 
 		case T_ScalarArrayOpExpr:
 			return can_ship_operator(((ScalarArrayOpExpr *) node)->opno);
 
+		case T_RowCompareExpr:
+			foreach_oid (operator,((RowCompareExpr *) node)->opnos)
+			{
+				if (!can_ship_operator(operator))
+					return false;
+			}
+			return operators_share_a_name(((RowCompareExpr *) node)->opnos);
+
+		case T_FuncExpr:
+			if (is_cast(node))
+				return can_ship_cast(
+					exprType(linitial(((FuncExpr *) node)->args)),
+					exprType(node));
+			return can_ship_call(((FuncExpr *) node)->funcid,
+								 ((FuncExpr *) node)->args);
+
 		case T_Aggref:
 			return can_ship_clauses(((Aggref *) node)->aggorder) &&
-				   can_ship_clauses(((Aggref *) node)->aggdistinct);
+				   can_ship_clauses(((Aggref *) node)->aggdistinct) &&
+				   can_ship_call(((Aggref *) node)->aggfnoid,
+								 ((Aggref *) node)->args);
+
+		case T_WindowFunc:
+			return can_ship_call(((WindowFunc *) node)->winfnoid,
+								 ((WindowFunc *) node)->args);
+
+		case T_RelabelType:
+			return can_ship_cast(exprType((Node *) ((RelabelType *) node)->arg),
+								 exprType(node));
 
 		case T_CoerceViaIO:
-			return !type_contains(exprType(node), is_datetime) ||
-				   refuse("Use to_date() or to_timestamp().",
-						  "text is cast to type %s",
+			return can_ship_text_cast((CoerceViaIO *) node);
+
+		/* A cast of the array would cut its elements short. */
+		case T_ArrayCoerceExpr:
+			return !has_length_check(
+					   (Node *) ((ArrayCoerceExpr *) node)->elemexpr, NULL) ||
+				   refuse(
+					   "Cast the array yourself, if they may be cut short.",
+					   "the elements of an array are checked for their length");
+
+		/* Its checks can call anything, and may not be those of the datanodes. */
+		case T_CoerceToDomain:
+			return refuse("Cast it to the domain's base type instead.",
+						  "a value is checked against domain %s",
 						  format_type_be(exprType(node)));
 
-		case T_ArrayCoerceExpr:
+		case T_RowExpr:
+			return can_ship_row((RowExpr *) node);
+
+		case T_FieldSelect:
+			return exprType((Node *) ((FieldSelect *) node)->arg) !=
+					   RECORDOID ||
+				   IsA(((FieldSelect *) node)->arg, FuncExpr) ||
+				   refuse(FIELDS_HINT,
+						  "a field is taken from a value of type record");
+
+		/* SQL can assign to an element only in INSERT and UPDATE. */
+		case T_SubscriptingRef:
+			return ((SubscriptingRef *) node)->refassgnexpr == NULL ||
+				   refuse_kind();
+
+		case T_CaseExpr:
+			return can_ship_case((CaseExpr *) node);
+
 		case T_ArrayExpr:
 		case T_BooleanTest:
 		case T_BoolExpr:
-		case T_CaseExpr:
 		case T_CaseTestExpr:
 		case T_CoalesceExpr:
-		case T_CoerceToDomain:
-		case T_FieldSelect:
-		case T_FuncExpr:
 		case T_GroupingFunc:
 		case T_MinMaxExpr:
 		case T_NullTest:
 		case T_PlaceHolderVar:
-		case T_RelabelType:
-		case T_RowCompareExpr:
-		case T_RowExpr:
-		case T_SubscriptingRef:
-		case T_WindowFunc:
 			return true;
 
 		default:
-			return refuse(
-				"Use the equivalent function call, if there is one.",
-				"an expression is of a kind that is not sent to datanodes");
+			return refuse_kind();
 	}
 }
 
-/*
- * Text search configurations are written by name, and initdb's are everywhere.
- */
+/* Text search configurations are written by name. */
 static bool
-is_standard_search_config(const Node *node)
+names_standard_search_config(const Node *node)
 {
 	const Const *constant = (const Const *) node;
 
 	return IsA(node, Const) && constant->consttype == REGCONFIGOID &&
 		   !constant->constisnull &&
-		   DatumGetObjectId(constant->constvalue) < FirstNormalObjectId;
+		   is_standard_search_config(DatumGetObjectId(constant->constvalue));
 }
 
 /*
- * Parameters are computed beforehand, even those that a condition would skip.
+ * Initplans run beforehand, even those that a condition would skip.
  */
 static bool
 can_ship_exec_param(const Param *param, Shipment *shipment)
@@ -410,17 +344,44 @@ can_ship_exec_param(const Param *param, Shipment *shipment)
 			   "a subquery that could raise an error is under CASE, COALESCE or OR");
 }
 
+/*
+ * A callback for check_functions_in_node(), so true means no.  A datanode has
+ * privileges of its own on functions, so the GATHER checks the user's.
+ */
+static bool
+function_stays_here(Oid function, void *context)
+{
+	MemoryContext caller;
+
+	if (list_member_oid(planning->functions, function))
+		return false;
+	if (!can_ship_function(function))
+		return true;
+
+	caller = MemoryContextSwitchTo(planning->context);
+	planning->functions = lappend_oid(planning->functions, function);
+	MemoryContextSwitchTo(caller);
+	return false;
+}
+
+/* Does PostgreSQL promise to evaluate some of its parts only if need be? */
+static bool
+is_guard(const Node *node)
+{
+	return IsA(node, CaseExpr) || IsA(node, CoalesceExpr) ||
+		   (IsA(node, Aggref) && ((const Aggref *) node)->aggfilter);
+}
+
 static bool
 stays_here(Node *node, Shipment *shipment)
 {
 	bool is_conditional;
 	bool stays;
 
-	if (node == NULL || is_standard_search_config(node))
+	if (node == NULL || names_standard_search_config(node))
 		return false;
 	if (IsA(node, Var))
-		return !can_ship_node(node) || !can_ship_type(exprType(node)) ||
-			   !can_ship_collation(exprCollation(node));
+		return !can_ship_var((Var *) node, shipment->root);
 	if (IsA(node, WindowFunc))
 		node = (Node *) without_run_conditions((WindowFunc *) node);
 	if (!is_expression(node))
@@ -439,7 +400,6 @@ stays_here(Node *node, Shipment *shipment)
 		!can_ship_collation(exprInputCollation(node)))
 		return true;
 
-	/* Input and output functions depend on nothing but the settings. */
 	if (!IsA(node, CoerceViaIO) &&
 		check_functions_in_node(node, function_stays_here, NULL))
 		return true;
@@ -448,11 +408,12 @@ stays_here(Node *node, Shipment *shipment)
 		IsA(node, ScalarArrayOpExpr))
 		shipment->per_row += cpu_operator_cost;
 
-	is_conditional =
-		IsA(node, CaseExpr) || IsA(node, CoalesceExpr) || IsA(node, BoolExpr);
+	is_conditional = is_guard(node) || IsA(node, BoolExpr);
 	shipment->conditions += is_conditional;
+	shipment->guards += is_guard(node);
 	stays = expression_tree_walker(node, stays_here, shipment);
 	shipment->conditions -= is_conditional;
+	shipment->guards -= is_guard(node);
 	return stays;
 }
 
@@ -463,13 +424,28 @@ can_ship(Node *node, Shipment *shipment)
 	return !stays_here(node, shipment);
 }
 
+/* GROUP BY and DISTINCT cannot name an operator, but get one from ORDER BY. */
+static bool
+has_default_equality(Expr *expr, const SortGroupClause *clause)
+{
+	Oid equality;
+
+	get_sort_group_operators(exprType((Node *) expr), false, false, false, NULL,
+							 &equality, NULL, NULL);
+	return equality == clause->eqop ||
+		   refuse("Leave out USING.", "rows are compared with operator %s",
+				  format_operator(clause->eqop));
+}
+
 /* Can they also send, sort and group these? */
 bool
 can_ship_keys(Keys keys, Shipment *shipment)
 {
 	foreach_ptr (Expr, expr, keys.exprs)
 	{
-		if (!can_ship_column(expr))
+		if (!can_ship_column(expr) ||
+			!has_default_equality(
+				expr, list_nth(keys.clauses, foreach_current_index(expr))))
 			return false;
 	}
 	return can_ship((Node *) keys.exprs, shipment) &&

@@ -67,6 +67,25 @@ subplan_candidate(PlannerInfo *root, SubPlan *subplan)
 	return best;
 }
 
+/* Could reading all rows of a query raise an error? */
+static bool
+rows_may_fail(const Query *query)
+{
+	if (query->hasTargetSRFs || query->setOperations)
+		return true;
+
+	foreach_node (RangeTblEntry, entry, query->rtable)
+	{
+		/* A subquery that has been pulled up is part of the query itself. */
+		if (entry->rtekind != RTE_RELATION && entry->rtekind != RTE_JOIN &&
+			entry->rtekind != RTE_RESULT &&
+			(entry->rtekind != RTE_SUBQUERY || entry->subquery != NULL))
+			return true;
+	}
+	return may_fail((Node *) list_make3(query->targetList, query->jointree,
+										query->havingQual));
+}
+
 static bool
 query_may_fail(const Query *query, SubLinkType type)
 {
@@ -75,17 +94,28 @@ query_may_fail(const Query *query, SubLinkType type)
 		(list_length(query->rtable) == 1 &&
 		 linitial_node(RangeTblEntry, query->rtable)->rtekind == RTE_RESULT);
 
-	if ((type != EXISTS_SUBLINK && !one_row) || query->hasTargetSRFs ||
-		query->setOperations)
-		return true;
-	foreach_node (RangeTblEntry, entry, query->rtable)
-	{
-		if (entry->rtekind != RTE_RELATION && entry->rtekind != RTE_JOIN &&
-			entry->rtekind != RTE_RESULT)
-			return true;
-	}
-	return may_fail((Node *) list_make3(query->targetList, query->jointree,
-										query->havingQual));
+	return (type != EXISTS_SUBLINK && !one_row) || rows_may_fail(query);
+}
+
+/*
+ * What a subquery reads is broadcast whether or not any row gets to run it.  Of
+ * a single table that it is correlated with, no more than the columns are.
+ */
+static bool
+broadcast_may_fail(const SubPlan *subplan, const Candidate *rows)
+{
+	const PlannerInfo *subroot = rows->root;
+	Bitmapset *correlated = NULL;
+
+	foreach_int (paramid, subplan->parParam)
+		correlated = bms_add_member(correlated, paramid);
+	while (rows->kind != CANDIDATE_SUBQUERY && rows->kind != CANDIDATE_JOIN &&
+		   rows->input != NULL)
+		rows = rows->input;
+	if (rows->kind == CANDIDATE_SCAN && !subroot->parse->hasSubLinks &&
+		bms_overlap(rows->needs.params, correlated))
+		return false;
+	return subroot->init_plans != NIL || rows_may_fail(subroot->parse);
 }
 
 /* Is a PARAM_EXEC the result of an initplan that could raise an error? */
@@ -120,7 +150,7 @@ static bool
 can_write_test(const SubPlan *subplan)
 {
 	List *comparisons;
-	const char *name = NULL;
+	List *operators = NIL;
 
 	if (subplan->testexpr == NULL)
 		return true;
@@ -137,15 +167,16 @@ can_write_test(const SubPlan *subplan)
 		if (!IsA(op, OpExpr) || list_length(op->args) != 2 ||
 			!is_subquery_column(
 				lsecond(op->args),
-				list_nth_int(subplan->paramIds, foreach_current_index(op))) ||
-			(name && strcmp(name, get_opname(op->opno)) != 0))
+				list_nth_int(subplan->paramIds, foreach_current_index(op))))
 			return false;
-		name = get_opname(op->opno);
+		operators = lappend_oid(operators, op->opno);
 	}
 
 	/* A row comparison is an OR for <>, and an AND for anything else. */
 	return list_length(comparisons) == 1 ||
-		   is_orclause(subplan->testexpr) == (strcmp(name, "<>") == 0);
+		   (operators_share_a_name(operators) &&
+			is_orclause(subplan->testexpr) ==
+				(strcmp(get_opname(linitial_oid(operators)), "<>") == 0));
 }
 
 bool
@@ -161,6 +192,10 @@ can_ship_subplan(SubPlan *subplan, Shipment *shipment)
 		return refuse(
 			SUBQUERY_HINT,
 			"a subquery in an expression cannot run on the datanodes");
+	if (shipment->guards > 0 && broadcast_may_fail(subplan, rows))
+		return refuse(
+			"Move it out of the condition.",
+			"a subquery that could raise an error is under CASE, COALESCE or FILTER");
 	if (!can_ship(subplan->testexpr, shipment) ||
 		!can_ship((Node *) subplan->args, shipment))
 		return false;

@@ -298,6 +298,17 @@ plan_upper_stage(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
 	if (inputs == NIL)
 		return;
 
+	/* EXPLAIN cannot print one whose aggregate comes from a GATHER. */
+	if ((stage == UPPERREL_GROUP_AGG || stage == UPPERREL_WINDOW) &&
+		has_json_aggregate(
+			(Node *) list_make2(root->processed_tlist, root->parse->havingQual),
+			NULL))
+	{
+		refuse("Use json_agg() or json_object_agg().",
+			   "JSON_ARRAYAGG or JSON_OBJECTAGG is used");
+		return;
+	}
+
 	state = rel_state(output);
 	state->prefers_coordinator = rel_state(input)->prefers_coordinator;
 

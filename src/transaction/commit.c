@@ -9,6 +9,7 @@
  */
 #include "postgres.h"
 
+#include "access/xlog.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
@@ -62,6 +63,16 @@ possible_writers(void)
 					errmsg("lost connection to datanode \"%s\"",
 						   NameStr(participant->name)),
 					errdetail("What the transaction did there is gone."));
+
+		/* Its COMMIT would roll back, and report success. */
+		if (PQtransactionStatus(participant->connection->conn) ==
+			PQTRANS_INERROR)
+			ereport(
+				ERROR, errcode(ERRCODE_IN_FAILED_SQL_TRANSACTION),
+				errmsg("the transaction has failed on datanode \"%s\"",
+					   NameStr(participant->name)),
+				errdetail(
+					"The error was caught by a block that had not caused it."));
 		writers = lappend(writers, participant);
 	}
 	return writers;
@@ -191,9 +202,9 @@ reconnect(const Participant *participant)
 	return PQconnectdbParams(keywords, values, false);
 }
 
-/* The outcome is settled, so this must raise no error. */
-static void
-finish_prepared(bool commit)
+/* Returns whether all have confirmed it. */
+static bool
+tell_participants(bool commit)
 {
 	List *conns = NIL;
 	TimestampTz deadline;
@@ -221,12 +232,30 @@ finish_prepared(bool commit)
 			warn_unfinished(participant, conn);
 		if (participant->is_lost)
 			PQfinish(conn);
-		PQconninfoFree(participant->login);
 	}
+	return !in_doubt;
+}
 
-	if (in_doubt && commit)
+/* The outcome is settled, so this must raise no error. */
+static void
+finish_prepared(bool commit)
+{
+	bool finished = false;
+
+	if (!commit || standbys_have(XactLastCommitEnd))
+		finished = tell_participants(commit);
+	else
+		ereport(
+			WARNING, errmsg("the datanodes have not been told of the commit"),
+			errdetail(
+				"A synchronous standby does not have it yet, and would roll it back if it were promoted."),
+			errhint("They will complete the transaction as soon as it has."));
+
+	foreach_ptr (Participant, participant, prepared)
+		PQconninfoFree(participant->login);
+	if (!finished && commit)
 		pg_atomic_fetch_add_u64(&shared->doubts, 1);
-	if (in_doubt)
+	if (!finished)
 		request_visit(MyDatabaseId, 0);
 }
 

@@ -41,22 +41,28 @@ can_record_decision(void)
 	return OidIsValid(decision_catalog());
 }
 
-uint64
-record_decision(void)
+static void
+insert_decision(uint64 decision)
 {
 	Relation rel = table_open(decision_catalog(), RowExclusiveLock);
 	const char *column = "decision";
-	uint64 decision;
-	Datum value;
+	Datum value = UInt64GetDatum(decision);
 
-	if (!pg_strong_random(&decision, sizeof(decision)))
-		elog(ERROR, "could not generate a random number");
-	value = UInt64GetDatum(decision);
 	simple_heap_insert(rel, own_tuple(rel, 1, &column, &value));
 	table_close(rel, NoLock);
 
 	/* The datanodes must not commit what the coordinator could still lose. */
-	ForceSyncCommit();
+	commit_synchronously();
+}
+
+uint64
+record_decision(void)
+{
+	uint64 decision;
+
+	if (!pg_strong_random(&decision, sizeof(decision)))
+		elog(ERROR, "could not generate a random number");
+	insert_decision(decision);
 	return decision;
 }
 
@@ -79,14 +85,28 @@ parse_gid(const char *text, Gid *gid)
 	return true;
 }
 
+bool
+is_own_gid(const char *text)
+{
+	Gid gid;
+
+	return strlen(text) < GIDSIZE && parse_gid(text, &gid);
+}
+
 /* A datanode may serve other coordinators too, under other IDs. */
+char *
+gid_condition(const char *node_id)
+{
+	return psprintf("starts_with(gid, %s)",
+					quote_literal_cstr(psprintf(GID_PREFIX "%s_", node_id)));
+}
+
 char *
 prepared_gids_query(const char *node_id)
 {
 	return psprintf("SELECT gid FROM pg_prepared_xacts"
-					" WHERE starts_with(gid, %s)"
-					" AND database = current_database()",
-					quote_literal_cstr(psprintf(GID_PREFIX "%s_", node_id)));
+					" WHERE %s AND database = current_database()",
+					gid_condition(node_id));
 }
 
 static uint64
@@ -146,9 +166,9 @@ get_outcome(const char *text)
 }
 
 static bool
-is_needed(uint64 decision, List *prepared_gids)
+is_needed(uint64 decision, List *gids)
 {
-	foreach_ptr (char, text, prepared_gids)
+	foreach_ptr (char, text, gids)
 	{
 		Gid gid;
 
@@ -160,10 +180,10 @@ is_needed(uint64 decision, List *prepared_gids)
 
 /*
  * Delete the decisions that no datanode will ask for.  The snapshot must be
- * older than the list of what is prepared on all of them.
+ * older than the list of what all of them have prepared, or remember committing.
  */
 void
-forget_decisions(Snapshot snapshot, List *prepared_gids)
+forget_decisions(Snapshot snapshot, List *gids)
 {
 	Relation rel = table_open(decision_catalog(), RowExclusiveLock);
 	SysScanDesc scan =
@@ -173,7 +193,7 @@ forget_decisions(Snapshot snapshot, List *prepared_gids)
 
 	while ((tuple = systable_getnext(scan)) != NULL)
 	{
-		if (is_needed(decision_of(rel, tuple), prepared_gids))
+		if (is_needed(decision_of(rel, tuple), gids))
 			continue;
 		simple_heap_delete(rel, &tuple->t_self);
 		deleted = true;
@@ -199,4 +219,18 @@ dist_join_outcome(PG_FUNCTION_ARGS)
 		PG_RETURN_NULL();
 	PG_RETURN_TEXT_P(
 		cstring_to_text(outcome == OUTCOME_COMMIT ? "commit" : "rollback"));
+}
+
+/* adopt_decision(gid), of a transaction that a datanode has committed. */
+PG_FUNCTION_INFO_V1(dist_join_adopt_decision);
+Datum
+dist_join_adopt_decision(PG_FUNCTION_ARGS)
+{
+	Gid gid;
+
+	if (!parse_gid(text_to_cstring(PG_GETARG_TEXT_PP(0)), &gid) ||
+		is_recorded(gid.decision))
+		PG_RETURN_BOOL(false);
+	insert_decision(gid.decision);
+	PG_RETURN_BOOL(true);
 }

@@ -9,7 +9,9 @@
  */
 #include "postgres.h"
 
+#include "catalog/namespace.h"
 #include "foreign/fdwapi.h"
+#include "foreign/foreign.h"
 #include "utils/rel.h"
 
 #include "cluster/fdw_hook.h"
@@ -18,12 +20,42 @@
 
 static FdwRoutine stock;
 
+/*
+ * A copy of a coordinator has foreign tables that lead to the original's rows.
+ * One that was made from a dump of the schema does not even know its datanodes.
+ */
+static void
+check_write(Relation rel)
+{
+	const char *server;
+
+	if (get_schema_version() == NULL)
+		return;
+
+	server = GetForeignServer(GetForeignServerIdByRelId(RelationGetRelid(rel)))
+				 ->servername;
+	if (is_datanode_name(server))
+		require_datanodes();
+	else if (RelationGetNamespace(rel) ==
+			 get_namespace_oid("dist_join_shards", true))
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg(
+				"cannot write to shard \"%s\", because server \"%s\" is not a datanode of this database",
+				RelationGetRelationName(rel), server),
+			errdetail(
+				"If this database was made from a dump of another's schema, the shard holds that database's rows."),
+			errhint(
+				"Drop the table and create it anew. If the shard is this database's own, adopt the server with dist_join.add_datanode()."));
+}
+
 static void
 will_write(Relation rel, Oid userid)
 {
 	const Datanode *node =
 		claimed_datanode(GetForeignServerIdByRelId(RelationGetRelid(rel)));
 
+	check_write(rel);
 	if (node)
 		enlist_writer(node->anchor, userid);
 }
@@ -63,6 +95,8 @@ begin_scan(ForeignScanState *scan, int eflags)
 static void
 begin_direct_modify(ForeignScanState *scan, int eflags)
 {
+	if (!(eflags & EXEC_FLAG_EXPLAIN_ONLY))
+		check_write(scan->resultRelInfo->ri_RelationDesc);
 	will_scan(scan, eflags, true);
 	stock.BeginDirectModify(scan, eflags);
 }
@@ -85,11 +119,11 @@ begin_insert(ModifyTableState *modify, ResultRelInfo *target)
 	stock.BeginForeignInsert(modify, target);
 }
 
-/* The tables are all on one server. */
 static void
 truncate_tables(List *rels, DropBehavior behavior, bool restart_sequences)
 {
-	will_write(linitial(rels), InvalidOid);
+	foreach_ptr (RelationData, rel, rels)
+		will_write(rel, InvalidOid);
 	stock.ExecForeignTruncate(rels, behavior, restart_sequences);
 }
 

@@ -45,6 +45,7 @@ notice_closing(PGEventId event, void *info, void *arg)
 		if (participant && participant->gid)
 			participant->login = PQconninfo(connection->conn);
 		connection->conn = NULL;
+		connection->generation++;
 		connection->doubts = 0;
 	}
 	return true;

@@ -78,6 +78,10 @@ process_utility(PlannedStmt *statement, const char *sql, bool read_only_tree,
 	bool starts = serves_coordinator && IsA(stmt, TransactionStmt) &&
 				  ((const TransactionStmt *) stmt)->kind == TRANS_STMT_START;
 
+	if (IsA(stmt, TransactionStmt) &&
+		((const TransactionStmt *) stmt)->kind == TRANS_STMT_PREPARE)
+		note_prepared(((const TransactionStmt *) stmt)->gid);
+
 	next_process_utility(statement, sql, read_only_tree, context, params,
 						 environment, dest, completion);
 	if (starts && XactIsoLevel == XACT_REPEATABLE_READ)

@@ -17,6 +17,7 @@
 #include "catalog/pg_class.h"
 #include "miscadmin.h"
 #include "tcop/pquery.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -43,8 +44,15 @@ static ExecutorStart_hook_type next_executor_start;
 
 static List *open_statements = NIL;
 
-/* Where to note the Participants of the statement that is starting. */
-static List **starting_reads = NULL;
+/* What a statement will read on the datanodes. */
+typedef struct Reads
+{
+	List *sessions; /* Participants */
+	bool has_copies;
+} Reads;
+
+/* Those of the statement that is starting. */
+static Reads *starting_reads = NULL;
 
 /* Called as a scan of a datanode is initialized. */
 void
@@ -53,7 +61,16 @@ will_read(Oid foreign_table, Oid userid)
 	Participant *participant = enlist(foreign_table, userid);
 
 	if (starting_reads && is_managed(participant))
-		*starting_reads = list_append_unique_ptr(*starting_reads, participant);
+		starting_reads->sessions =
+			list_append_unique_ptr(starting_reads->sessions, participant);
+}
+
+/* The copies must be of the tables as the coordinator's snapshot has them. */
+void
+will_read_copies(void)
+{
+	if (starting_reads)
+		starting_reads->has_copies = true;
 }
 
 static List *
@@ -96,6 +113,24 @@ renewable(List *sessions)
 			result = lappend(result, participant);
 	}
 	return result;
+}
+
+/*
+ * May the caller renew one session's snapshot, and is there reason to?  If so,
+ * the next statement will not take it to agree with any other.
+ */
+bool
+give_up_snapshot(Participant *participant)
+{
+	uint64 commits = pg_atomic_read_u64(&shared->commits);
+
+	if (!is_managed(participant) || IsolationUsesXactSnapshot() ||
+		is_held(participant) || participant->commits >= commits)
+		return false;
+
+	participant->epoch = 0;
+	participant->commits = commits;
+	return true;
 }
 
 /* Has a replicated table changed since the transaction's snapshot? */
@@ -315,6 +350,29 @@ local_tables(const EState *estate)
 }
 
 static void
+report_newer_copies(Oid relid)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+		errmsg("could not read table \"%s\" consistently with the datanodes",
+			   get_rel_name(relid)),
+		errdetail(
+			"A replicated table changed between this transaction's first statement and its first use of the datanodes."),
+		errhint("The transaction might succeed if retried."));
+}
+
+/* Before a replicated table is read here, in place of its copies. */
+void
+require_agreement(Oid relid)
+{
+	foreach_ptr (Participant, participant, participants)
+	{
+		if (participant->has_newer_copies)
+			report_newer_copies(relid);
+	}
+}
+
+static void
 check_agreement(List *reads, List *tables)
 {
 	const Participant *first = linitial(reads);
@@ -332,26 +390,19 @@ check_agreement(List *reads, List *tables)
 	{
 		if (first->has_newer_copies &&
 			get_table_kind(RelationGetRelid(rel)) == TABLE_REPLICATED)
-			ereport(
-				ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-				errmsg(
-					"could not read table \"%s\" consistently with the datanodes",
-					RelationGetRelationName(rel)),
-				errdetail(
-					"A replicated table changed between this transaction's first statement and its first use of the datanodes."),
-				errhint("The transaction might succeed if retried."));
+			report_newer_copies(RelationGetRelid(rel));
 	}
 }
 
 /* "commits" is how many there had been when the statement began. */
 static void
-take_snapshots(Statement *statement, const QueryDesc *query, List *reads,
+take_snapshots(Statement *statement, const QueryDesc *query, const Reads *reads,
 			   uint64 commits)
 {
 	Statement *caller = find_caller(statement);
 	Statement *holder = caller ? caller : statement;
 	List *tables = local_tables(query->estate);
-	List *wanted = list_copy(reads);
+	List *wanted = list_copy(reads->sessions);
 	List *sessions;
 	Snapshot local = NULL;
 	MemoryContext context;
@@ -360,15 +411,15 @@ take_snapshots(Statement *statement, const QueryDesc *query, List *reads,
 	{
 		List *users = NIL;
 
-		foreach_ptr (Participant, participant, reads)
+		foreach_ptr (Participant, participant, reads->sessions)
 			users = list_append_unique_oid(users, participant->userid);
 		foreach_oid (userid, users)
 			wanted = add_all_datanodes(wanted, userid);
 	}
 	sessions = renewable(wanted);
 
-	if (tables != NIL && !IsolationUsesXactSnapshot() && !caller &&
-		!IsInParallelMode() && IsMVCCSnapshot(query->snapshot) &&
+	if ((tables != NIL || reads->has_copies) && !IsolationUsesXactSnapshot() &&
+		!caller && !IsInParallelMode() && IsMVCCSnapshot(query->snapshot) &&
 		list_length(sessions) == list_length(wanted))
 		local = query->snapshot;
 
@@ -384,7 +435,7 @@ take_snapshots(Statement *statement, const QueryDesc *query, List *reads,
 	}
 	foreach_ptr (Participant, participant, sessions)
 		participant->is_fixed = IsolationUsesXactSnapshot();
-	check_agreement(reads, tables);
+	check_agreement(reads->sessions, tables);
 
 	context = MemoryContextSwitchTo(GetMemoryChunkContext(holder));
 	holder->holds = list_concat_unique_ptr(holder->holds, wanted);
@@ -417,8 +468,8 @@ static void
 start_executor(QueryDesc *query, int eflags)
 {
 	uint64 commits = pg_atomic_read_u64(&shared->commits);
-	List **outer_reads = starting_reads;
-	List *reads = NIL;
+	Reads *outer_reads = starting_reads;
+	Reads reads = {NIL};
 	Statement *statement;
 
 	starting_reads = &reads;
@@ -433,12 +484,12 @@ start_executor(QueryDesc *query, int eflags)
 	PG_END_TRY();
 
 	statement = open_statement(query);
-	if (reads != NIL)
+	if (reads.sessions != NIL)
 	{
 		MemoryContext caller =
 			MemoryContextSwitchTo(query->estate->es_query_cxt);
 
-		take_snapshots(statement, query, reads, commits);
+		take_snapshots(statement, query, &reads, commits);
 		MemoryContextSwitchTo(caller);
 	}
 }

@@ -41,8 +41,9 @@ typedef struct Participant
 /* What outlasts the transaction. */
 typedef struct Connection
 {
-	Oid umid;	  /* postgres_fdw has one session for each user mapping */
-	PGconn *conn; /* NULL while there is none */
+	Oid umid;		   /* postgres_fdw has one session for each user mapping */
+	PGconn *conn;	   /* NULL while there is none */
+	uint32 generation; /* how many have been closed before it */
 
 	/* shared->doubts when the node was last found to have none; else 0. */
 	uint64 doubts;
@@ -85,10 +86,18 @@ extern uint64 current_epoch(void);
 extern uint64 record_decision(void);
 extern bool can_record_decision(void);
 extern char *make_gid(const Participant *participant, uint64 decision);
+extern bool is_own_gid(const char *gid);
+extern char *gid_condition(const char *node_id);
 extern char *prepared_gids_query(const char *node_id);
 extern bool is_being_finished(const char *gid);
 extern Outcome get_outcome(const char *gid);
-extern void forget_decisions(Snapshot snapshot, List *prepared_gids);
+extern void forget_decisions(Snapshot snapshot, List *gids);
+
+/* standby.c */
+extern void commit_synchronously(void);
+extern bool standbys_have(XLogRecPtr lsn);
+extern bool standbys_catch_up(void);
+extern void note_prepared(const char *gid);
 
 /* commit.c */
 extern void init_commit(void);
@@ -110,6 +119,9 @@ extern void init_fdw_wrapper(void);
 /* snapshot.c */
 extern void init_snapshots(void);
 extern void will_read(Oid foreign_table, Oid userid);
+extern bool give_up_snapshot(Participant *participant);
+extern void will_read_copies(void);
+extern void require_agreement(Oid relid);
 extern void fix_serializable_snapshots(Oid userid);
 
 /* renew.c */

@@ -121,7 +121,7 @@ read_fragment(const char *data, Size size)
 
 	fragment_sql(fragment, request->node);
 	fragment_pack(fragment);
-	request_pack(request);
+	request_pack(request, fragment);
 }
 
 /* An error is a fine answer to any input. */
@@ -208,15 +208,27 @@ seed_fragments(void)
 						 .ncolumns = 2,
 						 .ndistinct = (double[]){1, 2},
 						 .decision = "why"};
+	CopyScan copy = {.attnums = list_make1_int(1),
+					 .schema = "s",
+					 .table = "t",
+					 .header = "h",
+					 .select = "SELECT",
+					 .nulls = "SELECT",
+					 .stream = 1};
 	Fragment fragment = {.datanodes = list_make2(&node, &node),
+						 .copies = list_make1(&copy),
 						 .shards = list_make2("a", "b"),
 						 .body = "SELECT",
 						 .streams = list_make2(&stream, &stream),
 						 .param_types = list_make1("integer")};
-	ParamValue param = {.is_known = true, .text = "1"};
+	ParamValue param = {.is_known = true,
+						.text = "1",
+						.failure = &(ErrorData){.message = "why"}};
 	Request request = {.params = list_make1(&param),
+					   .copy_versions = (int64[]){7},
 					   .settings = list_make2("name", "value")};
-	const bytea *parts[] = {request_pack(&request), fragment_pack(&fragment)};
+	const bytea *parts[] = {request_pack(&request, &fragment),
+							fragment_pack(&fragment)};
 	StringInfoData seed;
 
 	initStringInfo(&seed);

@@ -45,4 +45,28 @@ $plan = logged();
 like($plan, qr/Streaming\(type: REDISTRIBUTE\)/, 'without log_analyze the plan is there too');
 unlike($plan, qr/actual|Streamed/, 'and no figures');
 
+# The plan is logged when the query's snapshot is gone.
+$cn->safe_psql(
+	q{CREATE TABLE me AS SELECT 7 AS id;
+	  CREATE FUNCTION me() RETURNS int STABLE LANGUAGE sql AS 'SELECT id FROM me'});
+for (
+	[ 'SELECT count(*) FROM a WHERE id + 0 = me()', 1 ],
+	[ 'SELECT count(*) FROM a WHERE id = me()', 1 ],
+	[ 'SELECT coalesce(id, (SELECT max(id + me()) FROM a)) FROM me', 7 ])
+{
+	my ($query, $answer) = @$_;
+	is($cn->safe_psql("LOAD 'auto_explain'; SET auto_explain.log_min_duration = 0; $query"),
+		$answer, "a stable function is not called again for $query");
+}
+
+$_->safe_psql(
+	q{ALTER DATABASE app SET session_preload_libraries = auto_explain;
+	  ALTER DATABASE app SET auto_explain.log_min_duration = 0;
+	  ALTER DATABASE app SET auto_explain.log_analyze = on;
+	  ALTER DATABASE app SET auto_explain.log_nested_statements = on}) for $cluster->nodes;
+is($cn->safe_psql(join_query), join_answer, 'the datanodes can have it too');
+my $log = do { local ($/, @ARGV) = (undef, $cluster->datanode(2)->logfile); <> };
+like($log, qr/Streaming\(type: REDISTRIBUTE\)[^\n]*actual time[^\n]*\n[^\n]*Spawn on[^\n]*\n[^\n]*Seq Scan/,
+	'and log their streams, with the producers');
+
 done_testing();

@@ -36,17 +36,9 @@ my $report = q{
 	WHERE m IN ('a', 'b', 'c', 'd')};
 my $answer = $cn->safe_psql($report);
 
-# Returns the dump and the errors.
-sub dump_with ($program, $node, @options)
-{
-	run([ $cluster->program($program), '-d', $node->connstr, @options ],
-		'>', \my $dump, '2>', \my $errors);
-	return ($dump, $errors);
-}
-
-like((dump_with('pg_dump', $cn))[1], qr/lacks the rows of its distributed tables/,
+like(($cluster->run_client('pg_dump', $cn))[1], qr/lacks the rows of its distributed tables/,
 	'a plain dump of the coordinator is refused');
-is((dump_with('pg_dump', $cn, '--schema-only'))[1], '', 'but not one of its schema');
+is(($cluster->run_client('pg_dump', $cn, '--schema-only'))[1], '', 'but not one of its schema');
 
 # Dump every node while writers are kept out.
 my $lock = $cn->background_psql;
@@ -54,7 +46,7 @@ $lock->query_safe(
 	q{BEGIN; SELECT format('LOCK %s IN SHARE MODE', table_name) FROM dist_join.tables \gexec});
 my @dumps = do {
 	local $ENV{PGOPTIONS} = '-c dist_join.dump_without_shards=on';
-	map { (dump_with('pg_dumpall', $_))[0] } @original;
+	map { ($cluster->run_client('pg_dumpall', $_))[0] } @original;
 };
 $lock->query_safe('COMMIT');
 $lock->quit;
@@ -88,6 +80,12 @@ cannot_write($clone, 'a restored dump');
 
 $cn->safe_psql('CREATE DATABASE twin TEMPLATE app', dbname => 'postgres');
 cannot_write($cn, 'a copied database', dbname => 'twin');
+like(
+	(   $cn->psql(
+			q{CREATE FOREIGN TABLE by_hand (id int) SERVER dn1 OPTIONS (table_name 't'); DELETE FROM by_hand},
+			dbname => 'twin'))[2],
+	qr/has not claimed its datanodes/,
+	'nor can it through a foreign table of its own');
 $cn->safe_psql('DELETE FROM r; ALTER TABLE t DROP day; DROP TABLE by_mood', dbname => 'twin');
 is($cn->safe_psql($report), $answer, 'what it does to itself leaves the original alone');
 
@@ -115,6 +113,41 @@ is( $clone->safe_psql(
 	'it can be written to');
 is($cn->safe_psql($report), $answer, 'without harm to the original');
 is($cn->safe_psql('SELECT * FROM dist_join.check()'), '', 'which is sound too');
+
+# A copy of the schema alone has the foreign tables, and knows of no datanodes.
+$cn->safe_psql('CREATE DATABASE shell', dbname => 'postgres');
+$cn->safe_psql(($cluster->run_client('pg_dump', $cn, '--schema-only'))[0], dbname => 'shell');
+for my $sql (
+	'TRUNCATE t', 'DELETE FROM by_mood', 'UPDATE t SET day = random()',
+	'INSERT INTO t (day) VALUES (1)', "COPY t (day) FROM STDIN;\n1\n\\.\n")
+{
+	like(($cn->psql($sql, dbname => 'shell'))[2],
+		qr/is not a datanode of this database/, 'a copy of the schema cannot ' . $sql =~ s/;.*//sr);
+}
+like(($cn->psql("BEGIN; SELECT dist_join.add_datanode('dn1'); ROLLBACK", dbname => 'shell'))[2],
+	qr/WARNING: .*has shards that this database did not distribute/, 'and is warned before it can');
+$cn->safe_psql('DROP TABLE t, by_mood; TRUNCATE r', dbname => 'shell');
+is($cn->safe_psql($report), $answer, 'the original keeps its rows');
+
+# Parallel jobs restore the keys and indexes of one table's partitions at once.
+$cn->safe_psql(
+	q{
+	CREATE TABLE events (id int, day int, note text, PRIMARY KEY (id, day)) PARTITION BY RANGE (day);
+	CREATE INDEX ON events (note);
+	SELECT format('CREATE TABLE events_%s PARTITION OF events FOR VALUES FROM (%1$s) TO (%s)', i, i + 1)
+	FROM generate_series(1, 12) i \gexec
+	INSERT INTO events SELECT i, i FROM generate_series(1, 12) i;
+	SELECT dist_join.distribute('events')});
+my $archive = $cluster->dir . '/coordinator.dump';
+{
+	local $ENV{PGOPTIONS} = '-c dist_join.dump_without_shards=on';
+	$cluster->run_client('pg_dump', $cn, '--format=custom', "--file=$archive");
+}
+$cn->safe_psql('CREATE DATABASE jobs', dbname => 'postgres');
+is(($cluster->run_client('pg_restore', $cn, '-d', $cn->connstr(dbname => 'jobs'), '--jobs=4', $archive))[1],
+	'', 'a parallel restore has no errors');
+my $keys = q{SELECT count(*) FROM pg_index WHERE indrelid::regclass::text LIKE 'events%'};
+is($cn->safe_psql($keys, dbname => 'jobs'), 26, 'and has every key and index');
 
 # A copy of the data directory, in the place of the original.
 $cn->stop;

@@ -193,8 +193,9 @@ is($dn1->safe_psql('SELECT gid FROM pg_prepared_xacts'),
 	'of someone else', 'other prepared transactions are left alone');
 $dn1->safe_psql(q{ROLLBACK PREPARED 'of someone else'});
 settles_at('80 120 2', 'the coordinator crashes after the decision');
-ok($cn->poll_query_until('SELECT count(*) = 0 FROM dist_join.decision_catalog'),
-	'decisions are deleted when no node needs them');
+ok($cn->poll_query_until('SELECT count(*) = 1 FROM dist_join.decision_catalog'),
+	'decisions are deleted, but for that of the last commit');
+is($dn1->safe_psql('SELECT count(*) FROM dist_join.commit_catalog'), 1, 'which is all that a node remembers');
 
 $session = $cn->background_psql;
 $dn2->safe_psql(

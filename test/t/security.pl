@@ -77,9 +77,9 @@ sub fragment (%given)
 	$stream .= pack 'd>*', (0) x $f{columns};
 	$stream .= pack 'NN NN N C N', 1, 1, 1, $f{key}, 0, 0, 0;
 
-	my $description = pack 'NN', 2, 2;
+	my $description = pack 'NN', 3, 2;
 	$description .= pack '(N/a)3', 'peer', $_, $f{with} for @{ $f{ids} };
-	$description .= pack 'N/a N N a* N C', " stream_1 AS MATERIALIZED ($f{rows}) $f{query}", 1, 1, $stream, 0, 0;
+	$description .= pack 'N/a N N a* N C N', " stream_1 AS MATERIALIZED ($f{rows}) $f{query}", 1, 1, $stream, 0, 0, 0;
 
 	my $request = pack 'a16 N C C N C5 N N (N/a)*', $f{token}, $f{node}, 0, 0, 0, (0) x 5, 0,
 	  scalar @{ $f{settings} }, @{ $f{settings} };

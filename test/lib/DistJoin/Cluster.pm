@@ -67,6 +67,31 @@ sub pg_ctl ($self, $node_name, @arguments)
 	return;
 }
 
+# Returns a new DistJoin::Node, which is streaming from the given one.
+sub add_standby ($self, $primary, $name)
+{
+	my $port = _script('standby', $self->{dir}, $primary->name, $name);
+	push @{ $self->{nodes} }, DistJoin::Node->new($self, $name, $port);
+	$primary->poll_query_until(
+		"SELECT state = 'streaming' FROM pg_stat_replication WHERE application_name = '$name'")
+	  or croak "$name does not stream";
+	return $self->{nodes}[-1];
+}
+
+sub pg_upgrade ($self, $node)
+{
+	_script('pg_upgrade', $self->{dir}, $node->name);
+	return;
+}
+
+# Runs pg_dump or the like on a node; returns the output and the errors.
+sub run_client ($self, $program, $node, @options)
+{
+	run([ $self->program($program), '-d', $node->connstr, @options ],
+		'<', \undef, '>', \my $output, '2>', \my $errors);
+	return ($output, $errors);
+}
+
 sub _script (@arguments)
 {
 	my ($output, $errors);

@@ -102,6 +102,8 @@ sub reload ($self) { return $self->_pg_ctl('reload') }
 
 sub restart ($self) { return $self->_pg_ctl('restart') }
 
+sub promote ($self) { return $self->_pg_ctl('promote') }
+
 # The mode "immediate" is a crash.
 sub stop ($self, $mode = 'fast') { return $self->_pg_ctl('stop', '-m', $mode) }
 
