@@ -8,9 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
 
+import psycopg2
 from psycopg2.extensions import new_type, register_type
 
 from cluster import Row, Session, run
+from terms import Feature
 
 EMPTY_RESULT = "CREATE TEMP TABLE result AS {query} WITH NO DATA;"
 
@@ -37,13 +39,23 @@ def number(text: str) -> object:
 
 
 def fold_case(text: str) -> str:
-    """Only values of the case-blind collation start with N."""
+    """Only values of the case-blind collation and of citext start with N."""
     return "n" + text[1:] if text.startswith("N") else text
 
 
+# In every IntervalStyle: years, months, days and hours.
+INTERVAL_FIELDS = {
+    r"(\d+)(?: year|Y|-)": 8640,
+    r"(\d+)(?: mon|M)": 720,
+    r"\d-(\d+)": 720,
+    r"(\d+)(?: day|D| \+?\d+:)": 24,
+    r"(\d+)(?: hour|H|:\d+:)": 1,
+}
+
+
 def interval_hours(text: str) -> int:
-    hours = {" year": 8640, " mon": 720, " day": 24, ":": 1}
-    return sum(int(n) * hours[unit] for n, unit in re.findall(r"(\d+)( year| mon| day|:)", text))
+    fields = INTERVAL_FIELDS.items()
+    return sum(int(n) * hours for pattern, hours in fields for n in re.findall(pattern, text))
 
 
 # By type OID: makes values that PostgreSQL calls equal, equal here too.
@@ -52,7 +64,7 @@ CANONICAL: dict[tuple[int, ...], Callable[[str], object]] = {
     (25,): fold_case,
     (1042,): str.rstrip,
     (1186,): interval_hours,
-    (17, 1007, 1082, 1114, 1184, 3802, 3904): str,
+    (17, 114, 1007, 1015, 1082, 1114, 1184, 3802, 3904): str,
 }
 
 
@@ -60,19 +72,37 @@ def use_canonical_values(session: Session) -> None:
     def caster(convert: Callable[[str], object]) -> Callable[..., object]:
         return lambda text, _cursor: None if text is None else convert(text)
 
-    for oids, convert in CANONICAL.items():
+    citext = tuple(
+        oid for (oid,) in run(session, "SELECT oid FROM pg_type WHERE typname = 'citext'")
+    )
+    for oids, convert in (CANONICAL | ({citext: fold_case} if citext else {})).items():
         register_type(new_type(oids, "canonical", caster(convert)), session)
 
 
 @dataclass(frozen=True)
 class Case:
     sql: str  # statements, of which the last returns the rows
-    explain: str
+    explain: str  # the same, with "EXPLAIN ()" before the query
     sorted_on: int
+    features: set[Feature]
+    right_errors: tuple[str, ...] = ()  # SQLSTATEs that count as an answer
 
-    def run(self, session: Session, settings: str, explain: bool = False) -> list[Row]:
+    def answer(self, session: Session, settings: str) -> list[Row]:
         try:
-            return run(session, f"BEGIN; {settings} {self.explain if explain else self.sql}")
+            return self.run(session, settings + self.sql)
+        except psycopg2.Error as error:
+            if error.pgcode not in self.right_errors:
+                raise
+            return [("SQLSTATE", error.pgcode)]
+
+    def plan(self, session: Session, settings: str, options: str) -> list[str]:
+        sql = self.explain.replace("EXPLAIN ()", f"EXPLAIN ({options})")
+        return [line for (line,) in self.run(session, settings + sql)]
+
+    @staticmethod
+    def run(session: Session, sql: str) -> list[Row]:
+        try:
+            return run(session, f"BEGIN; {sql}")
         finally:
             if not session.closed:
                 run(session, "ROLLBACK")

@@ -2,23 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from random import Random
 
+import hazards
+import jsons
 import kinds as k
+import records
 from kinds import Kind
-
-
-@dataclass(frozen=True)
-class Expr:
-    sql: str
-    kind: Kind
-    spread: float = 3  # one row in this many matches a typical value
-    is_key: bool = False  # a distribution column
-
-
-Scope = Sequence[Expr]
+from terms import Dice, Expr, Feature, Scope
 
 # For an argument of each kind: templates, and the kind of their results.
 FUNCTIONS: dict[Kind, list[tuple[str, Kind]]] = {
@@ -30,12 +21,18 @@ FUNCTIONS: dict[Kind, list[tuple[str, Kind]]] = {
         ("{}::int8", k.INT),
         ("({} * 0.5)", k.NUMERIC),
         ("('k' || {})", k.TEXT),
+        # These depend on timezone_abbreviations and array_nulls.
+        ("('2024-02-01 ' || abs({} % 24) || ':00 IST')::timestamptz", k.TIMESTAMPTZ),
+        ("('2024-02-01 ' || abs({} % 24) || ':00 EST')::timestamptz", k.TIMESTAMPTZ),
+        ("array_to_string(('{{NULL,' || {} || '}}')::text[], '/')", k.TEXT),
+        ("quote_ident('k' || {})", k.TEXT),
     ],
     k.NUMERIC: [("({} + 0.5)", k.NUMERIC), ("floor({})", k.NUMERIC)],
     k.FLOAT: [("({} * 2)", k.FLOAT)],
     k.TEXT: [("length({})", k.INT), ("left({}, 2)", k.TEXT), ("({} LIKE 'k1%')", k.BOOL)],
     k.CHAR: [("{}::text", k.TEXT)],
-    k.DATE: [("({} + 1)", k.DATE), ("{}::timestamptz", k.TIMESTAMPTZ)],
+    k.BYTEA: [("{}::text", k.TEXT)],
+    k.DATE: [("({} + 1)", k.DATE), ("{}::text", k.TEXT), ("{}::timestamptz", k.TIMESTAMPTZ)],
     k.TIMESTAMP: [("{}::date", k.DATE), ("({} + interval '7 hours')", k.TIMESTAMP)],
     k.TIMESTAMPTZ: [
         ("{}::date", k.DATE),
@@ -51,6 +48,9 @@ FUNCTIONS: dict[Kind, list[tuple[str, Kind]]] = {
     k.ENUM: [("{}::text", k.TEXT)],
     k.ENUM_ARRAY: [("({})[1]", k.ENUM)],
     k.COMPOSITE: [("({}).n", k.INT), ("({}).t", k.ENUM)],
+    k.CITEXT: [("lower({}::text)", k.TEXT), ("({} LIKE 'N1%')", k.BOOL)],
+    k.HSTORE: [("({} -> 'k')", k.TEXT), ("({} ? 'v')", k.BOOL), ("({} - 'v'::text)", k.HSTORE)],
+    k.LTREE: [("nlevel({})", k.INT), ("({} <@ 'top.k1')", k.BOOL), ("({} ~ '*.k2.*')", k.BOOL)],
 }
 
 # {x} is the argument, and {tail} the place of a FILTER or OVER clause.
@@ -82,37 +82,57 @@ SORTING_AGGREGATES: dict[Kind, list[tuple[str, Kind]]] = {
 }
 
 
-class Expressions:
-    def __init__(self, rng: Random, with_parameters: bool) -> None:
-        self.rng = rng
+class Expressions(Dice):
+    def __init__(self, rng: Random, version: int, with_parameters: bool = False) -> None:
+        super().__init__(rng, version)
         self.with_parameters = with_parameters
         self.parameters: list[Expr] = []
 
-    def chance(self, probability: float) -> bool:
-        return self.rng.random() < probability
+    def parameter(self, value: str, kind: Kind) -> str:
+        self.parameters.append(Expr(value, kind))
+        return f"(${len(self.parameters)}{kind.collation})"
 
     def constant(self, kind: Kind) -> str:
         literal = kind.literal(self.rng.randrange(12))
-        if not (self.with_parameters and self.chance(0.7)):
+        if kind.is_anonymous or not (self.with_parameters and self.chance(0.7)):
             return literal
-        self.parameters.append(Expr("NULL" if self.chance(0.05) else literal, kind))
-        return f"(${len(self.parameters)}{kind.collation})"
+        return self.parameter("NULL" if self.chance(0.05) else literal, kind)
 
     def column(self, scope: Scope) -> Expr:
         keys = [column for column in scope if column.is_key]
-        return self.rng.choice(keys if keys and self.chance(0.25) else scope)
+        x = self.rng.choice(keys if keys and self.chance(0.25) else scope)
+        return self.noted(Feature.EXTENSIONS, x) if x.kind.extension else x
+
+    def themed_scalar(self, scope: Scope) -> Expr | None:
+        if self.wants(Feature.ROWS, 0.25):
+            x = records.scalar(self, scope)
+            # A bare alias is also the start of its columns' names.
+            self.note(Feature.ROWS, x.sql if "(" in x.sql or ":" in x.sql else f"{x.sql} AS x")
+            return x
+        if self.wants(Feature.JSON, 0.2):
+            return self.noted(Feature.JSON, jsons.scalar(self, scope))
+        if self.wants(Feature.GUARDS, 0.15) and (risk := hazards.hazard(self, scope)):
+            return self.noted(Feature.GUARDS, hazards.guarded(self, risk.guard, risk.value))
+        return None
 
     def scalar(self, scope: Scope, plain: float = 0.75) -> Expr:
         """A column, with probability `plain`, or else something computed from columns."""
+        if themed := self.themed_scalar(scope):
+            return themed
         x = self.column(scope)
         if self.chance(plain):
             return x
+        if x.is_stored and x.kind is k.INTERVAL and self.chance(0.3):
+            return Expr(f"{x.sql}::text", k.TEXT, 2)
         if x.kind in FUNCTIONS and self.chance(0.6):
             template, kind = self.rng.choice(FUNCTIONS[x.kind])
             return Expr(template.format(x.sql), kind, min(x.spread, 3))
         y = self.of_kind(scope, x.kind)
         if self.chance(0.25):
             return Expr(f"CASE WHEN {self.condition(scope)} THEN {x.sql} ELSE {y} END", x.kind, 2)
+        if self.chance(0.25):
+            arms = f"WHEN {y} THEN 1 WHEN {self.constant(x.kind)} THEN 2"
+            return Expr(f"CASE {x.sql} {arms} ELSE 3 END", k.INT, 1)
         function = self.rng.choice(("coalesce", "coalesce", "nullif", "greatest"))
         return Expr(f"{function}({x.sql}, {y})", x.kind, 2)
 
@@ -131,14 +151,38 @@ class Expressions:
         x, y = self.column(left), self.column(right)
         return Expr(f"({x.sql} IS NULL)", k.BOOL, 1), Expr(f"({y.sql} IS NULL)", k.BOOL, 1)
 
-    def inequality(self, x: str, y: str) -> str:
-        return f"{x} {self.rng.choice(('<', '<=', '>', '>=', '<>', 'IS DISTINCT FROM'))} {y}"
+    def inequality(self, x: str, y: str, *kinds: Kind) -> str:
+        operators = ["<>", "IS DISTINCT FROM"]
+        if all(kind.has_less for kind in kinds):
+            operators += ["<", "<=", ">", ">="]
+        return f"{x} {self.rng.choice(operators)} {y}"
+
+    def row_comparison(self, scope: Scope) -> str:
+        fields = [self.scalar(scope, 0.9) for _ in range(self.rng.randint(2, 3))]
+
+        def other() -> str:
+            return f"({', '.join(self.of_kind(scope, x.kind) for x in fields)})"
+
+        row = f"({', '.join(x.sql for x in fields)})"
+        if self.chance(0.3):
+            sql = f"{row} {self.rng.choice(('IN', 'NOT IN'))} ({other()}, {other()})"
+        elif self.chance(0.2):
+            sql = f"{row} {self.rng.choice(('=', 'IS NOT DISTINCT FROM'))} {other()}"
+        else:
+            sql = self.inequality(row, other(), *(x.kind for x in fields))
+        return self.note(Feature.ROWS, sql)
 
     def condition(self, scope: Scope) -> str:
+        if self.wants(Feature.ROWS, 0.2):
+            return self.note(Feature.ROWS, records.condition(self, scope))
+        if self.chance(0.07):
+            return self.row_comparison(scope)
         x = self.scalar(scope, 0.85)
         form = self.rng.random()
-        if form < 0.40:
-            return self.inequality(x.sql, self.constant(x.kind))
+        if form < 0.37:
+            return self.inequality(x.sql, self.constant(x.kind), x.kind)
+        if form < 0.41:
+            return f"{x.sql} IS NOT DISTINCT FROM {self.of_kind(scope, x.kind)}"
         if form < 0.52:
             return f"{x.sql} = {self.constant(x.kind)}"
         if form < 0.62:
@@ -148,12 +192,18 @@ class Expressions:
             return f"{x.sql} IS {self.rng.choice(('NULL', 'NOT NULL', 'NOT NULL'))}"
         if form < 0.85:
             x, y = self.pair(scope, scope)
-            return self.inequality(x.sql, y.sql)
+            return self.inequality(x.sql, y.sql, x.kind)
         if form < 0.88:
             return self.rng.choice(("now() > '2020-01-01'", "current_date < '2020-01-01'"))
         return f"({self.condition(scope)} OR {self.condition(scope)})"
 
     def aggregate(self, scope: Scope, over: str = "") -> Expr:
+        if self.wants(Feature.ROWS, 0.3):
+            return self.noted(Feature.ROWS, records.aggregate(self, scope, over))
+        if self.wants(Feature.JSON, 0.4):
+            return self.noted(Feature.JSON, jsons.aggregate(self, scope, over))
+        if self.wants(Feature.GUARDS, 0.3) and (risk := hazards.hazard(self, scope)):
+            return self.noted(Feature.GUARDS, hazards.aggregate(self, risk, over))
         x = self.scalar(scope)
         choices = [("count(*){tail}", k.INT), ("count({x}){tail}", k.INT)]
         choices += AGGREGATES.get(x.kind, [])

@@ -11,9 +11,11 @@ from dataclasses import dataclass, replace
 from itertools import count
 from random import Random
 
-from expressions import Expr, Expressions, Scope
-from kinds import INT, Kind
+import hazards
+from expressions import Expressions
+from kinds import INT, Kind, row_kind
 from schema import Table
+from terms import Expr, Feature, Scope
 
 MAX_ROWS = 3000  # that a join is expected to make
 MAX_RESCANS = 30  # of a subquery that may have to run once for each outer row
@@ -24,8 +26,9 @@ class Source:
     """Something that can follow FROM."""
 
     sql: str
-    columns: list[Expr]
+    columns: list[Expr]  # all of them, in order
     rows: float
+    has_hazard: bool = False  # then `columns` also has expressions
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,10 @@ class Query:
     outputs: list[Expr]
     rows: float
     sorted_on: int = 0  # this many leading columns
+    keeps_rows: bool = False  # it never chooses among equal values
+
+    def keeping_rows(self) -> Query:
+        return replace(self, keeps_rows=True)
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,9 @@ class Relation:
     name: str
     columns: list[Expr]
     rows: float
+    row: Kind | None = None
+    is_table: bool = False
+    hazard: str = ""  # a template for its first column, safe on the rows that it returns
 
     @staticmethod
     def of_table(table: Table) -> Relation:
@@ -52,13 +62,21 @@ class Relation:
             matches = sum(values.count(value) ** 2 for value in set(values) if value is not None)
             return max(1, len(values) ** 2 / max(1, matches))
 
-        columns = [Expr(c.name, c.kind, spread(c.values), c is table.key) for c in table.columns]
-        return Relation(table.name, columns, table.rows)
+        columns = [
+            Expr(c.name, c.kind, spread(c.values), is_key=c is table.key, is_stored=True)
+            for c in table.columns
+        ]
+        row = row_kind(table.name, [(c.name, c.kind) for c in table.columns], table.row_text)
+        return Relation(table.name, columns, table.rows, row, is_table=True)
 
     @staticmethod
-    def of_query(name: str, query: Query) -> Relation:
-        columns = [replace(output, sql=f"x{i}") for i, output in enumerate(query.outputs)]
-        return Relation(name, columns, query.rows)
+    def of_query(name: str, query: Query, row_type: str = "record") -> Relation:
+        columns = [
+            replace(x, sql=f"x{i}", is_stored=x.is_stored and query.keeps_rows)
+            for i, x in enumerate(query.outputs)
+        ]
+        row = row_kind(row_type, [(x.sql, x.kind) for x in columns])
+        return Relation(name, columns, query.rows, row)
 
 
 def select(outputs: Scope, source: Source, tail: str = "", head: str = "") -> Query:
@@ -69,21 +87,53 @@ def select(outputs: Scope, source: Source, tail: str = "", head: str = "") -> Qu
 class Queries(Expressions):
     """`depth` is the number of levels of subqueries that a part may still have."""
 
-    def __init__(self, rng: Random, relations: Sequence[Relation], with_parameters: bool) -> None:
-        super().__init__(rng, with_parameters)
+    def __init__(
+        self,
+        rng: Random,
+        version: int,
+        relations: Sequence[Relation],
+        with_parameters: bool = False,
+    ) -> None:
+        super().__init__(rng, version, with_parameters)
         self.relations = list(relations)
         self.aliases = count(1)
 
     def scan(self, relation: Relation) -> Source:
         alias = f"r{next(self.aliases)}"
-        columns = [replace(column, sql=f"{alias}.{column.sql}") for column in relation.columns]
-        return Source(f"{relation.name} {alias}", columns, relation.rows)
+        whole = None
+        if relation.row:
+            spread = max(x.spread for x in relation.columns)
+            is_stored = all(x.is_printable for x in relation.columns)
+            whole = Expr(alias, relation.row, spread, is_stored=is_stored)
+        columns = [replace(x, sql=f"{alias}.{x.sql}", whole=whole) for x in relation.columns]
+        if relation.hazard:
+            value = self.note(Feature.GUARDS, relation.hazard.format(columns[0].sql))
+            columns += [Expr(value, INT, 2)] * 2
+        sql = f"{relation.name} {alias}"
+        if relation.is_table and self.wants(Feature.SAMPLES, 0.5):
+            method = self.rng.choice(("BERNOULLI", "SYSTEM"))
+            percent = self.rng.choice((0, 100))
+            sql = self.note(Feature.SAMPLES, f"{sql} TABLESAMPLE {method} ({percent})")
+        return Source(sql, columns, relation.rows, bool(relation.hazard))
 
     def table(self) -> Source:
         relation = self.rng.choice(self.relations)
         if relation.rows < 2:  # wanted, but they make most answers empty
             relation = self.rng.choice(self.relations)
         return self.scan(relation)
+
+    def fence(self) -> tuple[Query, str] | None:
+        """A query, and a hazard that is safe once the query has dropped some rows."""
+        source = self.joins(self.rng.choice((1, 1, 2)), 0)
+        if not (risk := hazards.hazard(self, source.columns)):
+            return None
+        query = select([risk.column, *self.scalars(source, 2)], source, f" WHERE {risk.guard}")
+        return query, risk.template
+
+    def aliased(self, join: Source) -> Source:
+        relation = Relation.of_query(join.sql, select(join.columns, join).keeping_rows())
+        source = self.scan(relation)
+        return replace(source, sql=f"{source.sql}({', '.join(x.sql for x in relation.columns)})")
 
     def subquery(self, query: Query, prefix: str = "") -> Source:
         return self.scan(Relation.of_query(f"{prefix}({query.sql})", query))
@@ -97,10 +147,17 @@ class Queries(Expressions):
 
     def function(self) -> Source:
         call = self.rng.choice(("generate_series(-2, 12)", "unnest(ARRAY[1, 1, NULL, 4, 7])"))
+        if self.version >= 17 and self.wants(Feature.JSON, 0.7):
+            table = "JSON_TABLE('[1, 1, null, 4, 7]', '$[*]' COLUMNS (n int4 PATH '$'))"
+            call = self.note(Feature.JSON, table)
         source = self.scan(Relation(call, [Expr("n", INT, 10)], 15))
         return replace(source, sql=source.sql + "(n)")
 
     def item(self, depth: int) -> Source:
+        if depth > 0 and self.wants(Feature.GUARDS, 0.25) and (fence := self.fence()):
+            query, hazard = fence
+            relation = Relation.of_query(f"({query.sql} OFFSET 0)", query)
+            return self.scan(replace(relation, hazard=hazard))
         form = self.rng.random()
         if form < 0.04:
             return self.values()
@@ -120,7 +177,7 @@ class Queries(Expressions):
             on = f"{x.sql} = {y.sql}"
             rows /= max(x.spread, y.spread) if min(x.spread, y.spread) > 3 else x.spread**0.5
         elif self.chance(0.6):
-            on = self.inequality(x.sql, y.sql)
+            on = self.inequality(x.sql, y.sql, x.kind)
         else:
             on = f"({x.sql} = {y.sql} OR {self.condition(columns)})"
 
@@ -130,7 +187,9 @@ class Queries(Expressions):
         if self.chance(0.2):
             on += f" AND {self.condition(columns)}"
         rows = max(rows, left.rows, right.rows)
-        return Source(f"({left.sql} {how} {right.sql} ON {on})", columns, rows)
+        has_hazard = left.has_hazard or right.has_hazard
+        joined = Source(f"({left.sql} {how} {right.sql} ON {on})", columns, rows, has_hazard)
+        return self.aliased(joined) if not has_hazard and self.wants(Feature.ROWS, 0.2) else joined
 
     def lateral(self, left: Source) -> Source:
         inner = self.table()
@@ -138,7 +197,7 @@ class Queries(Expressions):
         query = select([self.scalar(inner.columns)], inner, f" WHERE {y.sql} = {x.sql}")
         right = self.subquery(self.ordered(query, limited=True), "LATERAL ")
         sql = f"({left.sql} LEFT JOIN {right.sql} ON true)"
-        return Source(sql, left.columns + right.columns, 5 * left.rows)
+        return Source(sql, left.columns + right.columns, 5 * left.rows, left.has_hazard)
 
     def joins(self, items: int, depth: int) -> Source:
         if items == 1:
@@ -159,6 +218,9 @@ class Queries(Expressions):
         if outer.rows <= MAX_RESCANS and self.chance(0.7):
             x, y = self.pair(outer.columns, inner.columns)
             where = f" WHERE {y.sql} = {x.sql}"
+        if self.version >= 16 and self.wants(Feature.JSON, 0.3):
+            array = f"JSON_ARRAY({select([self.column(inner.columns)], inner, where).sql})"
+            return Expr(self.note(Feature.JSON, f"json_array_length({array}::json)"), INT)
         value = self.aggregate(inner.columns)
         return Expr(f"({select([value], inner, where).sql})", value.kind)
 
@@ -167,20 +229,20 @@ class Queries(Expressions):
         form = self.rng.random()
         if form < 0.25:
             value = self.scalar_subquery(outer)
-            return self.inequality(self.of_kind(outer.columns, value.kind), value.sql)
+            return self.inequality(self.of_kind(outer.columns, value.kind), value.sql, value.kind)
 
         inner = self.joins(self.rng.choice((1, 1, 2)), depth)
         x, y = self.pair(outer.columns, inner.columns)
         if form < 0.65:
             where = f"{y.sql} = {x.sql}"
             if outer.rows <= MAX_RESCANS and self.chance(0.2):
-                where = self.inequality(y.sql, x.sql)
+                where = self.inequality(y.sql, x.sql, x.kind)
             if self.chance(0.3):
                 where += f" AND {self.condition(inner.columns + outer.columns)}"
             return f"{negation}EXISTS (SELECT FROM {inner.sql} WHERE {where})"
 
         pairs = [(x, y)]
-        if self.chance(0.2):
+        while len(pairs) < 3 and self.chance(0.3):
             pairs.append(self.pair(outer.columns, inner.columns))
         query = select([y for _, y in pairs], inner, self.where(inner, 0))
         return f"({', '.join(x.sql for x, _ in pairs)}) {negation}IN ({query.sql})"
@@ -207,7 +269,9 @@ class Queries(Expressions):
             order = ", ".join(f"{i}{self.direction()}" for i in range(1, len(outputs) + 1))
             query = select(outputs, source, f"{where} ORDER BY {order}", "DISTINCT ON (1) ")
             return replace(query, sql=f"({query.sql})")
-        return select(outputs, source, where, "DISTINCT " if self.chance(0.2) else "")
+        if self.chance(0.2):
+            return select(outputs, source, where, "DISTINCT ")
+        return select(outputs, source, where).keeping_rows()
 
     def grouping(self, source: Source, where: str) -> Query:
         aggregates = [self.aggregate(source.columns) for _ in range(self.rng.randint(1, 3))]
@@ -222,7 +286,7 @@ class Queries(Expressions):
         tail = f"{where} GROUP BY {by}"
         if self.chance(0.2):
             value = self.aggregate(source.columns)
-            tail += f" HAVING {self.inequality(value.sql, self.constant(value.kind))}"
+            tail += f" HAVING {self.inequality(value.sql, self.constant(value.kind), value.kind)}"
         query = select(keys + aggregates, source, tail)
         if not has_sets:
             return query
@@ -277,7 +341,8 @@ class Queries(Expressions):
             limit = f" LIMIT {self.rng.choice((0, 1, 3, 3, 10, 10, 40))}"
             limit += self.rng.choice(("", "", " OFFSET 2"))
         by = ", ".join(f"{i}{self.direction()}" for i in range(1, keys + 1))
-        return replace(query, sql=f"{query.sql} ORDER BY {by}{limit}", sorted_on=keys)
+        sql = f"{query.sql} ORDER BY {by}{limit}"
+        return replace(query, sql=sql, sorted_on=keys, keeps_rows=query.keeps_rows and not limit)
 
     def query(self, depth: int, items: int = 0) -> Query:
         source = self.joins(items or self.rng.choice((1, 1, 2)), depth)
@@ -292,15 +357,3 @@ class Queries(Expressions):
         if self.chance(0.1):
             query = self.set_operation(query, max(depth - 1, 0))
         return self.ordered(query, limited=self.chance(0.6)) if self.chance(0.25) else query
-
-    def statement(self) -> Query:
-        depth = self.rng.choice((0, 1, 1, 2))
-        items = 14 if self.chance(0.002) else self.rng.choice((1, 2, 2, 2, 2, 3, 3, 3, 4, 5))
-        if not self.chance(0.1):
-            return self.query(depth, items)
-
-        cte = self.query(0)
-        self.relations += [Relation.of_query("cte", cte)] * (len(self.relations) // 2)
-        how = self.rng.choice(("", "", "MATERIALIZED ", "NOT MATERIALIZED "))
-        query = self.query(depth, items)
-        return replace(query, sql=f"WITH cte AS {how}({cte.sql}) {query.sql}")

@@ -1,0 +1,31 @@
+"""What EXPLAIN says that a query did."""
+
+from __future__ import annotations
+
+import re
+
+# In the text of EXPLAIN ANALYZE.
+MECHANISMS = {
+    "a run-time filter": r"filtered=[1-9]",
+    "a skew stream": r"PART REDISTRIBUTE.*\(actual",
+    "a restart": r"Restarts Without Broadcast",
+}
+
+
+def mechanisms(plan: list[str]) -> list[str]:
+    return [name for name, sign in MECHANISMS.items() if re.search(sign, "\n".join(plan))]
+
+
+def is_distributed(plan: list[str]) -> bool:
+    """There is a GATHER, and outside of GATHERs no join and no foreign scan."""
+    gathers, remote_below = 0, None
+    for line in plan:
+        indent = len(line) - len(line.lstrip())
+        if remote_below is not None and indent > remote_below:
+            continue
+        remote_below = None
+        if "(type: GATHER)" in line:
+            gathers, remote_below = gathers + 1, indent
+        elif re.search(r"Join$|Nested Loop|Foreign Scan", line):
+            return False
+    return gathers > 0
