@@ -1,16 +1,22 @@
-# A short run of the differential test; "make differential" is the long one.
+# Short runs of the differential test; "make differential" is the long one.
 use v5.32;
 use warnings;
+use experimental 'signatures';
 
 use IPC::Run qw(run);
 use Test::More;
 
-my @command = qw(test/python test/differential/main.py
-  --seed 1 --queries 400 --per-round 100 --every-mode);
+sub agrees ($name, @options)
+{
+	my @command = (qw(test/python test/differential/main.py), @options);
+	my $output;
+	return ok(run(\@command, '>&', \$output), $name) || diag($output);
+}
 
-my $output;
-ok(run(\@command, '>&', \$output),
-	'random queries have the same answers as on plain tables')
-  or diag($output);
+# The round of every fifth seed has large tables.
+agrees('random queries have the same answers as on plain tables',
+	qw(--seed 2 --queries 400 --per-round 100 --every-mode));
+agrees('and so they do under auto_explain and pg_stat_statements',
+	qw(--seed 9 --queries 400 --per-round 200 --observed));
 
 done_testing();
