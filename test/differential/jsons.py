@@ -54,7 +54,7 @@ UNORDERED: dict[int, list[tuple[str, Kind]]] = {
     ],
     16: [
         ("md5(JSON_OBJECTAGG({key}: length({key}) RETURNING jsonb){over}::text)", k.TEXT),
-        ("md5(JSON_OBJECTAGG({key} VALUE {key} ABSENT ON NULL){over}::jsonb::text)", k.TEXT),
+        ("md5(JSON_OBJECTAGG(({key}) VALUE {key} ABSENT ON NULL){over}::jsonb::text)", k.TEXT),
         ("json_array_length(JSON_ARRAYAGG({x}){over})", k.INT),
         ("jsonb_array_length(JSON_ARRAYAGG({x} NULL ON NULL RETURNING jsonb){over})", k.INT),
     ],

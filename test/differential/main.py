@@ -33,7 +33,7 @@ def run_rounds(
                 if stop.is_set():
                     return
                 round_.check(number, args.every_mode, verbose=args.only is not None)
-                if round_.placed.closed:
+                if round_.lost_a_node:
                     break
         cluster.await_recovery()
         for crash in cluster.new_crashes():

@@ -23,6 +23,7 @@ THEMES = {Feature.ROWS: 0.2, Feature.JSON: 0.15, Feature.GUARDS: 0.15}
 EXPLAINED_EVERY = 10  # queries
 LARGE_EVERY = 5  # seeds
 LARGE_SHARE = 0.08  # of the queries in such a round
+CONNECTION_ERRORS = ("08001", "08006", "57P02", "57P03")
 
 
 def has_records(query: Query) -> bool:
@@ -40,6 +41,7 @@ class Round:
         self.version = int(cluster.coordinator.sql("SHOW server_version_num")[0][0]) // 10000
         self.tables = schema.random_tables(rng, self.version)
         self.placed, self.plain = schema.load(rng, cluster, self.tables)
+        self.lost_a_node = False  # then every further query would fail too
         self.large = []
         if seed % LARGE_EVERY == 0:
             self.large = large.load(rng, self.placed, self.plain, schema.kinds_of(self.tables))
@@ -155,6 +157,7 @@ class Round:
                     self.inspect_plans(case, number, mode)
             except psycopg2.Error as error:
                 problem = f"{step}{error.pgcode} {error}"
+                self.lost_a_node = bool(self.placed.closed) or error.pgcode in CONNECTION_ERRORS
             if problem:
                 options = f"--seed {self.seed} --only {number}{' --observed' * self.observed}"
                 again = f'make differential OPTIONS="{options}"'
