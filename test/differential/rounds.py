@@ -128,6 +128,14 @@ class Round:
         self.report.count("explained", "distributed" if plans.is_distributed(plan) else "local")
         case.plan(self.placed, MODES[mode], "VERBOSE")
 
+    def is_right_without_us(self, case: Case, expected: list[Row]) -> bool:
+        """If not, postgres_fdw has the fault too. It is a failure all the same."""
+        try:
+            got = case.answer(self.placed, "SET LOCAL dist_join.enabled = off;")
+        except psycopg2.Error:
+            return False
+        return not case.difference(expected, got)
+
     def check(self, number: int, every_mode: bool, verbose: bool) -> None:
         rng = Random(f"{self.seed}/{number}")
         case, expected = self.draw_case(rng)
@@ -159,6 +167,8 @@ class Round:
                 problem = f"{step}{error.pgcode} {error}"
                 self.lost_a_node = bool(self.placed.closed) or error.pgcode in CONNECTION_ERRORS
             if problem:
+                if not (step or self.lost_a_node or self.is_right_without_us(case, expected)):
+                    problem = f"also with dist_join.enabled off: {problem}"
                 options = f"--seed {self.seed} --only {number}{' --observed' * self.observed}"
                 again = f'make differential OPTIONS="{options}"'
                 self.report.fail(problem, f'mode "{mode}": {case.sql}\nto repeat: {again}')
