@@ -6,6 +6,7 @@ column, so that rows that tie are interchangeable.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import count
@@ -53,7 +54,7 @@ class Relation:
     columns: list[Expr]
     rows: float
     row: Kind | None = None
-    is_table: bool = False
+    can_sample: bool = False
     hazard: str = ""  # a template for its first column, safe on the rows that it returns
 
     @staticmethod
@@ -67,7 +68,10 @@ class Relation:
             for c in table.columns
         ]
         row = row_kind(table.name, [(c.name, c.kind) for c in table.columns], table.row_text)
-        return Relation(table.name, columns, table.rows, row, is_table=True)
+        # TABLESAMPLE is refused if the datanodes are not known to have the table's types.
+        has_own_types = any(re.search(r"\.|moderate", c.definition) for c in table.columns)
+        can_sample = not (table.placement == "by hand" and has_own_types)
+        return Relation(table.name, columns, table.rows, row, can_sample)
 
     @staticmethod
     def of_query(name: str, query: Query, row_type: str = "record") -> Relation:
@@ -110,7 +114,7 @@ class Queries(Expressions):
             value = self.note(Feature.GUARDS, relation.hazard.format(columns[0].sql))
             columns += [Expr(value, INT, 2)] * 2
         sql = f"{relation.name} {alias}"
-        if relation.is_table and self.wants(Feature.SAMPLES, 0.5):
+        if relation.can_sample and self.wants(Feature.SAMPLES, 0.5):
             method = self.rng.choice(("BERNOULLI", "SYSTEM"))
             percent = self.rng.choice((0, 100))
             sql = self.note(Feature.SAMPLES, f"{sql} TABLESAMPLE {method} ({percent})")
