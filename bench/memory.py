@@ -1,32 +1,15 @@
 """Peak private memory of any backend during a large join that moves both sides."""
 
-import re
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor, wait
-from pathlib import Path
 
-from cluster import Session, run
+from cluster import run
 from engines import DistJoin
 from options import DATANODES, scaled
+from processes import peak_memory
 
 ROWS = scaled(15_000_000)  # in each of two tables
 QUERY = "SELECT count(*) FROM a JOIN b ON a.rd1 = b.rd1"
-SAMPLE_SECONDS = 0.05
-
-
-def private_kb(pid: int) -> int:
-    """Resident memory that is neither shared nor backed by a file; 0 for a process that ended."""
-    try:
-        status = Path(f"/proc/{pid}/status").read_text()
-    except (FileNotFoundError, ProcessLookupError):
-        return 0
-    found = re.search(r"RssAnon:\s*(\d+)", status)
-    return int(found[1]) if found else 0
-
-
-def largest_backend_kb(session: Session) -> int:
-    return max(private_kb(pid) for (pid,) in run(session, "SELECT pid FROM pg_stat_activity"))
 
 
 def main() -> None:
@@ -44,21 +27,15 @@ def main() -> None:
         if plan.count("REDISTRIBUTE") != 2:
             sys.exit(f"the plan does not redistribute both tables:\n{plan}")
 
-        watchers = {node.name: node.connect() for node in engine.cluster.nodes}
-        peaks = dict.fromkeys(watchers, 0)
         started = time.perf_counter()
-        with ThreadPoolExecutor() as pool:
-            answer = pool.submit(run, engine.connect(), QUERY)
-            while wait([answer], SAMPLE_SECONDS).not_done:
-                for name, watcher in watchers.items():
-                    peaks[name] = max(peaks[name], largest_backend_kb(watcher))
+        answer, peaks = peak_memory(engine.cluster, lambda: run(engine.connect(), QUERY))
         seconds = time.perf_counter() - started
 
-    if answer.result() != [(ROWS,)]:
-        sys.exit(f"counted {answer.result()}, not {ROWS}")
+    if answer != [(ROWS,)]:
+        sys.exit(f"counted {answer}, not {ROWS}")
     print(f"The answer is right, after {seconds:.1f} s. Peak private memory of any backend:")
-    for name, kb in peaks.items():
-        print(f"  {kb / 1024:5.1f} MB on {name}")
+    for name, megabytes in peaks.items():
+        print(f"  {megabytes:5.1f} MB on {name}")
 
 
 if __name__ == "__main__":

@@ -53,6 +53,20 @@ CREATE TABLE amounts AS SELECT round(1, i % 2) AS n FROM generate_series(1, 20) 
 CALL place('amounts', 'n');
 SELECT same('SELECT count(*) FROM (SELECT DISTINCT ON (r) r FROM (SELECT a AS r FROM amounts a) s ORDER BY r USING *<) s');
 
+-- Nor may postgres_fdw send those, once it has been told of the extension.
+SELECT format($$ALTER SERVER dn%s OPTIONS (extensions 'citext')$$, n) FROM generate_series(1, 4) n \gexec
+SET dist_join.enabled = off;
+SET enable_partitionwise_aggregate = on;
+SET enable_partitionwise_join = on;
+SELECT same('SELECT count(*) FROM users WHERE e IS DISTINCT FROM f OR CASE e WHEN f THEN false ELSE true END');
+SELECT same('SELECT count(*) FILTER (WHERE e IS DISTINCT FROM f) FROM users');
+SELECT same('SELECT count(*) FROM users a JOIN users b ON a.id = b.id AND a.e IS DISTINCT FROM b.f');
+SELECT same('UPDATE users SET g = (e IS DISTINCT FROM f)::int WHERE id = 1 RETURNING g');
+SELECT same('SELECT count(*) FROM pets WHERE hashenum(mood) = hashenum(mood::text::mood)');
+RESET dist_join.enabled;
+RESET enable_partitionwise_aggregate;
+RESET enable_partitionwise_join;
+
 -- An assignment checks a length, where a cast cuts short.
 CREATE TABLE codes (v varchar(2), c char(2), b bit(2), a varchar(2)[], d code, i int[]);
 CREATE FUNCTION shout(c code) RETURNS text IMMUTABLE RETURN upper(c);
@@ -89,6 +103,11 @@ SET quote_all_identifiers = on;
 SET array_nulls = off;
 SELECT same($$SELECT (timestamp '2024-01-01' + id * interval '1 hour') AT TIME ZONE 'IST', format('%I', 'c' || id),
     ('{NULL,' || id || '}')::text[], ARRAY[id] || ARRAY[NULL::int] FROM pets$$);
+SELECT same($$SELECT id FROM pets WHERE quote_ident(name) = '"rex"' FOR UPDATE$$);
+CREATE TABLE lists AS SELECT 1 AS id, ARRAY[NULL::text] AS items;
+CALL place('lists', 'id');
+SELECT same('SELECT items[1] IS NULL FROM lists');
+SELECT items FROM lists FOR UPDATE;
 SELECT count(*) FROM dist_join.check() WHERE problem = 'schema drift';
 RESET timezone_abbreviations;
 RESET quote_all_identifiers;

@@ -33,12 +33,15 @@ SELECT same($$SELECT count(*) FROM o WHERE CASE WHEN ref <> 'n/a' THEN (SELECT c
 SELECT result, same(format('SELECT count((SELECT 1 WHERE id > 0)) FROM o WHERE (SELECT %s FROM t WHERE t.k = o.id) IS NOT NULL', result))
 FROM unnest(ARRAY['jsonb_object_agg(name, t.id)', 'array_agg(a)', 'sum(j::numeric)', 'bool_or(b::bool)',
                   $$count(*) FILTER (WHERE 'n' ~ pattern)$$, 'sum(100 / t.id)']) result;
+SELECT try('SELECT count(*) FROM o WHERE (SELECT 100 / min(t.id) FROM t WHERE t.k = o.id) > 1');
+SELECT try('SELECT count(*) FROM (SELECT (SELECT min(t.id) FROM t WHERE t.k = o.id) FROM o) s WHERE 100 / min > 1');
 SELECT try('SELECT count(*) FROM o WHERE id < 20 AND (SELECT max(name) FROM t WHERE t.k = o.id AND j::int > 0) > ref');
 SELECT try($$SELECT count(*) FROM o WHERE (SELECT sum(t.id) FROM t WHERE t.k = o.id AND name LIKE 'n1%') > 9000$$);
 
 -- Subqueries that no row gets to.
 SELECT same('SELECT sum(CASE WHEN id < 0 THEN (id IN (SELECT txt::int FROM v))::int ELSE 1 END) FROM o');
 SELECT same('SELECT sum(id + (SELECT id FROM t)) FILTER (WHERE id < 0) FROM o');
+SELECT same('SELECT count(*) FROM o WHERE CASE WHEN id < 0 THEN id > (SELECT id FROM t) ELSE true END');
 SELECT same('SELECT id + (SELECT id FROM t) FROM o WHERE id < 0');
 
 -- A value that the coordinator computes fails only if a row needs it.

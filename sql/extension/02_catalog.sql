@@ -107,6 +107,11 @@ CREATE FUNCTION dist_join_internal.execute_as_owner(rel regclass, anchor regclas
 RETURNS void
 LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_execute_as_owner';
 
+-- On a datanode.
+CREATE FUNCTION dist_join_internal.find_table(name text, missing_ok boolean DEFAULT false)
+RETURNS regclass
+LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_find_table';
+
 -- On a datanode.  These return the first value, or the number of rows changed.
 CREATE FUNCTION dist_join_internal.on_latest_snapshot(sql text) RETURNS text
 LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_on_latest_snapshot';

@@ -243,7 +243,7 @@ $$;
 CREATE FUNCTION dist_join.add_datanode(name text, conninfo text DEFAULT NULL)
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-SET dist_join.propagate_ddl = off SET quote_all_identifiers = off AS $$
+SET dist_join.propagate_ddl = off SET quote_all_identifiers = off SET array_nulls = on AS $$
 DECLARE
     server CONSTANT name := name;
     wrapper name;

@@ -36,7 +36,8 @@ $$;
 CREATE FUNCTION dist_join_internal.drop_remote_tables(name text, anchors regclass[]) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT dist_join_internal.execute_on(anchors, format(
-        'SELECT dist_join_internal.set_copy_version(to_regclass(%1$L), 0); DROP TABLE IF EXISTS %1$s', name))
+        'SELECT dist_join_internal.set_copy_version(dist_join_internal.find_table(%1$L, true), 0);
+         DROP TABLE IF EXISTS %1$s', name))
 $$;
 
 CREATE FUNCTION dist_join_internal.create_copies(rel regclass, anchors regclass[]) RETURNS void
@@ -93,7 +94,7 @@ $$;
 -- For a table that is replicated already, this makes the copies anew.
 CREATE FUNCTION dist_join.replicate(relation regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-SET dist_join.propagate_ddl = off SET quote_all_identifiers = off AS $$
+SET dist_join.propagate_ddl = off SET quote_all_identifiers = off SET array_nulls = on AS $$
 DECLARE
     replicated boolean;
 BEGIN

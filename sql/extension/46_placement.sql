@@ -63,7 +63,7 @@ $$;
 CREATE FUNCTION dist_join.distribute(relation regclass, key text DEFAULT NULL)
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-SET dist_join.propagate_ddl = off SET quote_all_identifiers = off AS $$
+SET dist_join.propagate_ddl = off SET quote_all_identifiers = off SET array_nulls = on AS $$
 DECLARE
     known dist_join.table_catalog;
 BEGIN
@@ -93,7 +93,7 @@ $$;
 
 CREATE FUNCTION dist_join.undistribute(relation regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-SET dist_join.propagate_ddl = off SET quote_all_identifiers = off AS $$
+SET dist_join.propagate_ddl = off SET quote_all_identifiers = off SET array_nulls = on AS $$
 DECLARE
     replicated boolean;
 BEGIN
@@ -141,7 +141,7 @@ $$;
 
 CREATE FUNCTION dist_join.remove_datanode(name text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-SET dist_join.propagate_ddl = off SET quote_all_identifiers = off AS $$
+SET dist_join.propagate_ddl = off SET quote_all_identifiers = off SET array_nulls = on AS $$
 DECLARE
     node dist_join.node_catalog;
     anchor regclass;
@@ -204,7 +204,7 @@ $$;
 -- Lets a restored, cloned or promoted coordinator write to the datanodes.
 CREATE FUNCTION dist_join.claim_datanodes() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-SET dist_join.propagate_ddl = off SET quote_all_identifiers = off AS $$
+SET dist_join.propagate_ddl = off SET quote_all_identifiers = off SET array_nulls = on AS $$
 DECLARE
     node dist_join.node_catalog;
     anchor regclass;

@@ -89,7 +89,7 @@ RETURNS boolean
 LANGUAGE sql SET search_path = pg_catalog, pg_temp SET timezone = UTC
 SET datestyle = ISO SET intervalstyle = postgres SET extra_float_digits = 3 SET bytea_output = hex AS $$
     SELECT dist_join_internal.on_latest_snapshot(query) = dist_join_internal.execute_on(anchor,
-        format('SELECT dist_join_internal.as_owner(to_regclass(%L), %L)', rel, query))
+        format('SELECT dist_join_internal.as_owner(dist_join_internal.find_table(%L, true), %L)', rel, query))
 $$;
 
 CREATE FUNCTION dist_join_internal.copy_has_rows(rel regclass, anchor regclass) RETURNS boolean
@@ -258,7 +258,8 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 CREATE FUNCTION dist_join.check() RETURNS SETOF dist_join.finding
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+SET quote_all_identifiers = off SET array_nulls = on AS $$
 DECLARE
     nodes dist_join.finding[];
 BEGIN

@@ -18,6 +18,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
+#include "utils/varlena.h"
 
 #include "cluster/command.h"
 #include "cluster/remote.h"
@@ -340,4 +341,21 @@ dist_join_run_on_datanodes(PG_FUNCTION_ARGS)
 		}
 	}
 	PG_RETURN_VOID();
+}
+
+/*
+ * find_table(name, missing_ok), on a datanode.  A cast to regclass takes no lock,
+ * and so may still find the old table after it has been made anew.
+ */
+PG_FUNCTION_INFO_V1(dist_join_find_table);
+Datum
+dist_join_find_table(PG_FUNCTION_ARGS)
+{
+	Oid relid = RangeVarGetRelid(
+		makeRangeVarFromNameList(textToQualifiedNameList(PG_GETARG_TEXT_PP(0))),
+		AccessShareLock, PG_GETARG_BOOL(1));
+
+	if (!OidIsValid(relid))
+		PG_RETURN_NULL();
+	PG_RETURN_OID(relid);
 }

@@ -120,9 +120,9 @@ forget_copy_versions(void)
 static bool
 ask_for_version(List *participants_to_ask, Oid relid, int64 version)
 {
-	char *query = psprintf(
-		"SELECT coalesce(dist_join_internal.copy_version(to_regclass(%s)), 0)",
-		quote_literal_cstr(qualified_name(relid)));
+	char *query = psprintf("SELECT coalesce(dist_join_internal.copy_version("
+						   "dist_join_internal.find_table(%s, true)), 0)",
+						   quote_literal_cstr(qualified_name(relid)));
 	bool all_have_it = true;
 
 	foreach_ptr (Participant, participant, participants_to_ask)

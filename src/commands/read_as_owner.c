@@ -35,7 +35,8 @@ typedef struct Reader
 char *
 as_owner_command(const char *table, const char *sql)
 {
-	return psprintf("SELECT dist_join_internal.as_owner(%s, %s)",
+	return psprintf("SELECT dist_join_internal.as_owner("
+					"dist_join_internal.find_table(%s), %s)",
 					quote_literal_cstr(table), quote_literal_cstr(sql));
 }
 
@@ -47,11 +48,11 @@ read_as_owner_command(const char *table, const char *query, TupleDesc desc,
 	StringInfoData sql;
 
 	initStringInfo(&sql);
-	appendStringInfo(
-		&sql,
-		"SELECT * FROM dist_join_internal.read_as_owner(%s, %s, %lld) AS (c1 text",
-		quote_literal_cstr(table), quote_literal_cstr(query),
-		(long long) wide_bytes);
+	appendStringInfo(&sql,
+					 "SELECT * FROM dist_join_internal.read_as_owner("
+					 "dist_join_internal.find_table(%s), %s, %lld) AS (c1 text",
+					 quote_literal_cstr(table), quote_literal_cstr(query),
+					 (long long) wide_bytes);
 	for (int i = 2; i <= desc->natts; i++)
 		appendStringInfo(&sql, ", c%d text", i);
 	appendStringInfoChar(&sql, ')');

@@ -358,12 +358,13 @@ send_changes(const ChangedTable *table)
 	/* From here to its commit, one writer at a time. */
 	int64 old_version = set_copy_version(table->relid, version);
 	List *nodes = get_datanodes();
-	bool were_current = copies_answer(
-		rel, nodes, userid,
-		psprintf("SELECT dist_join_internal.set_copy_version(%s, '%lld')",
-				 quote_literal_cstr(qualified_name(table->relid)),
-				 (long long) version),
-		old_version);
+	bool were_current =
+		copies_answer(rel, nodes, userid,
+					  psprintf("SELECT dist_join_internal.set_copy_version("
+							   "dist_join_internal.find_table(%s), '%lld')",
+							   quote_literal_cstr(qualified_name(table->relid)),
+							   (long long) version),
+					  old_version);
 
 	note_copies_changed();
 	if (!were_current || old_version == NO_COPY_VERSION || table->refill ||

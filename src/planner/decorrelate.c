@@ -311,7 +311,22 @@ read_aggregates(Node *node, Decorrelation *state)
 	column = add_column(state, node);
 	mark_nulled_by(column, state->join_rtindex);
 	return is_count((Aggref *) node) ? zero_if_null((Node *) column)
-									 : (Node *) column;
+									 : coalesce(list_make1(column));
+}
+
+/*
+ * A condition that rejects the join's nulls makes it an inner join, and is then
+ * applied to every group, whether or not an outer row asks for it.  The COALESCE
+ * around each aggregate hides that from core.  This takes it off again.
+ */
+static Node *
+expose_aggregates(Node *node, void *context)
+{
+	if (node && IsA(node, CoalesceExpr) &&
+		list_length(((CoalesceExpr *) node)->args) == 1 &&
+		IsA(linitial(((CoalesceExpr *) node)->args), Var))
+		return linitial(((CoalesceExpr *) node)->args);
+	return expression_tree_mutator(node, expose_aggregates, context);
 }
 
 static Index
@@ -398,6 +413,7 @@ bool
 decorrelate_subqueries(Query *query)
 {
 	Decorrelation state = {.outer = query};
+	List *quals = NIL;
 
 	if (query->commandType != CMD_SELECT || !query->hasSubLinks ||
 		query->rowMarks || query->jointree->fromlist == NIL)
@@ -411,7 +427,15 @@ decorrelate_subqueries(Query *query)
 			state.filters = NIL;
 	}
 
-	query->jointree->quals = replace_subqueries(query->jointree->quals, &state);
+	foreach_ptr (Node, qual, conjuncts(query->jointree->quals))
+	{
+		qual = replace_subqueries(qual, &state);
+		quals = lappend(quals,
+						may_fail(qual) ? qual : expose_aggregates(qual, NULL));
+	}
+	if (state.changed)
+		query->jointree->quals = (Node *) make_ands_explicit(quals);
+
 	if (!query->hasAggs && !query->groupClause && !query->groupingSets &&
 		!query->havingQual)
 		query->targetList =

@@ -265,13 +265,14 @@ int8_constant(int64 value)
 							  Int64GetDatum(value), false, FLOAT8PASSBYVAL);
 }
 
-/* COALESCE(), of expressions that have one type and no collation. */
+/* COALESCE(), of expressions that have one type and collation. */
 Node *
 coalesce(List *args)
 {
 	CoalesceExpr *result = makeNode(CoalesceExpr);
 
 	result->coalescetype = exprType(linitial(args));
+	result->coalescecollid = exprCollation(linitial(args));
 	result->args = args;
 	result->location = -1;
 	return (Node *) result;

@@ -307,4 +307,5 @@ init_planner(void)
 	join_search_hook = search_joins;
 	next_create_upper_paths_hook = create_upper_paths_hook;
 	create_upper_paths_hook = create_upper_paths;
+	init_stock_scans();
 }

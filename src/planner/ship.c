@@ -229,10 +229,14 @@ can_ship_node(Node *node)
 		case T_OpExpr:
 			return can_ship_operator(((OpExpr *) node)->opno);
 
+		/* These cannot name their operator, and for citext would get text's. */
 		case T_DistinctExpr:
 		case T_NullIfExpr:
 			return can_ship_operator(((OpExpr *) node)->opno) &&
-				   is_implied_equality(((OpExpr *) node)->opno);
+				   (is_in_pg_catalog(((OpExpr *) node)->opno) ||
+					refuse("Write it with = and IS NULL.",
+						   "IS DISTINCT FROM or NULLIF uses operator %s",
+						   format_operator(((OpExpr *) node)->opno)));
 
 		case T_ScalarArrayOpExpr:
 			return can_ship_operator(((ScalarArrayOpExpr *) node)->opno);

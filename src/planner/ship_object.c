@@ -229,6 +229,13 @@ can_ship_column(Expr *expr)
 }
 
 bool
+is_node_dependent(Oid function)
+{
+	return function < FirstGenbkiObjectId &&
+		   IS_AMONG(get_func_name(function), node_dependent_functions);
+}
+
+bool
 can_ship_function(Oid function)
 {
 	char volatility = func_volatile(function);
@@ -242,7 +249,7 @@ can_ship_function(Oid function)
 		return refuse(
 			"Apply it to the result of the join, outside a subquery that ends in OFFSET 0.",
 			"function %s is not immutable", format_procedure(function));
-	if (IS_AMONG(name, node_dependent_functions))
+	if (is_node_dependent(function))
 		return refuse(
 			"Apply it to the result of the join, outside a subquery that ends in OFFSET 0.",
 			"function %s gives other results on other nodes",
@@ -308,17 +315,11 @@ operator_namespace(Oid operator)
 						   ObjectIdGetDatum(operator));
 }
 
-/*
- * IS DISTINCT FROM and NULLIF cannot name their operator.  A datanode looks for
- * "=" in pg_catalog, and for citext would find that of text.
- */
+/* Will a datanode find an operator that is written without its schema? */
 bool
-is_implied_equality(Oid operator)
+is_in_pg_catalog(Oid operator)
 {
-	return operator_namespace(operator) == PG_CATALOG_NAMESPACE ||
-		   refuse("Write it with = and IS NULL.",
-				  "IS DISTINCT FROM or NULLIF uses operator %s",
-				  format_operator(operator));
+	return operator_namespace(operator) == PG_CATALOG_NAMESPACE;
 }
 
 /* A comparison of rows names one operator for all of their fields. */

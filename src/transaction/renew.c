@@ -11,6 +11,7 @@
 
 #include "fmgr.h"
 #include "tcop/utility.h"
+#include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -63,6 +64,7 @@ Datum
 dist_join_renew_snapshot(PG_FUNCTION_ARGS)
 {
 	serves_coordinator = true;
+	AcceptInvalidationMessages();
 	if (XactIsoLevel == XACT_REPEATABLE_READ)
 		renew_snapshot(GetTransactionSnapshot());
 	PG_RETURN_VOID();

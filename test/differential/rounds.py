@@ -41,6 +41,7 @@ class Round:
         self.version = int(cluster.coordinator.sql("SHOW server_version_num")[0][0]) // 10000
         self.tables = schema.random_tables(rng, self.version)
         self.placed, self.plain = schema.load(rng, cluster, self.tables)
+        self.has_arrays = any("[]" in c.type for t in self.tables for c in t.columns)
         self.lost_a_node = False  # then every further query would fail too
         self.large = []
         if seed % LARGE_EVERY == 0:
@@ -77,7 +78,7 @@ class Round:
 
     def make_case(self, rng: Random, is_large: bool) -> Case:
         form = rng.choices(list(FORMS), weights=(80, 10, 3, 1, 1, 1, 1, 1))[0]
-        setup = settings.for_query(rng)
+        setup = settings.for_query(rng, self.has_arrays)
         if is_large:
             if rng.random() < 0.8:  # only an expensive fragment can start over
                 setup = "SET LOCAL cpu_tuple_cost = 1; " + setup

@@ -46,12 +46,14 @@ OBSERVER_OPTIONS = {
 }
 
 
-def for_query(rng: Random) -> str:
+def for_query(rng: Random, has_arrays: bool) -> str:
     chosen = {"timezone": rng.choice(ZONES)}
     if rng.random() < 0.2:
         chosen |= {
             name: rng.choice(values) for name, values in UNUSUAL.items() if rng.random() < 0.4
         }
+    if has_arrays:  # a Foreign Scan would refuse to read them
+        chosen.pop("array_nulls", None)
     return " ".join(f"SET LOCAL {name} = '{value}';" for name, value in chosen.items()) + "\n"
 
 

@@ -3,11 +3,12 @@ use v5.32;
 use warnings;
 use experimental 'signatures';
 
-use DistJoin::Bank qw(open_bank transfer await_backend);
+use DistJoin::Bank qw(open_bank transfer await_backend add_synchronous_standby commit_up_to_decision);
 use Test::More;
 
 my $cluster = open_bank(spares => 1, settings => { log_statement => 'all' });
 my ($cn, $dn1, $dn2, $spare) = $cluster->nodes;
+my $standby = add_synchronous_standby($cluster);
 my $balances = 'SELECT string_agg(balance::text, \' \' ORDER BY id) FROM accounts';
 my $prepared = 'SELECT count(*) FROM pg_prepared_xacts';
 my $in_doubt = 'SELECT datanode, outcome FROM dist_join.in_doubt_transactions';
@@ -92,8 +93,7 @@ sub settles_at ($expected, $name)
 sub stop_after_decision ()
 {
 	begin_transfer();
-	$session->submit('SET LOCAL synchronous_commit = on; COMMIT');
-	return await_backend($cn, 'SyncRep');
+	return commit_up_to_decision($cn, $standby, $session);
 }
 
 # Both have prepared, and dn2 has yet to say so.
@@ -127,7 +127,7 @@ settles_at('100 100 0', 'a datanode crashes after it has prepared');
 
 my $pid = stop_after_decision();
 $dn2->stop('immediate');
-$cn->safe_psql("SELECT pg_cancel_backend($pid)");
+$standby->thaw;
 (undef, $errors) = $session->result;
 like(
 	$errors,
@@ -151,10 +151,9 @@ sub freeze_session ()
 }
 
 $session->query_safe('BEGIN;' . transfer(1));
-$session->submit('SET LOCAL synchronous_commit = on; COMMIT');
-$pid = await_backend($cn, 'SyncRep');
+$pid = commit_up_to_decision($cn, $standby, $session);
 freeze_session();
-$cn->safe_psql("SELECT pg_cancel_backend($pid)");
+$standby->thaw;
 like(($session->result)[1], qr/"dn2" has not confirmed the commit/,
 	'a node that is silent after the decision is not waited for');
 is($cn->safe_psql($balances), '89 111', 'and the commit is completed without that session');
@@ -180,6 +179,7 @@ settles_at('90 110 1', 'the coordinator crashes before the decision');
 $session = $cn->background_psql;
 stop_after_decision();
 $cn->stop('immediate');
+$standby->thaw;
 $session->quit;
 $cn->append_conf('postgresql.conf', 'max_worker_processes = 0');
 $cn->start;

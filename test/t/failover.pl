@@ -6,7 +6,7 @@ use experimental 'signatures';
 use DistJoin::Bank qw(open_bank transfer);
 use Test::More;
 
-my $cluster = open_bank();
+my $cluster = open_bank(settings => { wal_keep_size => '256MB' });
 my ($cn, $dn1, $dn2) = $cluster->nodes;
 my $balances = q{SELECT string_agg(balance::text, ' ' ORDER BY id) FROM accounts};
 my $prepared = 'SELECT count(*) FROM pg_prepared_xacts';

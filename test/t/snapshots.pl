@@ -3,12 +3,13 @@ use v5.32;
 use warnings;
 use experimental 'signatures';
 
-use DistJoin::Bank qw(open_bank transfer await_backend);
+use DistJoin::Bank qw(open_bank transfer await_backend add_synchronous_standby commit_up_to_decision);
 use IPC::Run qw(run);
 use Test::More;
 
 my $cluster = open_bank(settings => { log_statement => 'all' });
 my ($cn, $dn1, $dn2) = $cluster->nodes;
+my $standby = add_synchronous_standby($cluster);
 my $balances = 'SELECT string_agg(balance::text, \' \' ORDER BY id) FROM accounts';
 my $first = 'SELECT balance FROM accounts WHERE id = 1';
 my $pay = 'BEGIN;' . transfer(10) . 'COMMIT';
@@ -49,10 +50,9 @@ for my $plans ('streaming', 'stock')
 	$reader->query_safe($balances);
 	my $frozen = $dn2->safe_psql(
 		q{SELECT pid FROM pg_stat_activity WHERE backend_xid IS NOT NULL});
-	$writer->submit('SET LOCAL synchronous_commit = on; COMMIT');
-	my $committer = await_backend($cn, 'SyncRep');
+	commit_up_to_decision($cn, $standby, $writer);
 	kill 'STOP', $frozen;
-	$cn->safe_psql("SELECT pg_cancel_backend($committer)");
+	$standby->thaw;
 	$dn1->poll_query_until($first, '90');
 	$reader->submit($balances);
 	await_backend($cn, 'userlock');

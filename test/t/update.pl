@@ -30,6 +30,9 @@ command('tar', '-xf', "$scratch/old.tar", '-C', $scratch);
 local $ENV{USE_INSTALLED} = 1;
 local $ENV{PG_CONFIG} = command('env', "PG_CONFIG=$pg_config", 'MAKEFLAGS=-j2',
 	"$scratch/old/test/cluster", 'install', "$scratch/root");
+
+# pg_upgrade insists on this one too.
+command('cp', command($pg_config, '--bindir') . '/vacuumdb', command($ENV{PG_CONFIG}, '--bindir'));
 ok(run([ 'cmp', "$scratch/old/sql/dist_join--1.0.sql", 'sql/dist_join--1.0.sql' ]),
 	'the script of 1.0 is the one that was released');
 
