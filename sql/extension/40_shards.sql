@@ -45,6 +45,24 @@ END
 $$;
 
 /*
+ * A new partition is taken to be empty, so its constraints count as validated.  The
+ * planner would then not look on its shard for the rows that violate them.
+ */
+CREATE FUNCTION dist_join_internal.inherit_not_valid(rel regclass) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    WITH changed AS (
+        UPDATE pg_constraint child SET convalidated = false
+        FROM pg_constraint parent, pg_inherits
+        WHERE parent.conrelid = rel AND NOT parent.convalidated
+          AND (inhparent, inhrelid) = (rel, child.conrelid) AND child.convalidated
+          AND child.conrelid IN (SELECT ftrelid FROM pg_foreign_table)
+          AND child.conname = parent.conname
+        RETURNING child.conrelid)
+    -- Only a change of this row makes sessions read the constraints again.
+    UPDATE pg_class SET relchecks = relchecks WHERE oid IN (SELECT conrelid FROM changed)
+$$;
+
+/*
  * PostgreSQL gives no foreign partition to a table with a unique index, so the
  * indexes pass for ordinary ones meanwhile.  They are truthful all the same:
  * each includes the distribution column, and the shards enforce it.
@@ -81,6 +99,7 @@ BEGIN
     END LOOP;
 
     UPDATE pg_index SET indisunique = true WHERE indexrelid = ANY (keys);
+    PERFORM dist_join_internal.inherit_not_valid(rel);
 END
 $$;
 

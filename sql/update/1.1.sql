@@ -15,3 +15,5 @@ BEGIN
 END
 $$;
 DROP TYPE dist_join.description, dist_join.part;
+
+SELECT dist_join_internal.inherit_not_valid(relid) FROM dist_join.table_catalog WHERE NOT replicated;

@@ -20,6 +20,7 @@
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
@@ -34,6 +35,7 @@ typedef struct Journal
 	MemoryContext context;
 	List *tables;
 	List *descriptions; /* of some of them each, before the statement */
+	List *defaults;		/* default partitions whose bounds may change */
 	List *orphans;		/* tables that have lost a foreign partition */
 } Journal;
 
@@ -103,11 +105,30 @@ static void
 note_default_partition(Oid parent)
 {
 	Oid relid = get_default_partition_oid(parent);
+	MemoryContext caller;
 
 	if (!OidIsValid(relid) || !datanodes_are_claimed())
 		return;
 	LockRelationOid(relid, AccessExclusiveLock);
 	note_table(relid, true);
+
+	caller = MemoryContextSwitchTo(journal->context);
+	journal->defaults = list_append_unique_oid(journal->defaults, relid);
+	MemoryContextSwitchTo(caller);
+}
+
+/* Core forgets the bounds of a default partition, but not those of its partitions. */
+static void
+forget_bounds(List *defaults)
+{
+	foreach_oid (relid, defaults)
+	{
+		if (get_rel_name(relid) == NULL)
+			continue;
+		foreach_oid (member, find_all_inheritors(relid, NoLock, NULL))
+			CacheInvalidateRelcacheByRelid(member);
+	}
+	CommandCounterIncrement();
 }
 
 static Oid
@@ -381,6 +402,7 @@ process_ddl(const UtilityCall *call)
 	PG_END_TRY();
 
 	CommandCounterIncrement();
+	forget_bounds(own.defaults);
 	check_orphans(own.orphans);
 	if (!has_datanodes())
 		return;

@@ -50,6 +50,7 @@ my $fill = q{
 	CREATE TABLE spoilt (n int);
 	ALTER TABLE t REPLICA IDENTITY FULL, OWNER TO owner;
 	INSERT INTO t (day, note) SELECT g % 10, 'n' || g FROM generate_series(1, 400) g;
+	ALTER TABLE t ADD CHECK (day > 0) NOT VALID;
 	INSERT INTO parts SELECT id, day FROM t;
 	INSERT INTO r SELECT g, 'day ' || g FROM generate_series(0, 9) g;
 	INSERT INTO spoilt VALUES (1);
@@ -108,6 +109,7 @@ sub fails ($node, $sql, $error, $name)
 sub works ($node, $name, %keywords)
 {
 	is($node->safe_psql($report, %keywords, user => 'owner'), $answer, "$name: the rows are the same");
+	is($node->safe_psql('SELECT count(*) FROM t WHERE day = 0', %keywords), 40, "$name: none is hidden");
 	is(($node->psql($use, %keywords))[2] =~ s/^WARNING: +skipped scanning.*\n?//mgr, '', "$name: tables can be changed");
 	is($node->safe_psql('TABLE problems', %keywords), '', "$name: nothing is wrong");
 	is($node->safe_psql("SELECT rows FROM sizes WHERE table_name = 't'::regclass", %keywords),
