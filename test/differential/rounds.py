@@ -93,7 +93,8 @@ class Round:
             sql, explain = f"{setup}{insert}; TABLE {table}", f"{setup}EXPLAIN () {insert}"
             return Case(sql, explain, 0, generator.features(sql), NARROWING_ERRORS)
         if form == "select" and rng.random() < 0.02:
-            generator.themes.add(Feature.SAMPLES)
+            # A sample is refused with the whole row of a table that the datanodes lack.
+            generator.themes = generator.themes & {Feature.GUARDS} | {Feature.SAMPLES}
 
         can_display = form in ORDERED_FORMS and generator.themes & {Feature.ROWS, Feature.JSON}
         query = (
