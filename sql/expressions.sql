@@ -108,7 +108,9 @@ CREATE TABLE lists AS SELECT 1 AS id, ARRAY[NULL::text] AS items;
 CALL place('lists', 'id');
 SELECT same('SELECT items[1] IS NULL FROM lists');
 SELECT items FROM lists FOR UPDATE;
-SELECT count(*) FROM dist_join.check() WHERE problem = 'schema drift';
+SET bytea_output = escape;
+SELECT count(*) FROM dist_join.check() WHERE problem !~ 'statistics';
+RESET bytea_output;
 RESET timezone_abbreviations;
 RESET quote_all_identifiers;
 RESET array_nulls;
@@ -147,6 +149,12 @@ SELECT same('SELECT flags, stamp, count(*) FROM marks GROUP BY GROUPING SETS ((f
 SELECT same('SELECT flags, stamp, count(*) FROM marks WHERE id < 3 GROUP BY id');
 SELECT same((SELECT 'SELECT ' || string_agg(format('avg(id + %s)', i), ' + ') || ' FROM visits'
              FROM generate_series(1, 833) i));
+
+-- Each mention of a subquery that is a key has a plan of its own.
+SELECT same('SELECT count(*) FROM users u GROUP BY (SELECT fee FROM visits WHERE id = u.id % 2)
+    HAVING (SELECT fee FROM visits WHERE id = u.id % 2) > 0 OR count(*) > 0');
+SELECT same('SELECT grouping((SELECT p.id FROM visits WHERE id = p.id)), (SELECT p.id FROM visits WHERE id = p.id) AS s
+    FROM pets p GROUP BY GROUPING SETS (name, s)');
 
 -- JSON_ARRAYAGG came with PostgreSQL 16.
 SELECT CASE WHEN current_setting('server_version_num')::int < 160000 THEN true

@@ -42,6 +42,7 @@ SELECT try($$SELECT count(*) FROM o WHERE (SELECT sum(t.id) FROM t WHERE t.k = o
 SELECT same('SELECT sum(CASE WHEN id < 0 THEN (id IN (SELECT txt::int FROM v))::int ELSE 1 END) FROM o');
 SELECT same('SELECT sum(id + (SELECT id FROM t)) FILTER (WHERE id < 0) FROM o');
 SELECT same('SELECT count(*) FROM o WHERE CASE WHEN id < 0 THEN id > (SELECT id FROM t) ELSE true END');
+SELECT same('SELECT count(*) FROM o WHERE id > 0 OR ref = (SELECT name FROM t)');
 SELECT same('SELECT id + (SELECT id FROM t) FROM o WHERE id < 0');
 
 -- A value that the coordinator computes fails only if a row needs it.
@@ -69,3 +70,14 @@ SELECT same(chain(20)), count(*) < 2000 FROM plan_of(chain(20));
 -- Nor is a CASE copied without end.
 SELECT same((SELECT format('SELECT sum(%s id %s) FROM o', repeat('CASE ', 30),
                            repeat('WHEN 1 THEN 2 WHEN 2 THEN 3 WHEN 3 THEN 1 ELSE 0 END ', 30))));
+SELECT same(format('SELECT sum(CASE CASE CASE id %1$s END %1$s END %1$s END) FROM o',
+                   string_agg(format('WHEN %s THEN %s', i, i + 1), ' ')))
+FROM generate_series(1, 200) i;
+
+-- Nor are the filters of subqueries within subqueries.
+CREATE FUNCTION nest(depth int) RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN format('SELECT id FROM o x%s WHERE %s AND id >= (SELECT count(*) FROM o WHERE id = x%1$s.id)',
+                  depth, CASE WHEN depth = 0 THEN 'id < 4' ELSE format('id IN (%s)', nest(depth - 1)) END);
+END $$;
+SELECT same(nest(12)), count(*) < 1000 FROM plan_of(nest(12));

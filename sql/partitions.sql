@@ -78,6 +78,7 @@ FROM (VALUES
     ('00000', $$SELECT dist_join.distribute('booking', 'room')$$),
     ('00000', $$INSERT INTO booking VALUES (1, '[1,5)'), (2, '[1,5)')$$),
     ('23P01', $$INSERT INTO booking VALUES (1, '[4,9)')$$),
+    ('00000', $$INSERT INTO booking VALUES (1, '[4,9)') ON CONFLICT ON CONSTRAINT booking_pkey DO NOTHING$$),
     ('0A000', $$SELECT dist_join.distribute('booking', 'during')$$),
     ('00000', 'ALTER TABLE booking DROP CONSTRAINT booking_pkey'),
     ('00000', 'ALTER TABLE booking ADD UNIQUE (room, during WITHOUT OVERLAPS)'),

@@ -77,3 +77,22 @@ AS 'INSERT INTO stock VALUES ($1, 0) ON CONFLICT (item) DO UPDATE SET qty = 20 R
 INSERT INTO stock VALUES (4, 1) ON CONFLICT (item) DO UPDATE SET qty = restock(5) + 1 RETURNING *;
 INSERT INTO stock VALUES (6, 1) ON CONFLICT (item) DO UPDATE SET qty = restock(6) + 1 RETURNING *;
 SELECT * FROM stock WHERE qty <> 10 ORDER BY item;
+
+-- The shard takes the statement's keys for arbiters, and no others.
+CREATE TABLE twins (id int, a int, n int, CONSTRAINT lax UNIQUE (id, a), CONSTRAINT strict UNIQUE NULLS NOT DISTINCT (id, a));
+CREATE TABLE halves (id int, a int, b int);
+CREATE UNIQUE INDEX ON halves (id) WHERE a > 0;
+CREATE UNIQUE INDEX ON halves (id) WHERE b > 0;
+CREATE TABLE words (id int, word text);
+CREATE UNIQUE INDEX ON words (id, word text_ops);
+CREATE UNIQUE INDEX ON words (id, word bpchar_ops);
+SELECT dist_join.distribute('twins'), dist_join.distribute('halves'), dist_join.distribute('words');
+INSERT INTO twins VALUES (1, NULL, 1);
+INSERT INTO halves VALUES (1, 0, 1);
+INSERT INTO words VALUES (1, 'a');
+\set VERBOSITY sqlstate
+INSERT INTO twins VALUES (1, NULL, 2) ON CONFLICT ON CONSTRAINT lax DO UPDATE SET n = 5;
+INSERT INTO twins VALUES (1, NULL, 2) ON CONFLICT (id, a) DO UPDATE SET n = 5 RETURNING n;
+INSERT INTO halves VALUES (1, 0, 1) ON CONFLICT (id) WHERE a > 0 AND b > 0 DO NOTHING RETURNING id;
+INSERT INTO words VALUES (1, 'a ') ON CONFLICT (id, word text_ops) DO NOTHING;
+INSERT INTO words VALUES (1, 'a ') ON CONFLICT (id, word) DO NOTHING RETURNING id;

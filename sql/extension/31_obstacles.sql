@@ -35,6 +35,27 @@ LANGUAGE sql STABLE
 RETURN (SELECT attnum FROM pg_attribute
         WHERE attrelid = rel AND attname = column_name AND attnum > 0);
 
+CREATE FUNCTION dist_join_internal.loses_operator(expression pg_node_tree) RETURNS boolean
+LANGUAGE C STRICT STABLE AS 'MODULE_PATHNAME', 'dist_join_loses_operator';
+
+-- Expressions that a datanode would read as other ones.  A copy has no constraints.
+CREATE FUNCTION dist_join_internal.expression_obstacles(rel regclass, as_copy boolean)
+RETURNS SETOF text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format('%s of %s has an extension''s type under IS DISTINCT FROM, NULLIF, CASE or ROW: write that with = and IS NULL.',
+                  part, rel)
+    FROM (SELECT format('Constraint %I', conname), conbin
+          FROM pg_constraint WHERE conrelid = rel AND NOT as_copy
+          UNION ALL
+          SELECT format('Index %s', indexrelid::regclass), expression
+          FROM pg_index, LATERAL (VALUES (indexprs), (indpred)) tree (expression) WHERE indrelid = rel
+          UNION ALL
+          SELECT format('Column %I', attname), adbin
+          FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
+          WHERE adrelid = rel AND attgenerated <> '') definition (part, expression)
+    WHERE dist_join_internal.loses_operator(expression)
+$$;
+
 CREATE FUNCTION dist_join_internal.common_obstacles(rel regclass) RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT format(problem, rel)
@@ -57,6 +78,8 @@ $$;
 CREATE FUNCTION dist_join_internal.replication_obstacles(rel regclass) RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT dist_join_internal.common_obstacles(rel)
+    UNION ALL
+    SELECT dist_join_internal.expression_obstacles(rel, as_copy => true)
     UNION ALL
     SELECT format('%s is %s: only a plain table can be replicated.', rel,
                   CASE WHEN relispartition THEN 'a partition' ELSE 'partitioned' END)
@@ -92,6 +115,8 @@ CREATE FUNCTION dist_join_internal.sharding_obstacles(rel regclass, key name) RE
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT dist_join_internal.common_obstacles(rel)
     UNION ALL
+    SELECT dist_join_internal.expression_obstacles(rel, as_copy => false)
+    UNION ALL
     SELECT format(problem, rel)
     FROM pg_class c LEFT JOIN pg_partitioned_table ON partrelid = c.oid
          LEFT JOIN dist_join.table_catalog known ON relid = c.oid, LATERAL (VALUES
@@ -113,6 +138,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         (contype = 'x', 'Exclusion constraint %I of %s cannot be enforced across nodes: drop it.'),
         (contype = 't', 'Constraint trigger %I of %s cannot fire for a shard: make it an ordinary trigger.'),
         (contype IN ('c', 'n') AND connoinherit, 'Constraint %I of %s is NO INHERIT: create it without that.'),
+        (contype = 'c' AND 0 >= ANY (conkey),
+         'Constraint %I of %s uses tableoid or the whole row: name the columns instead.'),
         (contype IN ('p', 'u') AND condeferred,
          'Constraint %I of %s is INITIALLY DEFERRED: create it without that.')
     ) AS rule (applies, problem)

@@ -83,11 +83,18 @@ END
 $$;
 
 CREATE FUNCTION dist_join_internal.drop_triggers(rel regclass) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-SET client_min_messages = warning AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    trigger name;
 BEGIN
-    EXECUTE format('DROP TRIGGER IF EXISTS dist_join_replicate ON %1$s;
-                    DROP TRIGGER IF EXISTS dist_join_replicate_truncate ON %1$s', rel);
+    -- One that was renamed, or given another function, goes too.
+    FOR trigger IN
+        SELECT tgname FROM pg_trigger
+        WHERE tgrelid = rel AND (tgfoid = 'dist_join.note_change'::regproc
+                                 OR tgname IN ('dist_join_replicate', 'dist_join_replicate_truncate'))
+    LOOP
+        EXECUTE format('DROP TRIGGER %I ON %s', trigger, rel);
+    END LOOP;
 END
 $$;
 

@@ -186,19 +186,36 @@ BEGIN
 END
 $$;
 
--- Enum and reg* values hash by OID, and a restored database has other OIDs.
-CREATE FUNCTION dist_join_internal.hashes_by_oid(type regtype) RETURNS boolean
+-- A type, and those that it is made of.
+CREATE FUNCTION dist_join_internal.types_within(type regtype) RETURNS SETOF oid
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     WITH RECURSIVE within (oid) AS (
         SELECT type::oid
         UNION
         SELECT part FROM within JOIN pg_type t USING (oid), LATERAL (
             VALUES (typbasetype), (typelem)
-            UNION SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid
+            UNION SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0
             UNION SELECT rngsubtype FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid)
         ) parts (part))
+    TABLE within
+$$;
+
+-- Enum and reg* values hash by OID, and a restored database has other OIDs.
+CREATE FUNCTION dist_join_internal.hashes_by_oid(type regtype) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT bool_or(typtype = 'e' OR (typname ~ '^reg' AND oid < 16384))
-    FROM within JOIN pg_type USING (oid)
+    FROM pg_type WHERE oid IN (SELECT dist_join_internal.types_within(type))
+$$;
+
+-- Some table whose key has values of this type in it, or NULL.
+CREATE FUNCTION dist_join_internal.table_hashed_on(type regtype) RETURNS regclass
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT first_table
+    FROM (SELECT atttypid, min(relid::oid)
+          FROM dist_join.table_catalog JOIN pg_attribute ON (attrelid, attname) = (relid, key)
+          GROUP BY atttypid) keys (key_type, first_table)
+    WHERE type IN (SELECT dist_join_internal.types_within(key_type))
+    LIMIT 1
 $$;
 
 -- Lets a restored, cloned or promoted coordinator write to the datanodes.

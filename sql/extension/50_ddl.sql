@@ -114,7 +114,9 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
                 dist_join_internal.column_definition(new, id), ' DEFAULT (' || expression || ')')
             ELSE format('ALTER %I TYPE %s%s', name, becomes, ' USING ' ||
                 CASE WHEN computed THEN coalesce(expression, 'NULL') END)
-            END, ', ' ORDER BY id)
+            END, ', ' ORDER BY
+                -- A generated column goes before those that it is made of.
+                becomes IS NULL AND id IN (SELECT id FROM unnest(old) WHERE kind = 'generation') DESC, id)
         FROM pair WHERE kind = 'column' AND (was IS DISTINCT FROM becomes OR computed)
         GROUP BY tab
         UNION ALL

@@ -163,6 +163,7 @@ BEGIN
         WHERE t.replicated AND 2 > (
             SELECT count(*) FROM pg_trigger
             WHERE tgrelid = t.relid AND tgenabled = 'A'
+              AND tgfoid = 'dist_join.note_change'::regproc
               AND tgname IN ('dist_join_replicate', 'dist_join_replicate_truncate'));
     RETURN QUERY
         SELECT 'unsupported feature', t.relid, NULL::name, split_part(obstacle, ': ', 1) || '.',
@@ -259,7 +260,7 @@ $$;
 
 CREATE FUNCTION dist_join.check() RETURNS SETOF dist_join.finding
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-SET quote_all_identifiers = off SET array_nulls = on AS $$
+SET quote_all_identifiers = off SET array_nulls = on SET bytea_output = hex AS $$
 DECLARE
     nodes dist_join.finding[];
 BEGIN

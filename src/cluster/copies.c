@@ -16,6 +16,7 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/plancache.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
@@ -51,7 +52,8 @@ trigger_always_fires(Relation rel, const char *name)
 		const Trigger *trigger = &rel->trigdesc->triggers[i];
 
 		if (strcmp(trigger->tgname, name) == 0)
-			return trigger->tgenabled == TRIGGER_FIRES_ALWAYS;
+			return trigger->tgenabled == TRIGGER_FIRES_ALWAYS &&
+				   strcmp(get_func_name(trigger->tgfoid), "note_change") == 0;
 	}
 	return false;
 }

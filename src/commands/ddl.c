@@ -20,8 +20,10 @@
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
+#include "utils/rls.h"
 #include "utils/syscache.h"
 
 #include "cluster/command.h"
@@ -144,6 +146,26 @@ table_of_constraint(Oid constraint)
 	return relid;
 }
 
+/*
+ * The script of pg_dump --clean drops each table and counts on loading its rows
+ * again, but the shards' rows are not in it.  Only its settings give it away.
+ */
+static void
+check_not_restoring(Oid relid)
+{
+	if (!check_function_bodies && !row_security &&
+		namespace_search_path[0] == '\0' && datanodes_are_claimed())
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+			errmsg(
+				"cannot drop distributed table \"%s\" while restoring a dump",
+				get_rel_name(relid)),
+			errdetail(
+				"Its rows are on the datanodes, and the dump would not bring them back."),
+			errhint(
+				"Restore into an empty database, or drop the table first."));
+}
+
 /* Called before each object goes, and for a table's parts before the table. */
 static void
 note_drop(Oid class, Oid object, int column)
@@ -160,6 +182,8 @@ note_drop(Oid class, Oid object, int column)
 		MemoryContext caller = MemoryContextSwitchTo(journal->context);
 
 		relid = distributed_table_of(object);
+		if (OidIsValid(relid))
+			check_not_restoring(relid);
 		journal->orphans = list_append_unique_oid(journal->orphans, relid);
 		MemoryContextSwitchTo(caller);
 	}

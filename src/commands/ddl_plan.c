@@ -18,7 +18,6 @@
 #include "parser/parse_expr.h"
 #include "parser/parse_relation.h"
 #include "parser/parse_type.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
@@ -26,6 +25,7 @@
 #include "cluster/command.h"
 #include "commands/commands.h"
 #include "compat.h"
+#include "portable.h"
 #include "settings.h"
 
 /* The distributed or replicated table that a relation is, or is an index of. */
@@ -85,12 +85,24 @@ add_expression(List **pairs, char *column, Node *expr, Relation rel)
 	pop_settings(settings);
 }
 
+/* What these return is as good from one node as from another. */
+static const char *const generators[] = {"clock_timestamp", "gen_random_uuid",
+										 "random",			"random_normal",
+										 "uuidv4",			"uuidv7"};
+
 static bool
 is_coordinator_function(Oid function, void *context)
 {
-	return function == F_NEXTVAL ||
-		   (function >= FirstGenbkiObjectId &&
-			func_volatile(function) != PROVOLATILE_IMMUTABLE);
+	switch (func_volatile(function))
+	{
+		case PROVOLATILE_IMMUTABLE:
+			return is_node_dependent(function);
+		case PROVOLATILE_STABLE:
+			return !depends_only_on_settings(function);
+		default:
+			return function >= FirstGenbkiObjectId ||
+				   !IS_AMONG(get_func_name(function), generators);
+	}
 }
 
 /* Would a datanode compute something else, or nothing? */
@@ -98,9 +110,54 @@ static bool
 needs_coordinator(Node *node, void *context)
 {
 	return node != NULL &&
-		   (IsA(node, SQLValueFunction) ||
-			check_functions_in_node(node, is_coordinator_function, NULL) ||
+		   (IsA(node, SQLValueFunction) || loses_operator(node) ||
+			(!IsA(node, CoerceViaIO) &&
+			 check_functions_in_node(node, is_coordinator_function, NULL)) ||
 			expression_tree_walker(node, needs_coordinator, NULL));
+}
+
+static bool
+needs_a_row(Node *node, void *context)
+{
+	return node != NULL && (IsA(node, Var) || IsA(node, CaseTestExpr) ||
+							expression_tree_walker(node, needs_a_row, context));
+}
+
+/* The planner fills in default arguments, which the executor counts on. */
+static Node *
+compute(Node *expr)
+{
+	return (Node *) evaluate_expr(expression_planner((Expr *) expr),
+								  exprType(expr), exprTypmod(expr),
+								  exprCollation(expr));
+}
+
+static bool
+is_volatile(Node *expr)
+{
+	return contain_volatile_functions(
+		(Node *) expression_planner((Expr *) expr));
+}
+
+/* Compute here the parts, such as now(), that are the same for every row. */
+static Node *
+compute_fixed_parts(Node *node, void *context)
+{
+	if (node &&
+		(IsA(node, FuncExpr) || IsA(node, OpExpr) ||
+		 IsA(node, SQLValueFunction)) &&
+		!needs_a_row(node, NULL) && contain_mutable_functions(node) &&
+		!is_volatile(node))
+		return compute(node);
+	return expression_tree_mutator(node, compute_fixed_parts, context);
+}
+
+/* An expression for the shards to compute; NULL if they cannot. */
+static Node *
+for_the_shards(Node *expr)
+{
+	expr = compute_fixed_parts(expr, NULL);
+	return needs_coordinator(expr, NULL) ? NULL : expr;
 }
 
 static bool
@@ -118,7 +175,7 @@ is_serial(const TypeName *type)
 	return false;
 }
 
-/* What the existing rows get in a new column. */
+/* What the existing rows get in a new column: its own default, or its domain's. */
 static void
 plan_default(DdlPlan *plan, ParseState *pstate, Relation rel, ColumnDef *column,
 			 Node *raw_default)
@@ -128,14 +185,15 @@ plan_default(DdlPlan *plan, ParseState *pstate, Relation rel, ColumnDef *column,
 	Node *expr;
 
 	typenameTypeIdAndMod(pstate, column->typeName, &type, &typmod);
-	expr = cookDefault(pstate, copyObject(raw_default), type, typmod,
-					   column->colname, '\0');
+	expr = raw_default ? cookDefault(pstate, copyObject(raw_default), type,
+									 typmod, column->colname, '\0')
+					   : get_typdefault(type);
+	if (expr == NULL)
+		return;
 
-	if (!contain_volatile_functions(expr))
-		expr = (Node *) evaluate_expr((Expr *) expr, type, exprTypmod(expr),
-									  get_typcollation(type));
-	else if (needs_coordinator(expr, NULL))
-		expr = NULL;
+	/* Written out, the assignment to the column would be a cast, and cut short. */
+	expr = is_volatile(expr) ? for_the_shards(strip_implicit_coercions(expr))
+							 : compute(expr);
 	add_expression(&plan->fills, column->colname, expr, rel);
 }
 
@@ -153,17 +211,23 @@ static void
 plan_new_column(DdlPlan *plan, ParseState *pstate, Relation rel,
 				ColumnDef *column)
 {
-	if (is_serial(column->typeName))
-		add_expression(&plan->fills, column->colname, NULL, rel);
+	bool has_sequence = is_serial(column->typeName);
+	bool is_generated = false;
+	Node *raw_default = NULL;
 
 	foreach_node (Constraint, constraint, column->constraints)
 	{
-		if (constraint->contype == CONSTR_IDENTITY)
-			add_expression(&plan->fills, column->colname, NULL, rel);
-		else if (constraint->contype == CONSTR_DEFAULT)
-			plan_default(plan, pstate, rel, column, constraint->raw_expr);
+		has_sequence |= constraint->contype == CONSTR_IDENTITY;
+		is_generated |= constraint->contype == CONSTR_GENERATED;
+		if (constraint->contype == CONSTR_DEFAULT)
+			raw_default = constraint->raw_expr;
 		plan_constraint(plan, constraint);
 	}
+
+	if (has_sequence)
+		add_expression(&plan->fills, column->colname, NULL, rel);
+	else if (!is_generated)
+		plan_default(plan, pstate, rel, column, raw_default);
 }
 
 static void
@@ -183,8 +247,7 @@ plan_conversion(DdlPlan *plan, ParseState *pstate, Relation rel,
 	expr =
 		transformExpr(pstate, copyObject(expr), EXPR_KIND_ALTER_COL_TRANSFORM);
 	assign_expr_collations(pstate, expr);
-	add_expression(&plan->conversions, cmd->name,
-				   needs_coordinator(expr, NULL) ? NULL : expr, rel);
+	add_expression(&plan->conversions, cmd->name, for_the_shards(expr), rel);
 }
 
 static void
@@ -265,6 +328,27 @@ plan_subcommand(DdlPlan *plan, Relation rel, AlterTableCmd *cmd,
 	}
 }
 
+/* The hash of a composite value depends on how many fields it has. */
+static void
+check_row_type(const RangeVar *name)
+{
+	Oid type = get_rel_type_id(RangeVarGetRelid(name, NoLock, true));
+	const char *table;
+
+	if (!OidIsValid(type) || !schema_is_current())
+		return;
+	table =
+		call_as_superuser("SELECT dist_join_internal.table_hashed_on($1::oid)",
+						  list_make1(oid_literal(type)));
+	if (table)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg(
+				"cannot change the fields of type \"%s\", because table %s is distributed by it",
+				name->relname, table),
+			errhint("Distribute that table by another column first."));
+}
+
 static void
 plan_alter_table(DdlPlan *plan, AlterTableStmt *stmt, const char *query)
 {
@@ -283,7 +367,9 @@ plan_alter_table(DdlPlan *plan, AlterTableStmt *stmt, const char *query)
 
 	foreach_node (AlterTableCmd, cmd, stmt->cmds)
 	{
-		if (cmd->subtype == AT_AddInherit)
+		if (cmd->subtype == AT_AddColumn || cmd->subtype == AT_DropColumn)
+			check_row_type(stmt->relation);
+		else if (cmd->subtype == AT_AddInherit)
 			add_table(&plan->tables, castNode(RangeVar, cmd->def),
 					  ShareUpdateExclusiveLock);
 		else if (cmd->subtype == AT_AttachPartition ||

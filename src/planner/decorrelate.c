@@ -27,6 +27,8 @@
 #include "compat.h"
 #include "planner/planner.h"
 
+#define MAX_COPIED_SUBQUERIES 3
+
 typedef struct Decorrelation
 {
 	Query *outer;
@@ -192,6 +194,26 @@ refers_outward(Node *node, void *context)
 	return expression_tree_walker(node, refers_outward, context);
 }
 
+static bool
+exceeds_queries(Node *node, int *room)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return --*room < 0 ||
+			   query_tree_walker((Query *) node, exceeds_queries, room, 0);
+	return expression_tree_walker(node, exceeds_queries, room);
+}
+
+/* A copy of a filter that holds such copies would multiply with each level. */
+static bool
+is_small(Node *filter)
+{
+	int room = MAX_COPIED_SUBQUERIES;
+
+	return !exceeds_queries(filter, &room);
+}
+
 /* Can a filter be evaluated anywhere that has the one table's columns? */
 static bool
 filters_only(Node *filter, Index rtindex)
@@ -243,7 +265,7 @@ restrict_to_wanted_keys(const Decorrelation *state, List *correlations)
 
 	foreach_ptr (Node, filter, state->filters)
 	{
-		if (rtindex == 0 || !filters_only(filter, rtindex))
+		if (rtindex == 0 || !filters_only(filter, rtindex) || !is_small(filter))
 			continue;
 		filter = copyObject(filter);
 		ChangeVarNodes(filter, rtindex, 1, 0);

@@ -15,6 +15,7 @@
 
 #include "compat.h"
 #include "planner/expr.h"
+#include "portable.h"
 
 /* Some nodes are only parts of expressions, and have no type. */
 bool
@@ -63,17 +64,6 @@ bool
 is_fixed_value(Expr *expr)
 {
 	return !varies((Node *) expr, NULL);
-}
-
-bool
-is_among(const char *name, const char *const *names, int count)
-{
-	for (int i = 0; i < count; i++)
-	{
-		if (strcmp(name, names[i]) == 0)
-			return true;
-	}
-	return false;
 }
 
 /* Is it a cast that is done by a function? */

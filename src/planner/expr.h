@@ -7,13 +7,10 @@
 
 #include "nodes/primnodes.h"
 
-#define IS_AMONG(name, array) is_among(name, array, lengthof(array))
-
 extern bool is_expression(const Node *node);
 extern Expr *strip_relabel(Expr *expr);
 extern bool same_expr(Expr *a, Expr *b);
 extern bool is_fixed_value(Expr *expr);
-extern bool is_among(const char *name, const char *const *names, int count);
 extern bool is_cast(const Node *node);
 extern bool is_length_check(const Node *node);
 extern bool may_fail(Node *expr);

@@ -10,6 +10,7 @@
 #include "postgres.h"
 
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/tlist.h"
 #include "parser/parse_oper.h"
@@ -320,6 +321,13 @@ plan_grouping(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output,
 	List *partials = NIL;
 	Path *best;
 
+	/* Core plans each mention of a subquery apart, so they would not match. */
+	if (contain_subplans((Node *) grouping.keys.exprs))
+	{
+		refuse("Compute it in a subquery in FROM that ends in OFFSET 0.",
+			   "rows are grouped by a subquery");
+		return;
+	}
 	if (add_dependent_keys(results, &grouping))
 		return;
 	grouping.common_keys = find_common_keys(&grouping);

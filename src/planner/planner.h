@@ -162,9 +162,6 @@ extern bool can_ship_function(Oid function);
 extern bool can_ship_operator(Oid operator);
 extern bool can_ship_cast(Oid source, Oid target);
 extern bool is_standard_search_config(Oid config);
-extern bool is_node_dependent(Oid function);
-extern bool is_in_pg_catalog(Oid operator);
-extern bool operators_share_a_name(List *operators);
 
 /* stock_scan.c */
 extern void init_stock_scans(void);

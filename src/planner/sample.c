@@ -87,7 +87,7 @@ set_sample_path(PlannerInfo *root, RelOptInfo *rel, bool may_distribute)
 			errmsg("cannot use TABLESAMPLE here on distributed table \"%s\"",
 				   get_rel_name(root->simple_rte_array[rel->relid]->relid)),
 			errdetail(
-				"Only BERNOULLI and SYSTEM can sample one, with \"dist_join.enabled\" on, in a query that locks and changes no rows."),
+				"Only BERNOULLI and SYSTEM can sample one, with \"dist_join.enabled\" on, in a query that locks and changes no rows and selects only values that datanodes can send."),
 			errhint(
 				"Select its columns in a WITH query marked MATERIALIZED, or use WHERE random() < ... instead."));
 

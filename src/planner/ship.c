@@ -21,12 +21,13 @@
 
 #include "compat.h"
 #include "planner/planner.h"
+#include "portable.h"
 #include "typewalk.h"
 
 #define FIELDS_HINT "Use the fields one by one."
 
 /* Each CASE x WHEN is written out with one copy of x for each WHEN. */
-#define MAX_NESTED_CASE_TESTS 2
+#define MAX_CASE_COPIES 1000
 
 static bool
 can_ship_clauses(List *clauses)
@@ -183,28 +184,42 @@ can_ship_call(Oid function, List *args)
 		   !has_value_with_local_json_cast((Node *) args, NULL);
 }
 
+/* Given that the node itself is written out this many times. */
 static bool
-nests_case_tests(Node *node, int *room)
+makes_too_many_copies(Node *node, int64 *copies)
 {
-	int room_below = *room - 1;
-
 	if (node == NULL)
 		return false;
-	if (IsA(node, CaseExpr) && ((CaseExpr *) node)->arg &&
-		(*room == 0 ||
-		 nests_case_tests((Node *) ((CaseExpr *) node)->arg, &room_below)))
-		return true;
-	return expression_tree_walker(node, nests_case_tests, room);
+	if (IsA(node, CaseExpr) && ((CaseExpr *) node)->arg)
+	{
+		CaseExpr *expr = (CaseExpr *) node;
+		int64 below = *copies * list_length(expr->args);
+
+		return (*copies > 1 && below > MAX_CASE_COPIES) ||
+			   makes_too_many_copies((Node *) expr->arg, &below) ||
+			   makes_too_many_copies((Node *) expr->args, copies) ||
+			   makes_too_many_copies((Node *) expr->defresult, copies);
+	}
+	return expression_tree_walker(node, makes_too_many_copies, copies);
 }
 
 static bool
 can_ship_case(const CaseExpr *expr)
 {
-	int room = MAX_NESTED_CASE_TESTS;
+	int64 copies = list_length(expr->args);
 
-	return !nests_case_tests((Node *) expr->arg, &room) ||
+	return !makes_too_many_copies((Node *) expr->arg, &copies) ||
 		   refuse("Compute the inner ones in a subquery that ends in OFFSET 0.",
 				  "one CASE after another tests the result of a CASE");
+}
+
+static bool
+keeps_operators(Node *node)
+{
+	return !loses_operator(node) ||
+		   refuse(
+			   "Write it with =, < and IS NULL, one field at a time.",
+			   "IS DISTINCT FROM, NULLIF or a comparison of rows needs an extension's operator");
 }
 
 static bool
@@ -229,14 +244,10 @@ can_ship_node(Node *node)
 		case T_OpExpr:
 			return can_ship_operator(((OpExpr *) node)->opno);
 
-		/* These cannot name their operator, and for citext would get text's. */
 		case T_DistinctExpr:
 		case T_NullIfExpr:
 			return can_ship_operator(((OpExpr *) node)->opno) &&
-				   (is_in_pg_catalog(((OpExpr *) node)->opno) ||
-					refuse("Write it with = and IS NULL.",
-						   "IS DISTINCT FROM or NULLIF uses operator %s",
-						   format_operator(((OpExpr *) node)->opno)));
+				   keeps_operators(node);
 
 		case T_ScalarArrayOpExpr:
 			return can_ship_operator(((ScalarArrayOpExpr *) node)->opno);
@@ -247,7 +258,7 @@ can_ship_node(Node *node)
 				if (!can_ship_operator(operator))
 					return false;
 			}
-			return operators_share_a_name(((RowCompareExpr *) node)->opnos);
+			return keeps_operators(node);
 
 		case T_FuncExpr:
 			if (is_cast(node))

@@ -15,7 +15,6 @@
 #include "catalog/dependency.h"
 #include "catalog/pg_cast.h"
 #include "catalog/pg_collation.h"
-#include "catalog/pg_namespace.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
@@ -34,64 +33,11 @@
 #include "cluster/catalog.h"
 #include "compat.h"
 #include "planner/planner.h"
+#include "portable.h"
 #include "typewalk.h"
 
 #define EXTENSION_HINT \
 	"If it belongs to an extension, list that in the \"extensions\" option of every datanode's server."
-
-/*
- * Stable only for the settings in settings.c.  So are all with "timestamptz" in
- * their names, but for the input function.
- */
-static const char *const setting_dependent_functions[] = {
-	"anytextcat",
-	"array_to_json",
-	"array_to_string",
-	"concat",
-	"concat_ws",
-	"date",
-	"date_add",
-	"date_part",
-	"date_subtract",
-	"date_trunc",
-	"extract",
-	"format",
-	"json_agg",
-	"json_build_array",
-	"json_build_object",
-	"json_object_agg",
-	"jsonb_agg",
-	"jsonb_build_array",
-	"jsonb_build_object",
-	"jsonb_object_agg",
-	"overlaps",
-	"quote_literal",
-	"quote_nullable",
-	"row_to_json",
-	"textanycat",
-	"time",
-	"timestamp",
-	"to_char",
-	"to_date",
-	"to_json",
-	"to_jsonb",
-	"to_number",
-	"to_timestamp",
-};
-
-/* Marked immutable, but they see a node's OIDs, its clock or its timeline. */
-static const char *const node_dependent_functions[] = {
-	"btrecordimagecmp",			"hash_array",
-	"hash_array_extended",		"hash_multirange",
-	"hash_multirange_extended", "hash_range",
-	"hash_range_extended",		"hash_record",
-	"hash_record_extended",		"hashenum",
-	"hashenumextended",			"pg_indexam_progress_phasename",
-	"pg_walfile_name",			"pg_walfile_name_offset",
-	"record_image_ge",			"record_image_gt",
-	"record_image_le",			"record_image_lt",
-	"satisfies_hash_partition", "timestamptz_in",
-};
 
 static void
 note_object(Oid catalog, Oid object)
@@ -229,23 +175,13 @@ can_ship_column(Expr *expr)
 }
 
 bool
-is_node_dependent(Oid function)
-{
-	return function < FirstGenbkiObjectId &&
-		   IS_AMONG(get_func_name(function), node_dependent_functions);
-}
-
-bool
 can_ship_function(Oid function)
 {
 	char volatility = func_volatile(function);
-	const char *name =
-		function < FirstGenbkiObjectId ? get_func_name(function) : "";
 
 	if (volatility == PROVOLATILE_VOLATILE ||
 		(volatility == PROVOLATILE_STABLE &&
-		 !IS_AMONG(name, setting_dependent_functions) &&
-		 strstr(name, "timestamptz") == NULL))
+		 !depends_only_on_settings(function)))
 		return refuse(
 			"Apply it to the result of the join, outside a subquery that ends in OFFSET 0.",
 			"function %s is not immutable", format_procedure(function));
@@ -304,37 +240,6 @@ is_standard_search_config(Oid config)
 			if (entry->map[token].dictIds[i] >= FirstNormalObjectId)
 				return false;
 		}
-	}
-	return true;
-}
-
-static Oid
-operator_namespace(Oid operator)
-{
-	return GetSysCacheOid1(OPEROID, Anum_pg_operator_oprnamespace,
-						   ObjectIdGetDatum(operator));
-}
-
-/* Will a datanode find an operator that is written without its schema? */
-bool
-is_in_pg_catalog(Oid operator)
-{
-	return operator_namespace(operator) == PG_CATALOG_NAMESPACE;
-}
-
-/* A comparison of rows names one operator for all of their fields. */
-bool
-operators_share_a_name(List *operators)
-{
-	Oid first = linitial_oid(operators);
-
-	foreach_oid (operator, operators)
-	{
-		if (operator_namespace(operator) != operator_namespace(first) ||
-			strcmp(get_opname(operator), get_opname(first)) != 0)
-			return refuse("Compare the fields one by one.",
-						  "a comparison of rows uses operators %s and %s",
-						  format_operator(first), format_operator(operator));
 	}
 	return true;
 }

@@ -18,6 +18,7 @@
 #include "cluster/fdw_hook.h"
 #include "compat.h"
 #include "planner/planner.h"
+#include "portable.h"
 #include "typewalk.h"
 
 static FdwRoutine stock;
@@ -55,19 +56,8 @@ is_misleading(Node *node, void *context)
 			return is_misleading((Node *) ((RestrictInfo *) node)->clause,
 								 NULL);
 
-		/* These two are written without their operators. */
-		case T_DistinctExpr:
-			if (!is_in_pg_catalog(((DistinctExpr *) node)->opno))
-				return true;
-			break;
-		case T_OpExpr:
-			if (IsA(strip_relabel(linitial(((OpExpr *) node)->args)),
-					CaseTestExpr) &&
-				!is_in_pg_catalog(((OpExpr *) node)->opno))
-				return true;
-			break;
-
-		/* It runs a subquery beforehand, even one that the CASE would skip. */
+		/* It runs a subquery beforehand, even one that CASE or OR would skip. */
+		case T_BoolExpr:
 		case T_CaseExpr:
 			if (has_initplan_param(node, NULL))
 				return true;
@@ -81,7 +71,8 @@ is_misleading(Node *node, void *context)
 		default:
 			break;
 	}
-	return check_functions_in_node(node, is_misleading_function, NULL) ||
+	return loses_operator(node) ||
+		   check_functions_in_node(node, is_misleading_function, NULL) ||
 		   expression_tree_walker(node, is_misleading, NULL);
 }
 

@@ -18,6 +18,7 @@
 
 #include "compat.h"
 #include "planner/planner.h"
+#include "portable.h"
 
 #define SUBQUERY_HINT \
 	"Write it as a join, or as EXISTS at the top level of WHERE."
