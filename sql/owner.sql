@@ -77,6 +77,12 @@ ALTER TABLE own.d ADD tagged int GENERATED ALWAYS AS (tag(id)) STORED;
 SELECT dist_join.replicate('own.d');
 TABLE calls;
 
+-- So is a new shard's CHECK validated.
+CREATE TABLE own.checked AS SELECT 1 AS id;
+ALTER TABLE own.checked ADD CHECK (tag(id) > 0), OWNER TO regress_owner;
+SELECT dist_join.distribute('own.checked');
+TABLE calls;
+
 -- The functions that anyone may call.  The manual has all those of schema dist_join.
 SELECT pronamespace::regnamespace AS schema, proname FROM pg_proc
 WHERE pronamespace::regnamespace::text LIKE 'dist\_join%' AND has_function_privilege('public', oid, 'EXECUTE')

@@ -168,7 +168,12 @@ BEGIN
     END IF;
     rows := dist_join_internal.send_rows(rel, anchors, key, is_new => true);
 
-    PERFORM dist_join_internal.execute_on(anchors, dist_join_internal.add_command(rel::text, p))
+    -- Core builds an index as the owner, but validates a CHECK as whoever asks.
+    PERFORM dist_join_internal.execute_on(anchors, dist_join_internal.add_command(rel::text, p) || CASE
+        WHEN definition LIKE 'CHECK %)'
+        THEN format(' NOT VALID; SELECT dist_join_internal.as_owner(%L, %L)',
+                    rel, format('ALTER TABLE %s VALIDATE CONSTRAINT %I', rel, name))
+        ELSE '' END)
     FROM unnest(parts) p WHERE kind IN ('constraint', 'index', 'unique index');
     RETURN rows;
 END
