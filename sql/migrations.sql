@@ -32,6 +32,7 @@ ALTER TABLE t ADD code varchar(3) DEFAULT md5(random()::text);
 ALTER TABLE t ALTER name TYPE text USING current_setting(name);
 ALTER TABLE t ALTER tag TYPE bool USING tag IS DISTINCT FROM 'a';
 ALTER TABLE t ADD n numbered;
+ALTER TABLE t ALTER step TYPE int USING id, ALTER step TYPE bigint;
 ALTER TABLE t ALTER name TYPE tsvector USING to_tsvector(name);
 \set VERBOSITY default
 ALTER TABLE t ADD CHECK (tag IS DISTINCT FROM 'b'), ADD CHECK (tableoid <> 0),
@@ -70,3 +71,8 @@ DROP TABLE :cleaned;
 ROLLBACK;
 SELECT count(*) FROM cleaned;
 DROP TABLE cleaned, renamed_trigger;
+
+-- The key stays, even while no partition has shards.
+CREATE TABLE leafless (id int, a int) PARTITION BY RANGE (a);
+SELECT dist_join.distribute('leafless');
+ALTER TABLE leafless DROP id;

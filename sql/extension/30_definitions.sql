@@ -26,7 +26,7 @@ AS $$
     SELECT kind, attnum::bigint, attname, definition
     FROM pg_attribute
          JOIN pg_type t ON t.oid = atttypid
-         LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum),
+         LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum) AND attgenerated <> '',
          LATERAL (VALUES
             ('column', true, format_type(atttypid, atttypmod)
                 || coalesce(' COLLATE ' || nullif(attcollation, typcollation)::regcollation, '')),

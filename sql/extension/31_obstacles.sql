@@ -126,6 +126,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         (replicated, '%s is replicated: undistribute it.'),
         (NOT replicated AND known.key <> sharding_obstacles.key,
          '%s is distributed by another key: undistribute it.'),
+        (NOT replicated AND known.key NOT IN (SELECT attname FROM pg_attribute WHERE attrelid = rel),
+         '%s would have no distribution key: undistribute it.'),
         (relkind = 'r' AND relam <> (SELECT oid FROM pg_am WHERE amname = 'heap'),
          '%s has an access method of its own: set it to heap.'),
         (relreplident = 'i', '%s has an index as its replica identity: set that to DEFAULT.')

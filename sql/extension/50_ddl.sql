@@ -79,7 +79,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         SELECT kind, id, coalesce(n.name, o.name) AS name, n AS part,
                o.definition AS was, n.definition AS becomes,
                expressions ? n.name AS computed, expressions ->> n.name AS expression,
-               dist_join_internal.table_name(new) AS tab,
+               (SELECT dist_join_internal.table_name(new)) AS tab,
                id IN (SELECT id FROM unnest(old) WHERE kind = 'column'
                       INTERSECT SELECT id FROM unnest(new) WHERE kind = 'column') AS column_stays
         FROM unnest(old) o FULL JOIN unnest(new) n USING (kind, id),

@@ -105,6 +105,10 @@ execute_as_superuser(const char *query, List *arguments,
 	require_current_schema();
 	set_config_option("dist_join.propagate_ddl", "off", PGC_SUSET,
 					  PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+
+	/* Compiling takes far longer than these catalog queries do. */
+	set_config_option("jit", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
+					  true, 0, false);
 	GetUserIdAndSecContext(&userid, &security);
 	SetUserIdAndSecContext(BOOTSTRAP_SUPERUSERID,
 						   security | SECURITY_LOCAL_USERID_CHANGE);

@@ -230,6 +230,17 @@ plan_new_column(DdlPlan *plan, ParseState *pstate, Relation rel,
 		plan_default(plan, pstate, rel, column, raw_default);
 }
 
+static bool
+converts_column(const DdlPlan *plan, const char *column)
+{
+	for (int i = 0; i < list_length(plan->conversions); i += 2)
+	{
+		if (strcmp(list_nth(plan->conversions, i), column) == 0)
+			return true;
+	}
+	return false;
+}
+
 static void
 plan_conversion(DdlPlan *plan, ParseState *pstate, Relation rel,
 				AlterTableCmd *cmd)
@@ -237,6 +248,9 @@ plan_conversion(DdlPlan *plan, ParseState *pstate, Relation rel,
 	Node *expr = castNode(ColumnDef, cmd->def)->raw_default;
 
 	plan->remake_shards = true;
+	if (converts_column(plan, cmd->name))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot alter type of column \"%s\" twice", cmd->name));
 	if (expr == NULL)
 		return;
 
