@@ -83,6 +83,17 @@ ALTER TABLE own.checked ADD CHECK (tag(id) > 0), OWNER TO regress_owner;
 SELECT dist_join.distribute('own.checked');
 TABLE calls;
 
+-- And check() tests the bounds of partitions.
+CREATE TABLE own.parted (id int) PARTITION BY RANGE (tag(id));
+CREATE TABLE own.part PARTITION OF own.parted FOR VALUES FROM (0) TO (10);
+INSERT INTO own.parted VALUES (1);
+ALTER TABLE own.parted OWNER TO regress_owner;
+ALTER TABLE own.part OWNER TO regress_owner;
+SELECT dist_join.distribute('own.parted');
+TABLE calls;
+SELECT count(*) FROM dist_join.check() WHERE problem = 'misplaced rows';
+TABLE calls;
+
 -- The functions that anyone may call.  The manual has all those of schema dist_join.
 SELECT pronamespace::regnamespace AS schema, proname FROM pg_proc
 WHERE pronamespace::regnamespace::text LIKE 'dist\_join%' AND has_function_privilege('public', oid, 'EXECUTE')

@@ -110,7 +110,9 @@ DECLARE
     shard regclass;
 BEGIN
     PERFORM dist_join_internal.lock_table(root);
-    FOR shard IN SELECT partition FROM dist_join_internal.tree(root) rel, dist_join_internal.partitions_of(rel) LOOP
+    FOR shard IN
+        SELECT partition FROM dist_join_internal.tree(root) rel, dist_join_internal.partitions_of(rel)
+    LOOP
         EXECUTE format('DROP FOREIGN TABLE %s', shard);
     END LOOP;
 END
@@ -157,7 +159,8 @@ BEGIN
     PERFORM dist_join_internal.refuse('distribute', root, ARRAY(
         SELECT dist_join_internal.distribution_obstacles(root, key) WHERE root = ANY (tables)
         UNION ALL
-        SELECT dist_join_internal.remote_obstacles(leaf, anchors, as_copy => false) FROM unnest(leaves) leaf));
+        SELECT dist_join_internal.remote_obstacles(leaf, anchors, as_copy => false)
+        FROM unnest(leaves) leaf));
 
     SELECT sum(dist_join_internal.create_shards(leaf, key, anchors)) INTO rows FROM unnest(leaves) leaf;
     INSERT INTO dist_join.table_catalog SELECT unnest(tables), false, key;

@@ -54,7 +54,8 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF dist_join_internal.root_of(rel) <> rel THEN
         RAISE wrong_object_type USING
-            MESSAGE = format('%s is a partition of distributed table %s', rel, dist_join_internal.root_of(rel)),
+            MESSAGE = format('%s is a partition of distributed table %s',
+                             rel, dist_join_internal.root_of(rel)),
             HINT = 'Name the whole table, or detach the partition first.';
     END IF;
 END
@@ -166,7 +167,8 @@ BEGIN
     PERFORM dist_join_internal.lock_table(relid)
     FROM (SELECT relid FROM dist_join.table_catalog WHERE replicated ORDER BY relid) copied;
     PERFORM dist_join_internal.redistribute(root, key, others) FROM dist_join_internal.roots()
-    WHERE EXISTS (SELECT FROM dist_join_internal.tree(root) rel WHERE anchor = ANY (dist_join_internal.anchors_of(rel)));
+    WHERE EXISTS (SELECT FROM dist_join_internal.tree(root) rel
+                  WHERE anchor = ANY (dist_join_internal.anchors_of(rel)));
 
     PERFORM dist_join_internal.clear_datanode(node);
     PERFORM dist_join_internal.execute_on(others,
@@ -252,6 +254,7 @@ BEGIN
     UPDATE pg_index SET indisvalid = true
     WHERE NOT indisvalid
       AND indrelid IN (SELECT relid FROM dist_join.table_catalog WHERE NOT replicated);
+    PERFORM dist_join_internal.inherit_not_valid(relid) FROM dist_join.table_catalog WHERE NOT replicated;
 
     PERFORM dist_join.refresh_links();
     PERFORM dist_join.replicate(relid)

@@ -38,11 +38,13 @@ RETURN ARRAY(
     ORDER BY relid);
 
 -- A statement that renames or moves something does nothing else.
-CREATE FUNCTION dist_join_internal.rename_command(old dist_join_internal.part[], new dist_join_internal.part[])
+CREATE FUNCTION dist_join_internal.rename_command(old dist_join_internal.part[],
+                                                  new dist_join_internal.part[])
 RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN (SELECT format(CASE
-            WHEN o.name = n.name THEN 'SELECT dist_join_internal.ensure_schema(%5$L); ALTER TABLE %1$s SET SCHEMA %5$I'
+            WHEN o.name = n.name
+            THEN 'SELECT dist_join_internal.ensure_schema(%5$L); ALTER TABLE %1$s SET SCHEMA %5$I'
             WHEN kind = 'table' THEN 'ALTER TABLE %1$s RENAME TO %3$I'
             WHEN kind = 'column' THEN 'ALTER TABLE %1$s RENAME %2$I TO %3$I'
             WHEN kind = 'constraint' THEN 'ALTER TABLE %1$s RENAME CONSTRAINT %2$I TO %3$I'
@@ -71,8 +73,9 @@ $$;
  * The commands that take a shard from one description to another.  What fills
  * a new column, or converts an old one, is given by the column's name.
  */
-CREATE FUNCTION dist_join_internal.alter_commands(old dist_join_internal.part[], new dist_join_internal.part[],
-                                         fills jsonb, conversions jsonb)
+CREATE FUNCTION dist_join_internal.alter_commands(old dist_join_internal.part[],
+                                                  new dist_join_internal.part[],
+                                                  fills jsonb, conversions jsonb)
 RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     WITH pair AS (
@@ -201,7 +204,7 @@ END
 $$;
 
 CREATE FUNCTION dist_join_internal.propagate_changes(old dist_join_internal.description, fills jsonb,
-                                            conversions jsonb, settings text[])
+                                                     conversions jsonb, settings text[])
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE

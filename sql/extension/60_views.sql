@@ -2,7 +2,8 @@
 -- Views of the cluster.  They ask the datanodes, and show NULL for no answer.
 
 -- On a datanode.  Small tables are counted; for others, rows are as dense as at the last ANALYZE.
-CREATE FUNCTION dist_join_internal.estimate_size(rel regclass, OUT pages bigint, OUT rows bigint, OUT bytes bigint)
+CREATE FUNCTION dist_join_internal.estimate_size(rel regclass,
+                                                 OUT pages bigint, OUT rows bigint, OUT bytes bigint)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     pages := pg_relation_size(rel) / current_setting('block_size')::int;

@@ -1,15 +1,31 @@
 
 -- Looking for whatever could make answers wrong or slow.
 
--- OFFSET keeps the test here, where the OID in it means something.
+/*
+ * OFFSET keeps the test of the hash here, where the OID in it means something.
+ * Other bounds can call the owner's functions, so the datanode tests them as the
+ * owner.  A table that was sharded by hand has no key in our catalog.
+ */
 CREATE FUNCTION dist_join_internal.misplaced_rows(partition regclass) RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    leaf CONSTANT regclass := (SELECT inhparent FROM pg_inherits WHERE inhrelid = partition);
+    key CONSTANT name := (SELECT t.key FROM dist_join.table_catalog t WHERE relid = leaf);
+    bounds CONSTANT text := pg_get_partition_constraintdef(leaf);
+    hash CONSTANT text[] := (
+        SELECT regexp_match(pg_get_expr(relpartbound, oid), 'modulus (\d+), remainder (\d+)')
+        FROM pg_class WHERE oid = partition);
     rows bigint;
 BEGIN
-    EXECUTE format('SELECT count(*) FROM (SELECT * FROM %s OFFSET 0) shard WHERE NOT (%s)',
-                   partition, coalesce(pg_get_partition_constraintdef(partition), 'true'))
+    EXECUTE format('SELECT count(*) FROM (SELECT * FROM %s OFFSET 0) shard WHERE NOT (%s)', partition, CASE
+        WHEN key IS NULL THEN coalesce(pg_get_partition_constraintdef(partition), 'true')
+        ELSE format('satisfies_hash_partition(%L, %s, %s, %I)', leaf::oid, hash[1], hash[2], key) END)
         INTO rows;
+    IF key IS NOT NULL AND bounds IS NOT NULL THEN
+        rows := rows + dist_join_internal.execute_on(partition, format(
+            'SELECT dist_join_internal.as_owner(%L, %L)',
+            leaf, format('SELECT count(*) FROM %s WHERE NOT (%s)', leaf, bounds)))::bigint;
+    END IF;
     RETURN rows;
 END
 $$;
@@ -150,7 +166,8 @@ BEGIN
         RETURN QUERY SELECT * FROM dist_join_internal.check_copy(t.relid, anchor) WHERE t.replicated;
         RETURN QUERY
             SELECT finding.*
-            FROM dist_join_internal.partitions_of(t.relid), dist_join_internal.check_placement(partition, format(
+            FROM dist_join_internal.partitions_of(t.relid),
+                 dist_join_internal.check_placement(partition, format(
                 'SELECT dist_join.undistribute(%1$L); SELECT dist_join.distribute(%1$L, %2$L);',
                 dist_join_internal.root_of(t.relid), t.key)) finding
             WHERE server = dist_join_internal.server_of(anchor);
@@ -272,11 +289,13 @@ BEGIN
     END IF;
 
     PERFORM dist_join_internal.forget_dropped_tables();
-    nodes := ARRAY(SELECT dist_join_internal.check_node(node) FROM dist_join.node_catalog node ORDER BY position);
+    nodes := ARRAY(SELECT dist_join_internal.check_node(node)
+                   FROM dist_join.node_catalog node ORDER BY position);
     RETURN QUERY SELECT * FROM unnest(nodes);
     RETURN QUERY SELECT * FROM dist_join_internal.check_losses();
     RETURN QUERY
-        SELECT finding.* FROM dist_join.node_catalog, dist_join_internal.check_commits(dist_join_internal.anchor(node_id)) finding
+        SELECT finding.*
+        FROM dist_join.node_catalog, dist_join_internal.check_commits(dist_join_internal.anchor(node_id)) finding
         WHERE name NOT IN (SELECT datanode FROM unnest(nodes) WHERE problem <> 'stale links')
         ORDER BY position;
     RETURN QUERY
@@ -284,7 +303,8 @@ BEGIN
             SELECT datanode FROM unnest(nodes) WHERE problem <> 'stale links')) finding
         ORDER BY t.relid;
     RETURN QUERY
-        SELECT finding.* FROM dist_join.tables t, dist_join_internal.check_statistics(t.table_name, rows) finding
+        SELECT finding.*
+        FROM dist_join.tables t, dist_join_internal.check_statistics(t.table_name, rows) finding
         ORDER BY t.table_name;
     RETURN QUERY SELECT * FROM dist_join_internal.check_hand_built();
 END
