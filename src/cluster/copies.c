@@ -99,10 +99,13 @@ get_sighting(const Participant *participant, Oid relid)
 	bool found;
 
 	if (sightings == NULL)
-		sightings = hash_create("dist_join copy versions", 64,
-								&(HASHCTL){.keysize = sizeof(wanted.key),
-										   .entrysize = sizeof(Sighting)},
+	{
+		HASHCTL sizes = {.keysize = sizeof(wanted.key),
+						 .entrysize = sizeof(Sighting)};
+
+		sightings = hash_create("dist_join copy versions", 64, &sizes,
 								HASH_ELEM | HASH_BLOBS);
+	}
 
 	sighting = hash_search(sightings, &wanted.key, HASH_ENTER, &found);
 	if (!found || sighting->generation != participant->connection->generation)

@@ -66,7 +66,7 @@ $_->safe_psql(
 	  ALTER DATABASE app SET auto_explain.log_nested_statements = on}) for $cluster->nodes;
 is($cn->safe_psql(join_query), join_answer, 'the datanodes can have it too');
 my $log = do { local ($/, @ARGV) = (undef, $cluster->datanode(2)->logfile); <> };
-ok($log =~ /Streaming\(type: REDISTRIBUTE\).*actual time.*\n.*Spawn on.*\n *->  CTE Scan/,
+ok($log =~ /Streaming\(type: REDISTRIBUTE\).*actual time.*\n.*Spawn on.*\n\s*->  CTE Scan/,
 	'and log their streams, with the producers');
 
 done_testing();
