@@ -81,3 +81,9 @@ BEGIN
                   depth, CASE WHEN depth = 0 THEN 'id < 4' ELSE format('id IN (%s)', nest(depth - 1)) END);
 END $$;
 SELECT same(nest(12)), count(*) < 1000 FROM plan_of(nest(12));
+
+-- A CASE that tests a CASE runs on the datanodes, if the copies are few.
+SELECT try('SELECT sum(CASE CASE id WHEN 1 THEN 2 ELSE 3 END WHEN 2 THEN 1 WHEN 3 THEN 2 END) FROM o');
+
+-- With the date's value, a datanode would find no key to join by.
+SELECT same($$SELECT count(*) FROM o FULL JOIN t ON o.id = CASE WHEN current_date < '2020-01-01' THEN t.k ELSE 7 END$$);

@@ -551,7 +551,8 @@ search_join(PlannerInfo *root, RelOptInfo *joinrel, RelOptInfo *outerrel,
 			!merge_needs(root, &search.context, &search.cheapest[side]->needs))
 			return false;
 	}
-	if (!analyze_join(&search, restrictlist))
+	if ((jointype == JOIN_FULL && !can_ship_full_join(restrictlist)) ||
+		!analyze_join(&search, restrictlist))
 		return false;
 
 	if (needs_only_inner_keys(&search))

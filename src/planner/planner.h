@@ -150,6 +150,7 @@ extern bool take_shipment(Candidate *candidate, const Shipment *shipment,
 extern bool can_ship(Node *node, Shipment *shipment);
 extern bool can_ship_columns(int count);
 extern bool can_ship_keys(Keys keys, Shipment *shipment);
+extern bool can_ship_full_join(List *restrictlist);
 extern bool is_coordinator_value(Node *node);
 extern bool is_indivisible(Node *node, List *grouped);
 

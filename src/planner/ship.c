@@ -195,9 +195,14 @@ makes_too_many_copies(Node *node, int64 *copies)
 		CaseExpr *expr = (CaseExpr *) node;
 		int64 below = *copies * list_length(expr->args);
 
+		foreach_node (CaseWhen, when, expr->args)
+		{
+			if (makes_too_many_copies((Node *) when->expr, copies) ||
+				makes_too_many_copies((Node *) when->result, copies))
+				return true;
+		}
 		return (*copies > 1 && below > MAX_CASE_COPIES) ||
 			   makes_too_many_copies((Node *) expr->arg, &below) ||
-			   makes_too_many_copies((Node *) expr->args, copies) ||
 			   makes_too_many_copies((Node *) expr->defresult, copies);
 	}
 	return expression_tree_walker(node, makes_too_many_copies, copies);
@@ -465,4 +470,47 @@ can_ship_keys(Keys keys, Shipment *shipment)
 	}
 	return can_ship((Node *) keys.exprs, shipment) &&
 		   can_ship_clauses(keys.clauses);
+}
+
+static bool
+has_coordinator_value(Node *node, void *context)
+{
+	return node != NULL &&
+		   (is_coordinator_value(node) ||
+			expression_tree_walker(node, has_coordinator_value, context));
+}
+
+/* A datanode plans with the parameters' values, and drops what they rule out. */
+static bool
+may_lose_columns(Node *node, void *context)
+{
+	if (node == NULL || is_coordinator_value(node))
+		return false;
+	if (IsA(node, CaseExpr) || IsA(node, BoolExpr))
+		return has_coordinator_value(node, NULL);
+	if (IsA(node, CoalesceExpr) &&
+		has_coordinator_value(linitial(((CoalesceExpr *) node)->args), NULL))
+		return true;
+	return expression_tree_walker(node, may_lose_columns, context);
+}
+
+/* PostgreSQL runs a full join only by an equality between its sides. */
+bool
+can_ship_full_join(List *restrictlist)
+{
+	bool loses_a_key = false;
+
+	foreach_node (RestrictInfo, restriction, restrictlist)
+	{
+		if (restriction->is_pushed_down ||
+			(restriction->mergeopfamilies == NIL &&
+			 !OidIsValid(restriction->hashjoinoperator)))
+			continue;
+		if (!may_lose_columns((Node *) restriction->clause, NULL))
+			return true;
+		loses_a_key = true;
+	}
+	return !loses_a_key ||
+		   refuse("Compute it in a subquery in FROM that ends in OFFSET 0.",
+				  "a parameter decides which columns a full join compares");
 }
