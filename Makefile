@@ -3,8 +3,8 @@ EXTVERSION = 1.1
 RELEASED = 1.0
 
 MODULE_big = dist_join
-OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c)))
-OWN_HEADERS = $(wildcard src/*.h src/*/*.h)
+OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c src/*/*/*.c)))
+OWN_HEADERS = $(wildcard src/*.h src/*/*.h src/*/*/*.h)
 
 # The scripts of past releases are checked in, and never change.  This release's
 # are made from parts, one topic each, joined in name order.

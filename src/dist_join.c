@@ -8,12 +8,12 @@
 #include "miscadmin.h"
 #include "utils/guc.h"
 
-#include "cluster/watch.h"
-#include "commands/commands.h"
-#include "dist_join.h"
-#include "executor/gather.h"
-#include "executor/stream.h"
-#include "planner/planner.h"
+#include "session/watch.h"
+#include "ddl/commands.h"
+#include "common/config.h"
+#include "executor/gather/gather.h"
+#include "executor/fragment/stream.h"
+#include "planner/paths/paths.h"
 #include "transaction/transaction.h"
 #include "transport/inbox.h"
 

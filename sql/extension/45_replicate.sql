@@ -1,5 +1,5 @@
 
--- Tables of which every datanode has a copy; see src/commands/replicate.c.
+-- Tables of which every datanode has a copy; see src/write/replicate.c.
 
 CREATE FUNCTION dist_join.note_change() RETURNS trigger
 LANGUAGE C AS 'MODULE_PATHNAME', 'dist_join_note_change';
@@ -7,7 +7,7 @@ LANGUAGE C AS 'MODULE_PATHNAME', 'dist_join_note_change';
 CREATE FUNCTION dist_join_internal.forget_changes(rel regclass) RETURNS void
 LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_forget_changes';
 
--- On every node: the version of each table or copy; see src/cluster/copy_version.c.
+-- On every node: the version of each table or copy; see src/catalog/copy_version.c.
 CREATE TABLE dist_join.copy_catalog (
     relid regclass NOT NULL,
     version bigint NOT NULL

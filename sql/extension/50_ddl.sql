@@ -1,5 +1,5 @@
 
--- Carrying DDL to the shards and the copies; see src/commands/ddl.c.
+-- Carrying DDL to the shards and the copies; see src/ddl/ddl.c.
 
 -- What DDL must not bring about, because distribute() would have refused it.
 CREATE FUNCTION dist_join_internal.obstacles(rel regclass) RETURNS SETOF text

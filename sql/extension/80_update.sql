@@ -1,5 +1,5 @@
 
--- Taking the datanodes along to a new release; see src/commands/update.c.
+-- Taking the datanodes along to a new release; see src/ddl/update.c.
 
 CREATE FUNCTION dist_join_internal.schema_version() RETURNS text
 LANGUAGE sql STABLE

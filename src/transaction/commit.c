@@ -14,9 +14,9 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
-#include "cluster/remote.h"
-#include "cluster/session.h"
-#include "compat.h"
+#include "session/remote.h"
+#include "session/session.h"
+#include "common/compat.h"
 #include "transaction/shared.h"
 #include "transaction/transaction.h"
 

@@ -18,8 +18,8 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
-#include "cluster/watch.h"
-#include "compat.h"
+#include "session/watch.h"
+#include "common/compat.h"
 #include "transaction/shared.h"
 #include "transaction/transaction.h"
 

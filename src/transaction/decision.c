@@ -15,8 +15,8 @@
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
-#include "cluster/own_table.h"
-#include "compat.h"
+#include "catalog/own_table.h"
+#include "common/compat.h"
 #include "transaction/transaction.h"
 
 /* A name is dist_join_NODE_XID_DECISION_MAPPING. */

@@ -14,8 +14,8 @@
 #include "foreign/foreign.h"
 #include "utils/rel.h"
 
-#include "cluster/fdw_hook.h"
-#include "compat.h"
+#include "session/fdw_hook.h"
+#include "common/compat.h"
 #include "transaction/transaction.h"
 
 static FdwRoutine stock;

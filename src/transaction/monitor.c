@@ -25,10 +25,10 @@
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
-#include "compat.h"
+#include "common/compat.h"
 #include "transaction/shared.h"
 #include "transaction/transaction.h"
-#include "waits.h"
+#include "common/waits.h"
 
 #define LAUNCHER_TICK_MS 500
 #define RETRY_MS 3000

@@ -18,14 +18,14 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "cluster/cancel.h"
-#include "cluster/remote.h"
-#include "cluster/session.h"
-#include "cluster/watch.h"
-#include "compat.h"
+#include "session/cancel.h"
+#include "session/remote.h"
+#include "session/session.h"
+#include "session/watch.h"
+#include "common/compat.h"
 #include "transaction/shared.h"
 #include "transaction/transaction.h"
-#include "waits.h"
+#include "common/waits.h"
 
 List *participants = NIL;
 

@@ -15,7 +15,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "compat.h"
+#include "common/compat.h"
 #include "transaction/transaction.h"
 
 static ProcessUtility_hook_type next_process_utility;

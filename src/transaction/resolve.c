@@ -7,9 +7,9 @@
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
-#include "cluster/command.h"
-#include "cluster/remote.h"
-#include "compat.h"
+#include "transaction/command.h"
+#include "session/remote.h"
+#include "common/compat.h"
 #include "transaction/transaction.h"
 
 /* Was a prepared transaction passed over, for its backend or for a standby? */

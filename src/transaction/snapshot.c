@@ -23,12 +23,12 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "cluster/command.h"
-#include "cluster/remote.h"
-#include "compat.h"
+#include "transaction/command.h"
+#include "session/remote.h"
+#include "common/compat.h"
 #include "transaction/shared.h"
 #include "transaction/transaction.h"
-#include "waits.h"
+#include "common/waits.h"
 
 #define RESOLUTION_POLL_MS 20
 

@@ -23,10 +23,10 @@
 #include "utils/guc.h"
 #include "utils/timestamp.h"
 
-#include "cluster/own_table.h"
-#include "compat.h"
+#include "catalog/own_table.h"
+#include "common/compat.h"
 #include "transaction/transaction.h"
-#include "waits.h"
+#include "common/waits.h"
 
 #define STANDBY_PATIENCE_MS 1000
 #define STANDBY_POLL_MS 10

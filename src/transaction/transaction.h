@@ -10,7 +10,7 @@
 #include "libpq-fe.h"
 #include "storage/lock.h"
 
-#include "cluster/catalog.h"
+#include "catalog/cluster.h"
 
 /* How long we wait for a datanode while others may be waiting for us. */
 #define NODE_TIMEOUT_S 10

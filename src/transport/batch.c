@@ -22,9 +22,9 @@
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
-#include "compat.h"
+#include "common/compat.h"
 #include "transport/batch.h"
-#include "typewalk.h"
+#include "common/typewalk.h"
 
 #define HEADER_SIZE(ncolumns) ((2 + (ncolumns)) * sizeof(uint32))
 

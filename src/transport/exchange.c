@@ -11,9 +11,9 @@
 #include "storage/latch.h"
 #include "utils/timestamp.h"
 
-#include "cluster/watch.h"
+#include "session/watch.h"
 #include "transport/exchange.h"
-#include "waits.h"
+#include "common/waits.h"
 
 /* How often a waiting node looks whether one of its links has failed. */
 #define LINK_CHECK_INTERVAL_MS 1000

@@ -18,9 +18,9 @@
 #include "storage/proc.h"
 #include "storage/shmem.h"
 
-#include "compat.h"
+#include "common/compat.h"
 #include "transport/inbox.h"
-#include "waits.h"
+#include "common/waits.h"
 
 #define RING_SLOTS 16
 #define TRANCHE_NAME "dist_join inbox"

@@ -15,11 +15,11 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "cluster/remote.h"
-#include "cluster/watch.h"
-#include "compat.h"
+#include "session/remote.h"
+#include "session/watch.h"
+#include "common/compat.h"
 #include "transport/link.h"
-#include "waits.h"
+#include "common/waits.h"
 
 /*
  * The peer ends a link that has been idle for a minute.  We stop using it well

@@ -5,7 +5,7 @@
 #ifndef DIST_JOIN_LINK_H
 #define DIST_JOIN_LINK_H
 
-#include "cluster/catalog.h"
+#include "catalog/cluster.h"
 #include "transport/message.h"
 
 /*

@@ -12,7 +12,7 @@
 #include "miscadmin.h"
 #include "utils/tuplestore.h"
 
-#include "compat.h"
+#include "common/compat.h"
 #include "transport/spool.h"
 
 /* Where a batch starts in the tuple that wraps it. */

@@ -1,6 +1,6 @@
 """Tables and joins that are large enough for run-time filters, skew streams and restarts.
 
-The thresholds are in src/executor/probe.c, src/planner/skew.c and src/planner/fallback.c.
+The thresholds are in src/executor/fragment/probe.c, src/planner/paths/skew.c and src/planner/paths/fallback.c.
 """
 
 from __future__ import annotations

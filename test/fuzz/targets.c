@@ -14,9 +14,9 @@
 #include "utils/builtins.h"
 #include "utils/datum.h"
 
-#include "cluster/catalog.h"
-#include "compat.h"
-#include "fragment.h"
+#include "catalog/cluster.h"
+#include "common/compat.h"
+#include "common/fragment.h"
 #include "transport/batch.h"
 
 PG_MODULE_MAGIC;

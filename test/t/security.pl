@@ -64,7 +64,7 @@ for (
 	push @passwords, $dn1->safe_psql('TABLE dist_join.link_catalog') =~ /password='(\w+)'/g;
 }
 
-# A call of run_fragment() as a coordinator would pack it; see src/fragment.c.
+# A call of run_fragment() as a coordinator would pack it; see src/common/fragment.c.
 # Its one stream sends the first "columns" columns to node 1.
 my @ids = split ' ', $cn->safe_psql('SELECT node_id FROM dist_join.node_catalog ORDER BY position');
 

@@ -1,0 +1,18 @@
+/*
+ * config.h
+ *		The settings of dist_join.
+ */
+#ifndef DIST_JOIN_CONFIG_H
+#define DIST_JOIN_CONFIG_H
+
+/* The version of the extension's schema that this library goes with. */
+#define DIST_JOIN_VERSION "1.1"
+#define LIBRARY_VERSION_SETTING "dist_join.library_version"
+
+extern bool dist_join_enabled;
+extern bool dist_join_enable_broadcast;
+extern bool dist_join_enable_redistribute;
+extern bool dist_join_force;
+extern bool dist_join_explain_refusals;
+
+#endif /* DIST_JOIN_CONFIG_H */

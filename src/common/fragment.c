@@ -1,0 +1,413 @@
+/*
+ * fragment.c
+ *		Packing fragments and requests for the trip to a datanode.
+ *
+ * Anyone may call dist_join.run_fragment(), so unpacking trusts nothing.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "access/htup_details.h"
+#include "libpq/pqformat.h"
+#include "mb/pg_wchar.h"
+
+#include "catalog/cluster.h"
+#include "common/compat.h"
+#include "common/fragment.h"
+
+/* Changes whenever anything that nodes send each other does. */
+#define PROTOCOL_VERSION 3
+
+static void
+pack_string(StringInfo buf, const char *string)
+{
+	pq_sendint32(buf, strlen(string));
+	pq_sendbytes(buf, string, strlen(string));
+}
+
+static void
+pack_strings(StringInfo buf, List *strings)
+{
+	pq_sendint32(buf, list_length(strings));
+	foreach_ptr (char, string, strings)
+		pack_string(buf, string);
+}
+
+static void
+pack_ints(StringInfo buf, List *ints)
+{
+	pq_sendint32(buf, list_length(ints));
+	foreach_int (value, ints)
+		pq_sendint32(buf, value);
+}
+
+static void
+pack_stream(StringInfo buf, const StreamSpec *stream)
+{
+	pq_sendint32(buf, stream->kind);
+	pq_sendbyte(buf, stream->from_coordinator);
+	pq_sendint32(buf, stream->fallback);
+	pq_sendfloat8(buf, stream->row_limit);
+	pq_sendfloat8(buf, stream->rows);
+	pq_sendint32(buf, stream->ncolumns);
+	for (int i = 0; i < stream->ncolumns; i++)
+		pq_sendfloat8(buf, stream->ndistinct[i]);
+	pack_ints(buf, stream->route);
+	pack_ints(buf, stream->keys);
+	pq_sendint32(buf, stream->nhot);
+	for (int i = 0; i < stream->nhot; i++)
+		pq_sendint64(buf, stream->hot[i]);
+	pq_sendbyte(buf, stream->keeps_nulls);
+	pack_string(buf, stream->decision);
+}
+
+static void
+pack_copy(StringInfo buf, const CopyScan *copy)
+{
+	pq_sendint32(buf, copy->relid);
+	pack_ints(buf, copy->attnums);
+	pack_string(buf, copy->schema);
+	pack_string(buf, copy->table);
+	pack_string(buf, copy->header);
+	pack_string(buf, copy->select);
+	pack_string(buf, copy->nulls);
+	pq_sendint32(buf, copy->stream);
+}
+
+bytea *
+fragment_pack(const Fragment *fragment)
+{
+	StringInfoData buf;
+
+	pq_begintypsend(&buf);
+	pq_sendint32(&buf, PROTOCOL_VERSION);
+	pq_sendint32(&buf, list_length(fragment->datanodes));
+	foreach_ptr (Datanode, datanode, fragment->datanodes)
+	{
+		pack_string(&buf, datanode->name);
+		pack_string(&buf, datanode->node_id);
+		pack_string(
+			&buf, list_nth(fragment->shards, foreach_current_index(datanode)));
+	}
+	pack_string(&buf, fragment->body);
+	pq_sendint32(&buf, fragment->ncolumns);
+	pq_sendint32(&buf, list_length(fragment->streams));
+	foreach_ptr (StreamSpec, stream, fragment->streams)
+		pack_stream(&buf, stream);
+	pack_strings(&buf, fragment->param_types);
+	pq_sendbyte(&buf, fragment->uses_locale);
+	pq_sendint32(&buf, list_length(fragment->copies));
+	foreach_ptr (CopyScan, copy, fragment->copies)
+		pack_copy(&buf, copy);
+	return pq_endtypsend(&buf);
+}
+
+static void
+pack_optional_string(StringInfo buf, const char *string)
+{
+	pq_sendbyte(buf, string != NULL);
+	if (string)
+		pack_string(buf, string);
+}
+
+static void
+pack_param(StringInfo buf, const ParamValue *param)
+{
+	pq_sendbyte(buf, param->is_known);
+	pq_sendbyte(buf, param->is_constant);
+	pack_optional_string(buf, param->text);
+	pq_sendbyte(buf, param->failure != NULL);
+	if (param->failure)
+	{
+		pq_sendint32(buf, param->failure->sqlerrcode);
+		pack_optional_string(buf, param->failure->message);
+		pack_optional_string(buf, param->failure->detail);
+		pack_optional_string(buf, param->failure->hint);
+	}
+}
+
+bytea *
+request_pack(const Request *request, const Fragment *fragment)
+{
+	StringInfoData buf;
+
+	pq_begintypsend(&buf);
+	pq_sendbytes(&buf, (const char *) &request->token, sizeof(Token));
+	pq_sendint32(&buf, request->node);
+	pq_sendbyte(&buf, request->send_early);
+	pq_sendbyte(&buf, request->explain.wanted);
+	pq_sendint32(&buf, request->explain.node);
+	pq_sendbyte(&buf, request->explain.analyze);
+	pq_sendbyte(&buf, request->explain.verbose);
+	pq_sendbyte(&buf, request->explain.costs);
+	pq_sendbyte(&buf, request->explain.buffers);
+	pq_sendbyte(&buf, request->explain.timing);
+	pq_sendint32(&buf, request->explain.format);
+	foreach_ptr (ParamValue, param, request->params)
+		pack_param(&buf, param);
+	pack_strings(&buf, request->settings);
+	for (int i = 0; i < list_length(fragment->copies); i++)
+		pq_sendint64(&buf, request->copy_versions[i]);
+	return pq_endtypsend(&buf);
+}
+
+static void
+require(bool condition)
+{
+	if (!condition)
+		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+				errmsg("invalid fragment description"));
+}
+
+static StringInfoData
+begin_unpacking(const bytea *packed)
+{
+	return (StringInfoData){.data = VARDATA_ANY(packed),
+							.len = VARSIZE_ANY_EXHDR(packed)};
+}
+
+static bool
+unpack_bool(StringInfo buf)
+{
+	return pq_getmsgbyte(buf) != 0;
+}
+
+/* An integer from 0 to limit - 1. */
+static int
+unpack_below(StringInfo buf, int limit)
+{
+	uint32 value = pq_getmsgint(buf, 4);
+
+	require(value < (uint32) limit);
+	return value;
+}
+
+/* Nothing can have more parts than there are bytes. */
+static int
+unpack_count(StringInfo buf)
+{
+	return unpack_below(buf, buf->len);
+}
+
+static double
+unpack_estimate(StringInfo buf)
+{
+	double value = pq_getmsgfloat8(buf);
+
+	require(isfinite(value) && value >= 0);
+	return value;
+}
+
+static char *
+unpack_string(StringInfo buf)
+{
+	int length = unpack_count(buf);
+	const char *bytes = pq_getmsgbytes(buf, length);
+
+	pg_verifymbstr(bytes, length, false);
+	return pnstrdup(bytes, length);
+}
+
+static List *
+unpack_strings(StringInfo buf)
+{
+	List *strings = NIL;
+
+	for (int n = unpack_count(buf); n > 0; n--)
+		strings = lappend(strings, unpack_string(buf));
+	return strings;
+}
+
+static List *
+unpack_ints(StringInfo buf, int limit)
+{
+	List *ints = NIL;
+
+	for (int n = unpack_count(buf); n > 0; n--)
+		ints = lappend_int(ints, unpack_below(buf, limit));
+	return ints;
+}
+
+static StreamSpec *
+unpack_stream(StringInfo buf, int nnodes)
+{
+	StreamSpec *stream = palloc0(sizeof(StreamSpec));
+
+	stream->kind = unpack_below(buf, STREAM_KINDS);
+	stream->from_coordinator = unpack_bool(buf);
+	stream->fallback = unpack_count(buf);
+	stream->row_limit = unpack_estimate(buf);
+	stream->rows = unpack_estimate(buf);
+	stream->ncolumns = unpack_below(buf, MaxTupleAttributeNumber + 1);
+	stream->ndistinct = palloc(stream->ncolumns * sizeof(double));
+	for (int i = 0; i < stream->ncolumns; i++)
+		stream->ndistinct[i] = unpack_estimate(buf);
+	stream->route = unpack_ints(buf, nnodes);
+	require(stream->route != NIL || stream->kind == STREAM_BROADCAST);
+	stream->keys = unpack_ints(buf, stream->ncolumns);
+	stream->nhot = unpack_count(buf);
+	stream->hot = palloc(stream->nhot * sizeof(uint64));
+	for (int i = 0; i < stream->nhot; i++)
+		stream->hot[i] = pq_getmsgint64(buf);
+	stream->keeps_nulls = unpack_bool(buf);
+	require(!stream->keeps_nulls ||
+			(stream->kind == STREAM_PART_LOCAL && stream->keys != NIL));
+	stream->decision = unpack_string(buf);
+	return stream;
+}
+
+static CopyScan *
+unpack_copy(StringInfo buf, int nstreams)
+{
+	CopyScan *copy = palloc(sizeof(CopyScan));
+
+	copy->relid = pq_getmsgint(buf, 4);
+	copy->attnums = unpack_ints(buf, MaxHeapAttributeNumber + 1);
+	copy->schema = unpack_string(buf);
+	copy->table = unpack_string(buf);
+	copy->header = unpack_string(buf);
+	copy->select = unpack_string(buf);
+	copy->nulls = unpack_string(buf);
+	copy->stream = unpack_below(buf, nstreams + 1);
+	return copy;
+}
+
+Fragment *
+fragment_unpack(const bytea *packed)
+{
+	StringInfoData buf = begin_unpacking(packed);
+	Fragment *fragment = palloc0(sizeof(Fragment));
+
+	if (pq_getmsgint(&buf, 4) != PROTOCOL_VERSION)
+		ereport(
+			ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+			errmsg("the coordinator runs another release of dist_join"),
+			errhint(
+				"Install the same release on every node and restart them."));
+
+	for (int n = unpack_count(&buf); n > 0; n--)
+	{
+		Datanode *datanode = palloc0(sizeof(Datanode));
+
+		datanode->name = unpack_string(&buf);
+		datanode->node_id = unpack_string(&buf);
+		fragment->datanodes = lappend(fragment->datanodes, datanode);
+		fragment->shards = lappend(fragment->shards, unpack_string(&buf));
+	}
+	fragment->body = unpack_string(&buf);
+	fragment->ncolumns = unpack_below(&buf, MaxTupleAttributeNumber + 1);
+	for (int n = unpack_count(&buf); n > 0; n--)
+		fragment->streams =
+			lappend(fragment->streams,
+					unpack_stream(&buf, list_length(fragment->datanodes)));
+	fragment->param_types = unpack_strings(&buf);
+	fragment->uses_locale = unpack_bool(&buf);
+	for (int n = unpack_count(&buf); n > 0; n--)
+		fragment->copies =
+			lappend(fragment->copies,
+					unpack_copy(&buf, list_length(fragment->streams)));
+	pq_getmsgend(&buf);
+	return fragment;
+}
+
+static char *
+unpack_optional_string(StringInfo buf)
+{
+	return unpack_bool(buf) ? unpack_string(buf) : NULL;
+}
+
+static ParamValue *
+unpack_param(StringInfo buf)
+{
+	ParamValue *param = palloc0(sizeof(ParamValue));
+
+	param->is_known = unpack_bool(buf);
+	param->is_constant = unpack_bool(buf);
+	param->text = unpack_optional_string(buf);
+	if (unpack_bool(buf))
+	{
+		param->failure = palloc0(sizeof(ErrorData));
+		param->failure->elevel = ERROR;
+		param->failure->sqlerrcode = pq_getmsgint(buf, 4);
+		param->failure->message = unpack_optional_string(buf);
+		param->failure->detail = unpack_optional_string(buf);
+		param->failure->hint = unpack_optional_string(buf);
+	}
+	return param;
+}
+
+Request *
+request_unpack(const bytea *packed, const Fragment *fragment)
+{
+	StringInfoData buf = begin_unpacking(packed);
+	Request *request = palloc0(sizeof(Request));
+
+	pq_copymsgbytes(&buf, (char *) &request->token, sizeof(Token));
+	request->node = unpack_below(&buf, list_length(fragment->datanodes));
+	request->send_early = unpack_bool(&buf);
+	request->explain.wanted = unpack_bool(&buf);
+	request->explain.node =
+		unpack_below(&buf, list_length(fragment->datanodes));
+	request->explain.analyze = unpack_bool(&buf);
+	request->explain.verbose = unpack_bool(&buf);
+	request->explain.costs = unpack_bool(&buf);
+	request->explain.buffers = unpack_bool(&buf);
+	request->explain.timing = unpack_bool(&buf);
+	request->explain.format = unpack_below(&buf, EXPLAIN_FORMAT_YAML + 1);
+	for (int n = list_length(fragment->param_types); n > 0; n--)
+		request->params = lappend(request->params, unpack_param(&buf));
+	request->settings = unpack_strings(&buf);
+	require(list_length(request->settings) % 2 == 0);
+	request->copy_versions =
+		palloc(list_length(fragment->copies) * sizeof(int64));
+	for (int i = 0; i < list_length(fragment->copies); i++)
+		request->copy_versions[i] = pq_getmsgint64(&buf);
+	pq_getmsgend(&buf);
+	return request;
+}
+
+/* The statement that one datanode runs. */
+char *
+fragment_sql(const Fragment *fragment, int node)
+{
+	const char *shards = list_nth(fragment->shards, node);
+	const char *comma = shards[0] != '\0' ? ", " : "";
+	StringInfoData sql;
+
+	initStringInfo(&sql);
+	appendStringInfo(&sql, "WITH %s", shards);
+	foreach_ptr (CopyScan, copy, fragment->copies)
+	{
+		const char *select = copy->select;
+
+		if (copy->stream > 0)
+		{
+			appendStringInfo(&sql,
+							 "%s" STREAM_NAME_PREFIX "%d AS MATERIALIZED (%s)",
+							 comma, copy->stream, copy->nulls);
+			select = psprintf("TABLE " STREAM_NAME_PREFIX "%d", copy->stream);
+			comma = ", ";
+		}
+		appendStringInfo(&sql, "%s%s AS NOT MATERIALIZED (%s)", comma,
+						 copy->header, select);
+		comma = ", ";
+	}
+	appendStringInfoString(&sql, fragment->body);
+	return sql.data;
+}
+
+/* The nodes that a stream may send rows to, each once. */
+List *
+stream_receivers(const StreamSpec *stream, int nnodes)
+{
+	List *nodes = NIL;
+
+	for (int node = 0; node < nnodes; node++)
+	{
+		if (stream->kind != STREAM_REDISTRIBUTE ||
+			list_member_int(stream->route, node))
+			nodes = lappend_int(nodes, node);
+	}
+	return nodes;
+}

@@ -1,0 +1,243 @@
+/*
+ * convert.c
+ *		Turning a plain table into a partitioned one, and back, in place.
+ *
+ * The two kinds differ only in their storage and their partition key.  With
+ * its OID the table keeps whatever refers to it: views, grants, policies,
+ * triggers, sequences, comments, and functions that use its row type.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/multixact.h"
+#include "access/relation.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/catalog.h"
+#include "catalog/dependency.h"
+#include "catalog/heap.h"
+#include "catalog/index.h"
+#include "catalog/indexing.h"
+#include "catalog/partition.h"
+#include "catalog/pg_am.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_opclass.h"
+#include "catalog/storage.h"
+#include "catalog/toasting.h"
+#include "commands/defrem.h"
+#include "commands/tablecmds.h"
+#include "miscadmin.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+#include "utils/typcache.h"
+
+#include "transaction/command.h"
+#include "write/move.h"
+#include "common/compat.h"
+
+/* Write back a changed copy of a catalog's row. */
+static void
+update_catalog(Oid catalog, HeapTuple tuple)
+{
+	Relation rel = table_open(catalog, RowExclusiveLock);
+
+	CatalogTupleUpdate(rel, &tuple->t_self, tuple);
+	table_close(rel, RowExclusiveLock);
+}
+
+/* A relation's pg_class row, as another kind with nothing known of its size. */
+static HeapTuple
+blank_class_tuple(Oid relid, char relkind)
+{
+	HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid));
+	Form_pg_class class;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for relation %u", relid);
+	class = (Form_pg_class) GETSTRUCT(tuple);
+	class->relkind = relkind;
+	class->relpages = 0;
+	class->relallvisible = 0;
+	class->reltuples = -1;
+	RemoveStatistics(relid, 0);
+
+	/* A parent remembers which of its partitions are leaves. */
+	if (class->relispartition)
+		CacheInvalidateRelcacheByRelid(get_partition_parent(relid, true));
+	return tuple;
+}
+
+static void
+drop_storage(Oid relid, char relkind)
+{
+	Relation rel = relation_open(relid, AccessExclusiveLock);
+	HeapTuple tuple = blank_class_tuple(relid, relkind);
+	Form_pg_class class = (Form_pg_class) GETSTRUCT(tuple);
+
+	RelationDropStorage(rel);
+	relation_close(rel, NoLock);
+
+	class->relfilenode = InvalidOid;
+	class->reltoastrelid = InvalidOid;
+	class->relfrozenxid = InvalidTransactionId;
+	class->relminmxid = InvalidMultiXactId;
+	if (relkind == RELKIND_PARTITIONED_TABLE)
+		class->relam = InvalidOid;
+	update_catalog(RelationRelationId, tuple);
+}
+
+static void
+store_hash_key(Oid relid, AttrNumber key)
+{
+	Relation rel = table_open(relid, NoLock);
+	Form_pg_attribute column = TupleDescAttr(RelationGetDescr(rel), key - 1);
+	Oid opclass = GetDefaultOpClass(column->atttypid, HASH_AM_OID);
+	Oid collation = column->attcollation;
+
+	StorePartitionKey(rel, PARTITION_STRATEGY_HASH, 1, &key, NIL, &opclass,
+					  &collation);
+	table_close(rel, NoLock);
+}
+
+/* make_partitioned(table, key attnum) discards the table's rows. */
+PG_FUNCTION_INFO_V1(dist_join_make_partitioned);
+Datum
+dist_join_make_partitioned(PG_FUNCTION_ARGS)
+{
+	Oid relid = PG_GETARG_OID(0);
+	Relation rel = table_open(relid, AccessExclusiveLock);
+	List *indexes = RelationGetIndexList(rel);
+	AttrNumber key = PG_GETARG_INT16(1);
+	ObjectAddress toast;
+
+	if (rel->rd_rel->relkind != RELKIND_RELATION || key < 1 ||
+		key > RelationGetNumberOfAttributes(rel))
+		elog(ERROR, "cannot partition \"%s\"", RelationGetRelationName(rel));
+	CheckTableNotInUse(rel, "distribute");
+	ObjectAddressSet(toast, RelationRelationId, rel->rd_rel->reltoastrelid);
+	RelationClearMissing(rel);
+	table_close(rel, NoLock);
+
+	foreach_oid (index, indexes)
+		drop_storage(index, RELKIND_PARTITIONED_INDEX);
+	drop_storage(relid, RELKIND_PARTITIONED_TABLE);
+	deleteDependencyRecordsFor(RelationRelationId, toast.objectId, false);
+	CommandCounterIncrement();
+
+	store_hash_key(relid, key);
+	CommandCounterIncrement();
+
+	if (OidIsValid(toast.objectId))
+		performDeletion(&toast, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+	PG_RETURN_VOID();
+}
+
+static void
+create_storage(Oid relid, char relkind)
+{
+	Relation rel = relation_open(relid, AccessExclusiveLock);
+	HeapTuple tuple = blank_class_tuple(relid, relkind);
+	Form_pg_class class = (Form_pg_class) GETSTRUCT(tuple);
+	Oid tablespace = OidIsValid(class->reltablespace) ? class->reltablespace
+													  : MyDatabaseTableSpace;
+
+	class->relfilenode =
+		GetNewRelFileNumber(tablespace, NULL, class->relpersistence);
+	RelationCreateStorage(
+		(RelFileLocator){tablespace, MyDatabaseId, class->relfilenode},
+		class->relpersistence, true);
+	RelationAssumeNewRelfilelocator(rel);
+	if (relkind == RELKIND_RELATION)
+	{
+		class->relam = HEAP_TABLE_AM_OID;
+		class->relfrozenxid = RecentXmin;
+		class->relminmxid = GetOldestMultiXactId();
+		class->relhassubclass = false;
+	}
+	update_catalog(RelationRelationId, tuple);
+	relation_close(rel, NoLock);
+}
+
+static void
+remove_hash_key(Oid relid)
+{
+	RemovePartitionKeyByRelId(relid);
+	deleteDependencyRecordsForClass(RelationRelationId, relid,
+									OperatorClassRelationId, DEPENDENCY_NORMAL);
+
+	/* The key's column could not be dropped without the table. */
+	deleteDependencyRecordsForSpecific(RelationRelationId, relid,
+									   DEPENDENCY_INTERNAL, RelationRelationId,
+									   relid);
+}
+
+/*
+ * make_plain(table, anchors) fills the table from its shards.  Its foreign
+ * partitions have been dropped.
+ */
+PG_FUNCTION_INFO_V1(dist_join_make_plain);
+Datum
+dist_join_make_plain(PG_FUNCTION_ARGS)
+{
+	Oid relid = PG_GETARG_OID(0);
+	Relation rel = table_open(relid, AccessExclusiveLock);
+	List *indexes = RelationGetIndexList(rel);
+	ReindexParams reindex = {0};
+
+	if (!is_distributed_table(relid) ||
+		find_inheritance_children(relid, NoLock) != NIL)
+		elog(ERROR, "\"%s\" is not an emptied distributed table",
+			 RelationGetRelationName(rel));
+	CheckTableNotInUse(rel, "undistribute");
+	table_close(rel, NoLock);
+
+	remove_hash_key(relid);
+	create_storage(relid, RELKIND_RELATION);
+	foreach_oid (index, indexes)
+		create_storage(index, RELKIND_INDEX);
+	CommandCounterIncrement();
+	NewRelationCreateToastTable(relid, (Datum) 0);
+
+	rel = table_open(relid, NoLock);
+	fetch_table(rel, datanodes_of(PG_GETARG_DATUM(1)));
+	table_close(rel, NoLock);
+
+	reindex_table(
+		relid, REINDEX_REL_SUPPRESS_INDEX_USE | REINDEX_REL_CHECK_CONSTRAINTS,
+		&reindex);
+	PG_RETURN_VOID();
+}
+
+/* Can a table be partitioned by hash on a column of this type? */
+PG_FUNCTION_INFO_V1(dist_join_is_hashable);
+Datum
+dist_join_is_hashable(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_BOOL(OidIsValid(
+		lookup_type_cache(PG_GETARG_OID(0), TYPECACHE_HASH_EXTENDED_PROC)
+			->hash_extended_proc));
+}
+
+/*
+ * agrees_with_hash(opclass, type).  The only other kind of unique index is that
+ * of a key WITHOUT OVERLAPS, which compares its other columns with "=".
+ */
+PG_FUNCTION_INFO_V1(dist_join_agrees_with_hash);
+Datum
+dist_join_agrees_with_hash(PG_FUNCTION_ARGS)
+{
+	Oid opclass = PG_GETARG_OID(0);
+	Oid type = get_opclass_input_type(opclass);
+
+	if (GetSysCacheOid1(CLAOID, Anum_pg_opclass_opcmethod,
+						ObjectIdGetDatum(opclass)) != BTREE_AM_OID)
+		PG_RETURN_BOOL(true);
+	PG_RETURN_BOOL(op_in_opfamily(
+		get_opfamily_member(get_opclass_family(opclass), type, type,
+							BTEqualStrategyNumber),
+		lookup_type_cache(PG_GETARG_OID(1), TYPECACHE_HASH_OPFAMILY)
+			->hash_opf));
+}

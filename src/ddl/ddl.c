@@ -1,0 +1,447 @@
+/*
+ * ddl.c
+ *		Carrying DDL to the shards and the copies.
+ *
+ * Core runs the statement on the coordinator.  Each table that it touches is
+ * described before and after, and dist_join_internal.propagate() sends the difference.
+ * So the datanodes get the names that core chose, and what it did by cascade.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/xact.h"
+#include "catalog/index.h"
+#include "catalog/namespace.h"
+#include "catalog/objectaccess.h"
+#include "catalog/partition.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_constraint.h"
+#include "catalog/pg_inherits.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/rls.h"
+#include "utils/syscache.h"
+
+#include "transaction/command.h"
+#include "ddl/commands.h"
+#include "common/compat.h"
+#include "common/settings.h"
+
+/* The tables that the running statement has touched. */
+typedef struct Journal
+{
+	MemoryContext context;
+	List *tables;
+	List *descriptions; /* of some of them each, before the statement */
+	List *defaults;		/* default partitions whose bounds may change */
+	List *orphans;		/* tables that have lost a foreign partition */
+} Journal;
+
+static Journal *journal = NULL;
+static object_access_hook_type next_object_access_hook;
+
+static char *
+describe_tables(List *tables)
+{
+	const char *query =
+		"SELECT dist_join_internal.describe_tables($1::pg_catalog.regclass[])";
+	List *literals = NIL;
+	List *arguments;
+	char *description;
+
+	foreach_oid (relid, tables)
+		literals = lappend(literals, oid_literal(relid));
+	arguments = list_make1(array_literal(literals));
+	description = call_as_superuser(query, arguments);
+
+	/* The rest of our work reads the catalogs at the transaction's snapshot. */
+	if (IsolationUsesXactSnapshot() &&
+		strcmp(description, query_as_superuser(query, arguments)) != 0)
+		ereport(
+			ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+			errmsg(
+				"could not serialize access due to a concurrent change of table \"%s\"",
+				get_rel_name(linitial_oid(tables))));
+	return description;
+}
+
+/*
+ * Note a table, and perhaps its partitions.  Going no further keeps the cost of a
+ * statement on one partition, and its locks, away from all the others.
+ */
+static void
+note_table(Oid relid, bool with_partitions)
+{
+	MemoryContext caller = MemoryContextSwitchTo(journal->context);
+
+	/* A restore is under way, perhaps in sessions that core keeps from deadlock. */
+	bool describes = datanodes_are_claimed();
+	List *members = with_partitions && describes
+						? find_all_inheritors(relid, AccessShareLock, NULL)
+						: list_make1_oid(relid);
+	List *new = NIL;
+
+	foreach_oid (member, members)
+	{
+		if (get_table_kind(member) != TABLE_LOCAL &&
+			!list_member_oid(journal->tables, member))
+			new = lappend_oid(new, member);
+	}
+	journal->tables = list_concat(journal->tables, new);
+
+	if (new != NIL && describes)
+	{
+		use_table(relid, GetUserId(), USE_EXCLUSIVE);
+		journal->descriptions =
+			lappend(journal->descriptions, describe_tables(new));
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+/* The bounds of a default partition change as other partitions come and go. */
+static void
+note_default_partition(Oid parent)
+{
+	Oid relid = get_default_partition_oid(parent);
+	MemoryContext caller;
+
+	if (!OidIsValid(relid) || !datanodes_are_claimed())
+		return;
+	LockRelationOid(relid, AccessExclusiveLock);
+	note_table(relid, true);
+
+	caller = MemoryContextSwitchTo(journal->context);
+	journal->defaults = list_append_unique_oid(journal->defaults, relid);
+	MemoryContextSwitchTo(caller);
+}
+
+/* Core forgets the bounds of a default partition, but not those of its partitions. */
+static void
+forget_bounds(List *defaults)
+{
+	foreach_oid (relid, defaults)
+	{
+		if (get_rel_name(relid) == NULL)
+			continue;
+		foreach_oid (member, find_all_inheritors(relid, NoLock, NULL))
+			CacheInvalidateRelcacheByRelid(member);
+	}
+	CommandCounterIncrement();
+}
+
+static Oid
+table_of_constraint(Oid constraint)
+{
+	HeapTuple tuple = SearchSysCache1(CONSTROID, ObjectIdGetDatum(constraint));
+	Oid relid;
+
+	if (!HeapTupleIsValid(tuple))
+		return InvalidOid;
+	relid = ((Form_pg_constraint) GETSTRUCT(tuple))->conrelid;
+	ReleaseSysCache(tuple);
+	return relid;
+}
+
+/*
+ * The script of pg_dump --clean drops each table and counts on loading its rows
+ * again, but the shards' rows are not in it.  Only its settings give it away.
+ */
+static void
+check_not_restoring(Oid relid)
+{
+	if (!check_function_bodies && !row_security &&
+		namespace_search_path[0] == '\0' && datanodes_are_claimed())
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+			errmsg(
+				"cannot drop distributed table \"%s\" while restoring a dump",
+				get_rel_name(relid)),
+			errdetail(
+				"Its rows are on the datanodes, and the dump would not bring them back."),
+			errhint(
+				"Restore into an empty database, or drop the table first."));
+}
+
+/* Called before each object goes, and for a table's parts before the table. */
+static void
+note_drop(Oid class, Oid object, int column)
+{
+	char relkind = class == RelationRelationId ? get_rel_relkind(object) : '\0';
+	Oid relid = object;
+
+	if (class == ConstraintRelationId)
+		relid = table_of_constraint(object);
+	else if (relkind == RELKIND_INDEX || relkind == RELKIND_PARTITIONED_INDEX)
+		relid = IndexGetRelation(object, true);
+	else if (relkind == RELKIND_FOREIGN_TABLE && column == 0)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(journal->context);
+
+		relid = distributed_table_of(object);
+		if (OidIsValid(relid))
+			check_not_restoring(relid);
+		journal->orphans = list_append_unique_oid(journal->orphans, relid);
+		MemoryContextSwitchTo(caller);
+	}
+	else if (class != RelationRelationId)
+		return;
+
+	if (get_table_kind(relid) == TABLE_LOCAL)
+		return;
+
+	/* Without a column of its parent's, a partition can no longer be described. */
+	if (column != 0)
+		note_table(partition_root(relid), true);
+	note_table(relid, false);
+	if (relid == object && column == 0 && get_rel_relispartition(relid))
+		note_default_partition(get_partition_parent(relid, true));
+}
+
+static void
+watch_objects(ObjectAccessType access, Oid class, Oid object, int column,
+			  void *arg)
+{
+	if (next_object_access_hook)
+		next_object_access_hook(access, class, object, column, arg);
+	if (access == OAT_DROP && journal != NULL && dist_join_propagate_ddl)
+		note_drop(class, object, column);
+}
+
+static void
+check_orphans(List *orphans)
+{
+	foreach_oid (relid, orphans)
+	{
+		if (get_rel_name(relid) != NULL)
+			ereport(
+				ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+				errmsg("cannot drop a shard of distributed table \"%s\"",
+					   get_rel_name(relid)),
+				errdetail("Queries would silently return part of the table."),
+				errhint(
+					"Drop or undistribute the table first, or use dist_join.remove_datanode()."));
+	}
+}
+
+static void
+check_dropped_servers(DropStmt *stmt)
+{
+	if (stmt->removeType != OBJECT_FOREIGN_SERVER &&
+		stmt->removeType != OBJECT_EXTENSION)
+		return;
+
+	foreach_node (String, name, stmt->objects)
+	{
+		if (stmt->removeType == OBJECT_EXTENSION &&
+			strcmp(strVal(name), "postgres_fdw") == 0 &&
+			get_managed_tables() != NIL)
+			ereport(
+				ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+				errmsg(
+					"cannot drop extension \"postgres_fdw\" while there are tables on the datanodes"),
+				errhint("Drop or undistribute them first."));
+		if (stmt->removeType == OBJECT_FOREIGN_SERVER &&
+			is_datanode_name(strVal(name)))
+			ereport(
+				ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+				errmsg("cannot drop server \"%s\" because it is a datanode",
+					   strVal(name)),
+				errhint(
+					"Use dist_join.remove_datanode(), which moves its rows away first."));
+	}
+}
+
+static void
+follow_rename(RenameStmt *stmt)
+{
+	if (stmt->renameType == OBJECT_FOREIGN_SERVER)
+		call_as_superuser(
+			"UPDATE dist_join.node_catalog SET name = $2 WHERE name = $1",
+			list_make2(strVal(stmt->object), stmt->newname));
+	else if (stmt->renameType == OBJECT_SCHEMA && datanodes_are_claimed())
+		call_as_superuser("SELECT dist_join_internal.rename_schema($1, $2)",
+						  list_make2(stmt->subname, stmt->newname));
+}
+
+static void
+sync_access_to(List *names)
+{
+	List *tables = NIL;
+
+	foreach_node (RangeVar, name, names)
+	{
+		Oid relid = RangeVarGetRelid(name, NoLock, false);
+
+		if (get_table_kind(relid) != TABLE_LOCAL)
+			tables = lappend(tables, oid_literal(relid));
+	}
+	if (tables != NIL)
+		call_as_superuser(
+			"SELECT dist_join_internal.sync_access($1::regclass[])",
+			list_make1(array_literal(tables)));
+}
+
+static bool
+changes_rights(const AlterRoleStmt *stmt)
+{
+	foreach_node (DefElem, option, stmt->options)
+	{
+		if (strcmp(option->defname, "superuser") == 0 ||
+			strcmp(option->defname, "inherit") == 0 ||
+			strcmp(option->defname, "rolemembers") == 0)
+			return true;
+	}
+	return false;
+}
+
+/* Bring the rights on the datanodes up to date, if they may have changed. */
+static void
+follow_privileges(Node *stmt)
+{
+	GrantStmt *grant = (GrantStmt *) stmt;
+
+	switch (nodeTag(stmt))
+	{
+		case T_CreatePolicyStmt:
+			sync_access_to(list_make1(((CreatePolicyStmt *) stmt)->table));
+			return;
+		case T_AlterPolicyStmt:
+			sync_access_to(list_make1(((AlterPolicyStmt *) stmt)->table));
+			return;
+		case T_GrantStmt:
+			if (grant->objtype != OBJECT_TABLE &&
+				grant->objtype != OBJECT_SCHEMA)
+				return;
+			if (grant->objtype == OBJECT_TABLE &&
+				grant->targtype == ACL_TARGET_OBJECT)
+			{
+				sync_access_to(grant->objects);
+				return;
+			}
+			break;
+		case T_AlterRoleStmt:
+			if (!changes_rights((AlterRoleStmt *) stmt))
+				return;
+			break;
+		case T_DropOwnedStmt:
+		case T_GrantRoleStmt:
+		case T_ReassignOwnedStmt:
+			break;
+		default:
+			return;
+	}
+	call_as_superuser("SELECT dist_join_internal.sync_access(NULL)", NIL);
+}
+
+/* Commands that make a datanode convert between types as this session would. */
+static char *
+conversion_settings(void)
+{
+	List *settings = settings_of_results();
+	List *commands = NIL;
+
+	for (int i = 0; i < list_length(settings); i += 2)
+	{
+		const char *name = list_nth(settings, i);
+
+		/* That one would also change the constants that we write. */
+		if (strcmp(name, "array_nulls") != 0)
+			commands = lappend(
+				commands,
+				psprintf("SET LOCAL %s = %s", name,
+						 quote_literal_cstr(list_nth(settings, i + 1))));
+	}
+	return array_literal(commands);
+}
+
+static void
+propagate(const Journal *done, const DdlPlan *plan)
+{
+	/* A restore goes on to create indexes that the shards already have. */
+	if (!datanodes_are_claimed())
+	{
+		ereport(NOTICE, errmsg("the change does not reach the datanodes"),
+				errdetail("This database has not claimed them."));
+		call_as_superuser("SELECT dist_join_internal.forget_dropped_tables()",
+						  NIL);
+		return;
+	}
+	call_as_superuser(
+		"SELECT dist_join_internal.propagate($1::text[], jsonb_object($2::text[]), jsonb_object($3::text[]), $4::text[])",
+		list_make4(array_literal(done->descriptions),
+				   array_literal(plan->fills), array_literal(plan->conversions),
+				   conversion_settings()));
+}
+
+static void
+run_journaled(const UtilityCall *call, DdlPlan *plan)
+{
+	*plan = plan_ddl(call->pstmt->utilityStmt, call->query);
+	foreach_oid (relid, plan->tables)
+		note_table(relid, true);
+	foreach_oid (relid, plan->parents)
+	{
+		note_table(relid, false);
+		note_default_partition(relid);
+	}
+	if (plan->remake_shards)
+		call_as_superuser("SELECT dist_join_internal.drop_partitions($1::oid)",
+						  list_make1(oid_literal(linitial_oid(plan->tables))));
+	run_utility(call);
+}
+
+void
+process_ddl(const UtilityCall *call)
+{
+	Node *stmt = call->pstmt->utilityStmt;
+	Journal *outer = journal;
+	Journal own = {.context = CurrentMemoryContext};
+	DdlPlan plan = {0};
+
+	check_references(stmt);
+
+	/* Parts of a statement, such as a new key's index, go with the whole. */
+	if (call->context == PROCESS_UTILITY_SUBCOMMAND && outer != NULL)
+	{
+		run_utility(call);
+		return;
+	}
+	if (IsA(stmt, DropStmt))
+		check_dropped_servers((DropStmt *) stmt);
+
+	PG_TRY();
+	{
+		/* The parts of CREATE SCHEMA are statements in their own right. */
+		journal = IsA(stmt, CreateSchemaStmt) ? NULL : &own;
+		run_journaled(call, &plan);
+	}
+	PG_FINALLY();
+	{
+		journal = outer;
+	}
+	PG_END_TRY();
+
+	CommandCounterIncrement();
+	forget_bounds(own.defaults);
+	check_orphans(own.orphans);
+	if (!has_datanodes())
+		return;
+
+	if (own.tables != NIL)
+		propagate(&own, &plan);
+	if (IsA(stmt, RenameStmt))
+		follow_rename((RenameStmt *) stmt);
+	if (datanodes_are_claimed())
+		follow_privileges(stmt);
+}
+
+void
+init_ddl(void)
+{
+	next_object_access_hook = object_access_hook;
+	object_access_hook = watch_objects;
+}

@@ -1,0 +1,498 @@
+/*
+ * ddl_plan.c
+ *		What a DDL statement will do to distributed and replicated tables.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/transam.h"
+#include "catalog/heap.h"
+#include "catalog/index.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_proc.h"
+#include "commands/tablecmds.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_collate.h"
+#include "parser/parse_expr.h"
+#include "parser/parse_relation.h"
+#include "parser/parse_type.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/ruleutils.h"
+
+#include "transaction/command.h"
+#include "ddl/commands.h"
+#include "common/compat.h"
+#include "common/portable.h"
+#include "common/settings.h"
+
+/* The distributed or replicated table that a relation is, or is an index of. */
+static Oid
+managed_table_of(Oid relid)
+{
+	char relkind = get_rel_relkind(relid);
+
+	if (relkind == RELKIND_INDEX || relkind == RELKIND_PARTITIONED_INDEX)
+		relid = IndexGetRelation(relid, true);
+	return get_table_kind(relid) != TABLE_LOCAL ? relid : InvalidOid;
+}
+
+/*
+ * If the statement names one of our tables, lock it as core will, so that it
+ * can be described as it is just before.
+ */
+static Oid
+add_table(List **tables, RangeVar *name, LOCKMODE lockmode)
+{
+	Oid relid = name ? RangeVarGetRelid(name, NoLock, true) : InvalidOid;
+
+	if (get_rel_relkind(relid) == RELKIND_FOREIGN_TABLE &&
+		OidIsValid(distributed_table_of(relid)))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("\"%s\" stands for a shard of distributed table \"%s\"",
+					   name->relname,
+					   get_rel_name(distributed_table_of(relid))),
+				errhint("Alter the distributed table instead."));
+	if (!OidIsValid(managed_table_of(relid)))
+		return InvalidOid;
+
+	/* Nothing is described or sent, so core's own locks will do. */
+	if (!datanodes_are_claimed())
+	{
+		*tables = list_append_unique_oid(*tables, managed_table_of(relid));
+		return InvalidOid;
+	}
+
+	relid = managed_table_of(RangeVarGetRelidExtended(
+		name, lockmode, RVR_MISSING_OK, RangeVarCallbackOwnsRelation, NULL));
+	if (OidIsValid(relid))
+		*tables = list_append_unique_oid(*tables, relid);
+	return relid;
+}
+
+static void
+add_expression(List **pairs, char *column, Node *expr, Relation rel)
+{
+	int settings = push_portable_settings();
+	List *context = deparse_context_for(RelationGetRelationName(rel),
+										RelationGetRelid(rel));
+
+	*pairs = lappend(*pairs, column);
+	*pairs = lappend(
+		*pairs, expr ? deparse_expression(expr, context, false, true) : NULL);
+	pop_settings(settings);
+}
+
+/* What these return is as good from one node as from another. */
+static const char *const generators[] = {"clock_timestamp", "gen_random_uuid",
+										 "random",			"random_normal",
+										 "uuidv4",			"uuidv7"};
+
+static bool
+is_coordinator_function(Oid function, void *context)
+{
+	switch (func_volatile(function))
+	{
+		case PROVOLATILE_IMMUTABLE:
+			return is_node_dependent(function);
+		case PROVOLATILE_STABLE:
+			return !depends_only_on_settings(function);
+		default:
+			return function >= FirstGenbkiObjectId ||
+				   !IS_AMONG(get_func_name(function), generators);
+	}
+}
+
+/* Would a datanode compute something else, or nothing? */
+static bool
+needs_coordinator(Node *node, void *context)
+{
+	return node != NULL &&
+		   (IsA(node, SQLValueFunction) || loses_operator(node) ||
+			(!IsA(node, CoerceViaIO) &&
+			 check_functions_in_node(node, is_coordinator_function, NULL)) ||
+			expression_tree_walker(node, needs_coordinator, NULL));
+}
+
+static bool
+needs_a_row(Node *node, void *context)
+{
+	return node != NULL && (IsA(node, Var) || IsA(node, CaseTestExpr) ||
+							expression_tree_walker(node, needs_a_row, context));
+}
+
+/* The planner fills in default arguments, which the executor counts on. */
+static Node *
+compute(Node *expr)
+{
+	return (Node *) evaluate_expr(expression_planner((Expr *) expr),
+								  exprType(expr), exprTypmod(expr),
+								  exprCollation(expr));
+}
+
+static bool
+is_volatile(Node *expr)
+{
+	return contain_volatile_functions(
+		(Node *) expression_planner((Expr *) expr));
+}
+
+/* Compute here the parts, such as now(), that are the same for every row. */
+static Node *
+compute_fixed_parts(Node *node, void *context)
+{
+	if (node &&
+		(IsA(node, FuncExpr) || IsA(node, OpExpr) ||
+		 IsA(node, SQLValueFunction)) &&
+		!needs_a_row(node, NULL) && contain_mutable_functions(node) &&
+		!is_volatile(node))
+		return compute(node);
+	return expression_tree_mutator(node, compute_fixed_parts, context);
+}
+
+/* An expression for the shards to compute; NULL if they cannot. */
+static Node *
+for_the_shards(Node *expr)
+{
+	expr = compute_fixed_parts(expr, NULL);
+	return needs_coordinator(expr, NULL) ? NULL : expr;
+}
+
+static bool
+is_serial(const TypeName *type)
+{
+	static const char *const names[] = {"smallserial", "serial",  "bigserial",
+										"serial2",	   "serial4", "serial8"};
+
+	for (int i = 0; i < lengthof(names); i++)
+	{
+		if (list_length(type->names) == 1 &&
+			strcmp(strVal(linitial(type->names)), names[i]) == 0)
+			return true;
+	}
+	return false;
+}
+
+/* What the existing rows get in a new column: its own default, or its domain's. */
+static void
+plan_default(DdlPlan *plan, ParseState *pstate, Relation rel, ColumnDef *column,
+			 Node *raw_default)
+{
+	Oid type;
+	int32 typmod;
+	Node *expr;
+
+	typenameTypeIdAndMod(pstate, column->typeName, &type, &typmod);
+	expr = raw_default ? cookDefault(pstate, copyObject(raw_default), type,
+									 typmod, column->colname, '\0')
+					   : get_typdefault(type);
+	if (expr == NULL)
+		return;
+
+	/* Written out, the assignment to the column would be a cast, and cut short. */
+	expr = is_volatile(expr) ? for_the_shards(strip_implicit_coercions(expr))
+							 : compute(expr);
+	add_expression(&plan->fills, column->colname, expr, rel);
+}
+
+static void
+plan_constraint(DdlPlan *plan, const Constraint *constraint)
+{
+	if (constraint->contype == CONSTR_PRIMARY ||
+		constraint->contype == CONSTR_UNIQUE ||
+		constraint->contype == CONSTR_EXCLUSION ||
+		constraint->contype == CONSTR_FOREIGN)
+		plan->remake_shards = true;
+}
+
+static void
+plan_new_column(DdlPlan *plan, ParseState *pstate, Relation rel,
+				ColumnDef *column)
+{
+	bool has_sequence = is_serial(column->typeName);
+	bool is_generated = false;
+	Node *raw_default = NULL;
+
+	foreach_node (Constraint, constraint, column->constraints)
+	{
+		has_sequence |= constraint->contype == CONSTR_IDENTITY;
+		is_generated |= constraint->contype == CONSTR_GENERATED;
+		if (constraint->contype == CONSTR_DEFAULT)
+			raw_default = constraint->raw_expr;
+		plan_constraint(plan, constraint);
+	}
+
+	if (has_sequence)
+		add_expression(&plan->fills, column->colname, NULL, rel);
+	else if (!is_generated)
+		plan_default(plan, pstate, rel, column, raw_default);
+}
+
+static bool
+converts_column(const DdlPlan *plan, const char *column)
+{
+	for (int i = 0; i < list_length(plan->conversions); i += 2)
+	{
+		if (strcmp(list_nth(plan->conversions, i), column) == 0)
+			return true;
+	}
+	return false;
+}
+
+static void
+plan_conversion(DdlPlan *plan, ParseState *pstate, Relation rel,
+				AlterTableCmd *cmd)
+{
+	Node *expr = castNode(ColumnDef, cmd->def)->raw_default;
+
+	plan->remake_shards = true;
+	if (converts_column(plan, cmd->name))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot alter type of column \"%s\" twice", cmd->name));
+	if (expr == NULL)
+		return;
+
+	addNSItemToQuery(pstate,
+					 addRangeTableEntryForRelation(pstate, rel, AccessShareLock,
+												   NULL, false, true),
+					 false, true, true);
+	expr =
+		transformExpr(pstate, copyObject(expr), EXPR_KIND_ALTER_COL_TRANSFORM);
+	assign_expr_collations(pstate, expr);
+	add_expression(&plan->conversions, cmd->name, for_the_shards(expr), rel);
+}
+
+static void
+plan_subcommand(DdlPlan *plan, Relation rel, AlterTableCmd *cmd,
+				const char *query)
+{
+	ParseState *pstate = make_parsestate(NULL);
+
+	pstate->p_sourcetext = query;
+	switch (cmd->subtype)
+	{
+		case AT_AddColumn:
+			plan_new_column(plan, pstate, rel, castNode(ColumnDef, cmd->def));
+			break;
+		case AT_AlterColumnType:
+			plan_conversion(plan, pstate, rel, cmd);
+			break;
+		case AT_AddConstraint:
+			plan_constraint(plan, castNode(Constraint, cmd->def));
+			break;
+		case AT_DetachPartition:
+			if (castNode(PartitionCmd, cmd->def)->concurrent)
+				ereport(
+					ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg(
+						"cannot detach a partition of distributed table \"%s\" concurrently",
+						RelationGetRelationName(rel)),
+					errhint("Leave out CONCURRENTLY."));
+			break;
+
+			/* These reach the shards through the table's description. */
+		case AT_AttachPartition:
+		case AT_ChangeOwner:
+		case AT_DropColumn:
+		case AT_DropConstraint:
+		case AT_DropExpression:
+		case AT_DropNotNull:
+		case AT_ReplicaIdentity:
+		case AT_SetCompression:
+		case AT_SetNotNull:
+		case AT_SetStatistics:
+		case AT_SetStorage:
+		case AT_ValidateConstraint:
+
+			/* These concern only the coordinator. */
+		case AT_AddIdentity:
+		case AT_ColumnDefault:
+		case AT_DisableRowSecurity:
+		case AT_DisableRule:
+		case AT_DisableTrig:
+		case AT_DisableTrigAll:
+		case AT_DisableTrigUser:
+		case AT_DropIdentity:
+		case AT_EnableAlwaysRule:
+		case AT_EnableAlwaysTrig:
+		case AT_EnableReplicaRule:
+		case AT_EnableReplicaTrig:
+		case AT_EnableRowSecurity:
+		case AT_EnableRule:
+		case AT_EnableTrig:
+		case AT_EnableTrigAll:
+		case AT_EnableTrigUser:
+		case AT_ForceRowSecurity:
+		case AT_NoForceRowSecurity:
+		case AT_ResetOptions:
+		case AT_SetIdentity:
+		case AT_SetOptions:
+			break;
+
+		default:
+			ereport(
+				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg(
+					"this form of ALTER TABLE is not supported on distributed table \"%s\"",
+					RelationGetRelationName(rel)),
+				errhint(
+					"Change how the shards are stored with dist_join.run_on_datanodes(). For anything else, undistribute the table first."));
+	}
+}
+
+/* The hash of a composite value depends on how many fields it has. */
+static void
+check_row_type(const RangeVar *name)
+{
+	Oid type = get_rel_type_id(RangeVarGetRelid(name, NoLock, true));
+	const char *table;
+
+	if (!OidIsValid(type) || !schema_is_current())
+		return;
+	table =
+		call_as_superuser("SELECT dist_join_internal.table_hashed_on($1::oid)",
+						  list_make1(oid_literal(type)));
+	if (table)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg(
+				"cannot change the fields of type \"%s\", because table %s is distributed by it",
+				name->relname, table),
+			errhint("Distribute that table by another column first."));
+}
+
+static void
+plan_alter_table(DdlPlan *plan, AlterTableStmt *stmt, const char *query)
+{
+	LOCKMODE lockmode = AlterTableGetLockLevel(stmt->cmds);
+	AlterTableType first = linitial_node(AlterTableCmd, stmt->cmds)->subtype;
+	Oid relid =
+		add_table(first == AT_AttachPartition || first == AT_DetachPartition
+					  ? &plan->parents
+					  : &plan->tables,
+				  stmt->relation, lockmode);
+	Relation rel = NULL;
+
+	if (is_distributed_table(relid) &&
+		relid == RangeVarGetRelid(stmt->relation, NoLock, true))
+		rel = table_open(relid, NoLock);
+
+	foreach_node (AlterTableCmd, cmd, stmt->cmds)
+	{
+		if (cmd->subtype == AT_AddColumn || cmd->subtype == AT_DropColumn)
+			check_row_type(stmt->relation);
+		else if (cmd->subtype == AT_AddInherit)
+			add_table(&plan->tables, castNode(RangeVar, cmd->def),
+					  ShareUpdateExclusiveLock);
+		else if (cmd->subtype == AT_AttachPartition ||
+				 cmd->subtype == AT_DetachPartition)
+			add_table(&plan->tables, castNode(PartitionCmd, cmd->def)->name,
+					  AccessExclusiveLock);
+
+		if (rel)
+			plan_subcommand(plan, rel, cmd, query);
+		else if (is_distributed_table(relid) &&
+				 cmd->subtype != AT_AttachPartition)
+			ereport(
+				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg(
+					"this form of ALTER INDEX is not supported on distributed table \"%s\"",
+					get_rel_name(relid)),
+				errhint(
+					"Alter the shards' indexes with dist_join.run_on_datanodes()."));
+
+		/* A replicated table is converted here, and its copies made anew. */
+		else if (OidIsValid(relid) && cmd->subtype == AT_AlterColumnType)
+			plan->conversions =
+				list_concat(plan->conversions, list_make2(cmd->name, NULL));
+	}
+	if (rel)
+		table_close(rel, NoLock);
+}
+
+static void
+plan_create_index(DdlPlan *plan, IndexStmt *stmt)
+{
+	Oid relid =
+		add_table(&plan->tables, stmt->relation,
+				  stmt->concurrent ? ShareUpdateExclusiveLock : ShareLock);
+
+	if (!is_distributed_table(relid))
+		return;
+	if (stmt->concurrent)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg(
+				"cannot create an index on distributed table \"%s\" concurrently",
+				stmt->relation->relname),
+			errhint("Leave out CONCURRENTLY."));
+	plan->remake_shards = stmt->unique;
+}
+
+static void
+check_foreign_keys(List *constraints)
+{
+	foreach_node (Constraint, constraint, constraints)
+	{
+		if (constraint->contype == CONSTR_FOREIGN &&
+			is_distributed_table(
+				RangeVarGetRelid(constraint->pktable, NoLock, true)))
+			ereport(
+				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a foreign key cannot refer to distributed table \"%s\"",
+					   constraint->pktable->relname),
+				errhint(
+					"Leave the foreign key out, or replicate the table instead."));
+	}
+}
+
+/* CREATE TABLE adds its foreign keys with an ALTER TABLE too. */
+void
+check_references(Node *stmt)
+{
+	if (!IsA(stmt, AlterTableStmt))
+		return;
+
+	foreach_node (AlterTableCmd, cmd, ((AlterTableStmt *) stmt)->cmds)
+	{
+		if (cmd->subtype == AT_AddConstraint)
+			check_foreign_keys(list_make1(cmd->def));
+		else if (cmd->subtype == AT_AddColumn)
+			check_foreign_keys(castNode(ColumnDef, cmd->def)->constraints);
+	}
+}
+
+/* Statements that drop things are followed by ddl.c as they do it. */
+DdlPlan
+plan_ddl(Node *stmt, const char *query)
+{
+	DdlPlan plan = {0};
+
+	switch (nodeTag(stmt))
+	{
+		case T_AlterTableStmt:
+			plan_alter_table(&plan, (AlterTableStmt *) stmt, query);
+			break;
+		case T_IndexStmt:
+			plan_create_index(&plan, (IndexStmt *) stmt);
+			break;
+		case T_RenameStmt:
+			add_table(&plan.tables, ((RenameStmt *) stmt)->relation,
+					  AccessExclusiveLock);
+			break;
+		case T_AlterObjectSchemaStmt:
+			add_table(&plan.tables, ((AlterObjectSchemaStmt *) stmt)->relation,
+					  AccessExclusiveLock);
+			break;
+		case T_CreateStmt:
+		case T_CreateForeignTableStmt:
+			foreach_node (RangeVar, parent, ((CreateStmt *) stmt)->inhRelations)
+				add_table(&plan.parents, parent, AccessExclusiveLock);
+			break;
+		default:
+			break;
+	}
+	return plan;
+}

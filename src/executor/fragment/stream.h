@@ -1,0 +1,82 @@
+/*
+ * stream.h
+ *		The streams of the fragment that this datanode is running.
+ */
+#ifndef DIST_JOIN_STREAM_H
+#define DIST_JOIN_STREAM_H
+
+#include "datatype/timestamp.h"
+#include "nodes/execnodes.h"
+
+#include "transport/router.h"
+#include "transport/exchange.h"
+
+/* What one node saw of one stream. */
+typedef struct StreamReport
+{
+	int64 rows; /* received */
+	int64 bytes;
+	int64 bytes_spilled;
+	int64 rows_filtered; /* instead of being sent */
+	int64 time_waited;	 /* to send or to receive, in microseconds */
+} StreamReport;
+
+typedef struct Stream
+{
+	struct StreamSet *set;
+	int number; /* from 0 */
+	const StreamSpec *spec;
+	int plan_id;		  /* of the producer, among the statement's subplans */
+	PlanState *producer;  /* NULL if that is the coordinator */
+	Router *router;		  /* NULL once we have nothing more to send */
+	bool is_producing;	  /* are we inside the producer? */
+	List *consumers;	  /* the scans that the planner kept */
+	bool only_for_result; /* is it known that no producer reads it? */
+	int64 rows_produced;  /* counted only if there is a fallback */
+	int nfilters; /* nodes that have sent a filter, or word that none comes */
+	StreamReport report;
+	StreamReport *all_reports; /* per node, if we explain the run */
+} Stream;
+
+typedef struct StreamSet
+{
+	const Fragment *fragment;
+	ParamListInfo params; /* also tells the fragment from other statements */
+	MemoryContext context;
+	const Request *request;
+	int nnodes;
+	int nreports;
+	TimestampTz started;
+	Exchange *exchange; /* NULL unless running */
+	Inflow *inflows;
+	int nstreams;
+	Stream streams[FLEXIBLE_ARRAY_MEMBER];
+} StreamSet;
+
+/* stream.c */
+extern StreamSet *streams_create(const Fragment *fragment,
+								 ParamListInfo params);
+extern void streams_prepare(StreamSet *set, EState *estate);
+extern void streams_start(StreamSet *set, const Request *request);
+extern void streams_send_small(StreamSet *set);
+extern bool stream_read(Stream *stream, SpoolReader *reader,
+						BatchCursor *batch);
+extern void stream_share_filter(Stream *stream, Bloom filter);
+extern bool streams_are_finished(const StreamSet *set);
+extern void streams_finish(StreamSet *set);
+extern void streams_close(StreamSet *set);
+
+/* run_fragment.c */
+extern void report_overrun(int fallback);
+
+/* stream_plan.c */
+extern StreamSet *current_streams;
+extern void init_stream_plan(void);
+
+/* stream_scan.c */
+extern const CustomScanMethods stream_scan_methods[STREAM_KINDS];
+extern bool reads_streams(PlanState *node, void *context);
+extern void stream_scans_connect(StreamSet *set, PlanState *top);
+extern void stream_scans_show_producers(StreamSet *set);
+
+#endif /* DIST_JOIN_STREAM_H */

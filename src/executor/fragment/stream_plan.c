@@ -1,0 +1,187 @@
+/*
+ * stream_plan.c
+ *		Planning a fragment on a datanode.
+ *
+ * A fragment's SQL spells each stream as a materialized WITH query.  So its
+ * producer is planned exactly once, as a subplan, whatever becomes of those who
+ * read it; and here every scan of it becomes a scan of the stream.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/pg_statistic.h"
+#include "nodes/makefuncs.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
+#include "optimizer/paths.h"
+#include "optimizer/planner.h"
+#include "optimizer/restrictinfo.h"
+#include "utils/rel.h"
+#include "utils/selfuncs.h"
+
+#include "common/compat.h"
+#include "executor/fragment/stream.h"
+
+StreamSet *current_streams = NULL;
+
+static set_rel_pathlist_hook_type next_set_rel_pathlist_hook;
+static create_upper_paths_hook_type next_create_upper_paths_hook;
+static get_relation_stats_hook_type next_get_relation_stats_hook;
+
+static Stream *
+stream_named(const PlannerInfo *root, const char *name)
+{
+	int number;
+
+	if (current_streams == NULL ||
+		root->glob->boundParams != current_streams->params ||
+		strncmp(name, STREAM_NAME_PREFIX, strlen(STREAM_NAME_PREFIX)) != 0)
+		return NULL;
+
+	number = atoi(name + strlen(STREAM_NAME_PREFIX));
+	if (number < 1 || number > current_streams->nstreams)
+		return NULL;
+	return &current_streams->streams[number - 1];
+}
+
+static Stream *
+stream_of(const PlannerInfo *root, const RangeTblEntry *rte)
+{
+	return rte->rtekind == RTE_CTE ? stream_named(root, rte->ctename) : NULL;
+}
+
+static Plan *
+plan_stream_scan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path,
+				 List *tlist, List *clauses, List *custom_plans)
+{
+	const RangeTblEntry *rte = root->simple_rte_array[rel->relid];
+	const Stream *stream = stream_of(root, rte);
+	CustomScan *scan = makeNode(CustomScan);
+
+	for (int i = 0; i < list_length(rte->coltypes); i++)
+	{
+		Var *column = makeVar(rel->relid, i + 1, list_nth_oid(rte->coltypes, i),
+							  list_nth_int(rte->coltypmods, i),
+							  list_nth_oid(rte->colcollations, i), 0);
+
+		scan->custom_scan_tlist =
+			lappend(scan->custom_scan_tlist,
+					makeTargetEntry((Expr *) column, i + 1, NULL, false));
+	}
+
+	scan->scan.plan.targetlist = tlist;
+	scan->scan.plan.qual = extract_actual_clauses(clauses, false);
+	scan->flags = path->flags;
+	scan->custom_private = list_make1_int(stream->number);
+	scan->methods = &stream_scan_methods[stream->spec->kind];
+	return &scan->scan.plan;
+}
+
+static const CustomPathMethods stream_path_methods = {
+	.CustomName = "Streaming",
+	.PlanCustomPath = plan_stream_scan,
+};
+
+/* Scan the stream, believing the coordinator about how much will arrive. */
+static void
+set_stream_pathlist(PlannerInfo *root, RelOptInfo *rel, Index rti,
+					RangeTblEntry *rte)
+{
+	const Stream *stream = stream_of(root, rte);
+	CustomPath *path;
+
+	if (next_set_rel_pathlist_hook)
+		next_set_rel_pathlist_hook(root, rel, rti, rte);
+	if (stream == NULL || IS_DUMMY_REL(rel))
+		return;
+
+	/* Any quals here repeat what the producer has applied. */
+	rel->rows = rel->tuples = clamp_row_est(stream->spec->rows);
+
+	path = makeNode(CustomPath);
+	path->path.pathtype = T_CustomScan;
+	path->path.parent = rel;
+	path->path.pathtarget = rel->reltarget;
+	path->path.param_info =
+		get_baserel_parampathinfo(root, rel, rel->lateral_relids);
+	path->path.rows = rel->rows;
+	path->path.total_cost =
+		rel->rows * (cpu_tuple_cost + rel->baserestrictcost.per_tuple);
+	path->flags = CUSTOMPATH_SUPPORT_PROJECTION;
+	path->methods = &stream_path_methods;
+
+	rel->pathlist = list_make1(path);
+}
+
+/* Order, uniqueness and local statistics do not survive a stream. */
+static bool
+get_stream_stats(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attnum,
+				 VariableStatData *vardata)
+{
+	const Stream *stream = stream_of(root, rte);
+
+	if (stream == NULL)
+		return next_get_relation_stats_hook &&
+			   next_get_relation_stats_hook(root, rte, attnum, vardata);
+
+	if (attnum >= 1 && attnum <= stream->spec->ncolumns &&
+		stream->spec->ndistinct[attnum - 1] > 0)
+	{
+		Relation catalog = table_open(StatisticRelationId, AccessShareLock);
+		Datum values[Natts_pg_statistic] = {0};
+		bool isnull[Natts_pg_statistic] = {0};
+
+		values[Anum_pg_statistic_stadistinct - 1] =
+			Float4GetDatum(stream->spec->ndistinct[attnum - 1]);
+		for (int i = Anum_pg_statistic_stanumbers1 - 1; i < Natts_pg_statistic;
+			 i++)
+			isnull[i] = true;
+
+		vardata->statsTuple =
+			heap_form_tuple(RelationGetDescr(catalog), values, isnull);
+		vardata->freefunc = heap_freetuple;
+		table_close(catalog, AccessShareLock);
+	}
+	return true;
+}
+
+/* Note each producer's subplan, which is ours to run and not an initplan. */
+static void
+claim_producers(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
+				RelOptInfo *output, void *extra)
+{
+	if (next_create_upper_paths_hook)
+		next_create_upper_paths_hook(root, stage, input, output, extra);
+	if (stage != UPPERREL_FINAL || root->parent_root != NULL)
+		return;
+
+	foreach_node (CommonTableExpr, cte, root->parse->cteList)
+	{
+		Stream *stream = stream_named(root, cte->ctename);
+		ListCell *cell;
+
+		if (stream == NULL)
+			continue;
+
+		stream->plan_id =
+			list_nth_int(root->cte_plan_ids, foreach_current_index(cte));
+		foreach (cell, root->init_plans)
+		{
+			if (lfirst_node(SubPlan, cell)->plan_id == stream->plan_id)
+				root->init_plans =
+					foreach_delete_current(root->init_plans, cell);
+		}
+	}
+}
+
+void
+init_stream_plan(void)
+{
+	next_set_rel_pathlist_hook = set_rel_pathlist_hook;
+	set_rel_pathlist_hook = set_stream_pathlist;
+	next_create_upper_paths_hook = create_upper_paths_hook;
+	create_upper_paths_hook = claim_producers;
+	next_get_relation_stats_hook = get_relation_stats_hook;
+	get_relation_stats_hook = get_stream_stats;
+}

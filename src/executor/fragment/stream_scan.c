@@ -1,0 +1,317 @@
+/*
+ * stream_scan.c
+ *		The plan node that consumes a BROADCAST or REDISTRIBUTE stream.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+
+#include "common/compat.h"
+#include "executor/fragment/explain.h"
+#include "executor/fragment/prefetch.h"
+#include "executor/fragment/probe.h"
+#include "executor/fragment/stream.h"
+#include "executor/fragment/table_scan.h"
+
+typedef struct StreamScanState
+{
+	CustomScanState css;
+	Stream *stream;
+	bool never_rescanned;
+	RowCodec *codec;
+	SpoolReader *reader;
+	BatchCursor batch;
+
+	Probe probe; /* until its filter has been sent */
+
+	/* Rows that were decoded early for the sake of a hash join, end to end. */
+	Prefetch prefetch;
+	bool prefetching;
+	Datum *ahead_values;
+	bool *ahead_isnull;
+	int ahead_next;
+	int ahead_end;
+} StreamScanState;
+
+static const CustomExecMethods stream_exec_methods;
+
+static StreamScanState *
+as_stream_scan(PlanState *state)
+{
+	if (IsA(state, CustomScanState) &&
+		((CustomScanState *) state)->methods == &stream_exec_methods)
+		return (StreamScanState *) state;
+	return NULL;
+}
+
+/* Is there a consumer in a plan, or in its subplans? */
+bool
+reads_streams(PlanState *node, void *context)
+{
+	return as_stream_scan(node) ||
+		   planstate_tree_walker(node, reads_streams, context);
+}
+
+static Node *
+create_stream_scan(CustomScan *plan)
+{
+	StreamScanState *state =
+		(StreamScanState *) newNode(sizeof(StreamScanState), T_CustomScanState);
+
+	state->css.methods = &stream_exec_methods;
+	state->stream =
+		&current_streams->streams[linitial_int(plan->custom_private)];
+	return (Node *) state;
+}
+
+static void
+begin_stream_scan(CustomScanState *node, EState *estate, int eflags)
+{
+	StreamScanState *state = (StreamScanState *) node;
+	TupleDesc desc = node->ss.ss_ScanTupleSlot->tts_tupleDescriptor;
+
+	state->codec = codec_create(desc, desc->natts);
+	state->ahead_values = palloc(PREFETCH_ROWS * desc->natts * sizeof(Datum));
+	state->ahead_isnull = palloc(PREFETCH_ROWS * desc->natts * sizeof(bool));
+	state->stream->consumers = lappend(state->stream->consumers, state);
+}
+
+static bool
+next_batch(StreamScanState *state)
+{
+	CHECK_FOR_INTERRUPTS();
+	if (state->probe.join)
+	{
+		MemoryContext caller =
+			MemoryContextSwitchTo(state->stream->set->context);
+
+		stream_share_filter(state->stream, probe_make_filter(&state->probe));
+		state->probe.join = NULL;
+		MemoryContextSwitchTo(caller);
+	}
+
+	if (!stream_read(state->stream, state->reader, &state->batch))
+		return false;
+	batch_open(state->codec, &state->batch);
+	state->prefetching =
+		prefetch_pays(&state->prefetch) && codec_reads_in_place(state->codec);
+	return true;
+}
+
+static void
+read_ahead(StreamScanState *state, int ncolumns)
+{
+	int nrows = 0;
+
+	for (; nrows < PREFETCH_ROWS && batch_has_rows(&state->batch); nrows++)
+		batch_read(state->codec, &state->batch,
+				   &state->ahead_values[nrows * ncolumns],
+				   &state->ahead_isnull[nrows * ncolumns]);
+	prefetch_buckets(&state->prefetch,
+					 &state->ahead_values[state->prefetch.attno - 1], ncolumns,
+					 nrows);
+	state->ahead_next = 0;
+	state->ahead_end = nrows * ncolumns;
+}
+
+static TupleTableSlot *
+next_row(ScanState *node)
+{
+	StreamScanState *state = (StreamScanState *) node;
+	TupleTableSlot *slot = ExecClearTuple(node->ss_ScanTupleSlot);
+	int ncolumns = slot->tts_tupleDescriptor->natts;
+
+	if (state->ahead_next == state->ahead_end)
+	{
+		while (unlikely(!batch_has_rows(&state->batch)))
+		{
+			if (!next_batch(state))
+				return slot;
+		}
+		if (!state->prefetching)
+		{
+			batch_read(state->codec, &state->batch, slot->tts_values,
+					   slot->tts_isnull);
+			return ExecStoreVirtualTuple(slot);
+		}
+		read_ahead(state, ncolumns);
+	}
+
+	for (int i = 0; i < ncolumns; i++, state->ahead_next++)
+	{
+		slot->tts_values[i] = state->ahead_values[state->ahead_next];
+		slot->tts_isnull[i] = state->ahead_isnull[state->ahead_next];
+	}
+	return ExecStoreVirtualTuple(slot);
+}
+
+static TupleTableSlot *
+exec_stream_scan(CustomScanState *node)
+{
+	if (node->ss.ps.qual == NULL && node->ss.ps.ps_ProjInfo == NULL)
+		return next_row(&node->ss);
+
+	/* Fragments lock no rows, so there is nothing to recheck. */
+	return ExecScan(&node->ss, next_row, NULL);
+}
+
+/* The producer runs only once; a rescan reads the spool again. */
+static void
+rescan_stream_scan(CustomScanState *node)
+{
+	StreamScanState *state = (StreamScanState *) node;
+
+	spool_rewind(state->reader);
+	state->batch = (BatchCursor){0};
+}
+
+static void
+end_stream_scan(CustomScanState *node)
+{
+}
+
+static void
+explain_stream_scan(CustomScanState *node, List *ancestors, ExplainState *es)
+{
+	const Stream *stream = ((StreamScanState *) node)->stream;
+
+	explain_stream(node, stream, ancestors, es);
+}
+
+/* Let the scans that are the inputs of a hash join help it along. */
+static void
+assist_hash_join(HashJoinState *join)
+{
+	PlanState *outer = outerPlanState(join);
+	PlanState *inner = outerPlanState(innerPlanState(join));
+	StreamScanState *probe = as_stream_scan(outer);
+	StreamScanState *build = as_stream_scan(inner);
+	const StreamSpec *spec;
+
+	prefetch_for_later_batches(join);
+	if (build)
+		build->prefetch = prefetch_for(join, inner);
+	else
+		assist_table_scan(join, inner, NULL);
+
+	if (probe == NULL)
+	{
+		assist_table_scan(join, outer,
+						  build ? &build->stream->report.rows_filtered : NULL);
+		return;
+	}
+	probe->prefetch = prefetch_for(join, outer);
+
+	/*
+	 * Producers have the hash of the stream's key.  No other reader may go
+	 * short.
+	 */
+	spec = probe->stream->spec;
+	if (list_length(spec->keys) == 1 && !spec->from_coordinator &&
+		list_length(probe->stream->consumers) == 1)
+		probe->probe =
+			probe_for(join, linitial_int(spec->keys) + 1, spec->rows);
+}
+
+/* Mark the scans below a node that run at most once if that node does. */
+static void
+mark_single_pass(PlanState *node, bool in_result)
+{
+	StreamScanState *scan;
+
+	if (node == NULL)
+		return;
+	check_stack_depth();
+
+	if ((scan = as_stream_scan(node)) != NULL)
+	{
+		scan->never_rescanned = true;
+		scan->stream->only_for_result =
+			in_result && list_length(scan->stream->consumers) == 1;
+	}
+	else if (IsA(node, AppendState))
+	{
+		for (int i = 0; i < castNode(AppendState, node)->as_nplans; i++)
+			mark_single_pass(castNode(AppendState, node)->appendplans[i],
+							 in_result);
+	}
+	else if (IsA(node, SubqueryScanState))
+		mark_single_pass(castNode(SubqueryScanState, node)->subplan, in_result);
+	else
+	{
+		if (IsA(node, HashJoinState))
+			assist_hash_join((HashJoinState *) node);
+		mark_single_pass(outerPlanState(node), in_result);
+		if (!IsA(node, NestLoopState) && !IsA(node, RecursiveUnionState))
+			mark_single_pass(innerPlanState(node), in_result);
+	}
+}
+
+/* Give each stream that is read a spool, which keeps only what it must. */
+void
+stream_scans_connect(StreamSet *set, PlanState *top)
+{
+	mark_single_pass(top, true);
+	for (int i = 0; i < set->nstreams; i++)
+		mark_single_pass(set->streams[i].producer, false);
+
+	for (int i = 0; i < set->nstreams; i++)
+	{
+		List *consumers = set->streams[i].consumers;
+
+		foreach_ptr (StreamScanState, scan, consumers)
+		{
+			if (set->inflows[i].spool == NULL)
+				set->inflows[i].spool = spool_create(
+					list_length(consumers) > 1 || !scan->never_rescanned);
+			scan->reader = spool_reader(set->inflows[i].spool);
+		}
+	}
+}
+
+/*
+ * For EXPLAIN, hang each producer below its consumer, and have the consumer's
+ * columns named after the producer's.  The plan cannot be run afterwards.
+ */
+void
+stream_scans_show_producers(StreamSet *set)
+{
+	for (int i = 0; i < set->nstreams; i++)
+	{
+		const Stream *stream = &set->streams[i];
+		PlanState *consumer;
+
+		if (stream->producer == NULL || stream->consumers == NIL)
+			continue;
+
+		consumer = linitial(stream->consumers);
+		outerPlanState(consumer) = stream->producer;
+		outerPlan(consumer->plan) = stream->producer->plan;
+		foreach_node (TargetEntry, column,
+					  castNode(CustomScan, consumer->plan)->custom_scan_tlist)
+			column->expr = (Expr *) makeVarFromTargetEntry(OUTER_VAR, column);
+	}
+}
+
+static const CustomExecMethods stream_exec_methods = {
+	.CustomName = "Streaming",
+	.BeginCustomScan = begin_stream_scan,
+	.ExecCustomScan = exec_stream_scan,
+	.EndCustomScan = end_stream_scan,
+	.ReScanCustomScan = rescan_stream_scan,
+	.ExplainCustomScan = explain_stream_scan,
+};
+
+const CustomScanMethods stream_scan_methods[STREAM_KINDS] = {
+	[STREAM_REDISTRIBUTE] = {"Streaming(type: REDISTRIBUTE)",
+							 create_stream_scan},
+	[STREAM_BROADCAST] = {"Streaming(type: BROADCAST)", create_stream_scan},
+	[STREAM_PART_LOCAL] = {"Streaming(type: PART REDISTRIBUTE PART LOCAL)",
+						   create_stream_scan},
+	[STREAM_PART_BROADCAST] =
+		{"Streaming(type: PART REDISTRIBUTE PART BROADCAST)",
+		 create_stream_scan},
+};

@@ -1,0 +1,592 @@
+/*
+ * deparse.c
+ *		Turning a candidate into a fragment.
+ *
+ * Each candidate becomes one SELECT, which core's deparser prints.  The work
+ * goes from the top down: a candidate writes the expressions that are wanted of
+ * it, noting what they ask of its inputs, and only then are the inputs written.
+ * So nothing is computed or sent that nobody uses.  The datanode's planner
+ * flattens the nesting again.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_operator.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/tlist.h"
+#include "parser/parsetree.h"
+#include "utils/builtins.h"
+#include "utils/ruleutils.h"
+#include "utils/typcache.h"
+
+#include "common/compat.h"
+#include "planner/deparse/deparse.h"
+#include "planner/paths/paths.h"
+#include "common/settings.h"
+
+/* A datanode's place among those that run the fragment. */
+int
+node_number(const Deparser *deparser, int node)
+{
+	return bms_member_index(deparser->nodes, node);
+}
+
+static Scope
+scope_over(Deparser *deparser, Candidate *candidate, Candidate *input,
+		   Node *(*resolve)(Scope *, Node *) )
+{
+	return (Scope){.deparser = deparser,
+				   .candidate = candidate,
+				   .resolve = resolve,
+				   .sources = {{.candidate = input, .rtindex = 1}}};
+}
+
+static List *
+translate_list(Scope *scope, List *exprs)
+{
+	return (List *) translate_expr(scope, (Node *) exprs);
+}
+
+/* Write a source, once everything has been asked of it. */
+static RangeTblEntry *
+source_entry(Deparser *deparser, const Source *source)
+{
+	return from_entry(
+		deparser, build_query(deparser, source->candidate, source->columns));
+}
+
+static Query *
+select_from_input(Scope *scope, Query *query, List *quals)
+{
+	set_from(query, source_entry(scope->deparser, &scope->sources[0]), quals);
+	return query;
+}
+
+static Node *
+resolve_from_input(Scope *scope, Node *expr)
+{
+	Source *input = &scope->sources[0];
+
+	return is_indivisible(expr, input->candidate->grouped) ? ask(input, expr)
+														   : NULL;
+}
+
+static Node *
+resolve_column(Scope *scope, Node *expr)
+{
+	return IsA(expr, Var) ? ask(&scope->sources[0], expr) : NULL;
+}
+
+/* A shard has no whole-row value of the table's type, so put one together. */
+static Node *
+resolve_in_table(Scope *scope, Node *expr)
+{
+	const Var *whole = (Var *) expr;
+	RowExpr *row;
+	TupleDesc desc;
+
+	if (!IsA(expr, Var) || whole->varattno != InvalidAttrNumber)
+		return resolve_column(scope, expr);
+
+	row = makeNode(RowExpr);
+	row->row_typeid = whole->vartype;
+	row->row_format = COERCE_EXPLICIT_CAST;
+	desc = lookup_rowtype_tupdesc_copy(whole->vartype, -1);
+	for (int i = 0; i < desc->natts; i++)
+	{
+		const FormData_pg_attribute *column = TupleDescAttr(desc, i);
+
+		row->args =
+			lappend(row->args,
+					column->attisdropped
+						? (Node *) makeNullConst(INT4OID, -1, InvalidOid)
+						: ask(&scope->sources[0],
+							  (Node *) makeVar(
+								  whole->varno, i + 1, column->atttypid,
+								  column->atttypmod, column->attcollation, 0)));
+	}
+	return (Node *) row;
+}
+
+static Query *
+build_scan(Deparser *deparser, Candidate *scan, List *wanted)
+{
+	Scope scope = scope_over(deparser, scan, NULL, resolve_in_table);
+	Query *query = make_select(deparser, translate_list(&scope, wanted));
+	List *quals = translate_list(&scope, scan->quals);
+
+	set_from(query, shard_entry(&scope, scope.sources[0].columns), quals);
+	return query;
+}
+
+static Node *
+resolve_in_subquery(Scope *scope, Node *expr)
+{
+	List *columns = scope->candidate->rel->subroot->processed_tlist;
+
+	if (!IsA(expr, Var))
+		return NULL;
+	return ask(
+		&scope->sources[0],
+		(Node *) get_tle_by_resno(columns, ((Var *) expr)->varattno)->expr);
+}
+
+static Query *
+build_subquery(Deparser *deparser, Candidate *subquery, List *wanted)
+{
+	Scope scope =
+		scope_over(deparser, subquery, subquery->input, resolve_in_subquery);
+	Query *query = make_select(deparser, translate_list(&scope, wanted));
+
+	deparser->subroots =
+		list_append_unique_ptr(deparser->subroots, subquery->rel->subroot);
+	return select_from_input(&scope, query,
+							 translate_list(&scope, subquery->quals));
+}
+
+static Node *
+is_node(const Deparser *deparser, int node)
+{
+	Param *own = makeNode(Param);
+
+	own->paramkind = PARAM_EXTERN;
+	own->paramid = NODE_PARAM_ID;
+	own->paramtype = INT4OID;
+	own->paramtypmod = -1;
+	return (Node *) make_opclause(
+		Int4EqualOperator, BOOLOID, false, (Expr *) own,
+		(Expr *) makeConst(INT4OID, -1, InvalidOid, sizeof(int32),
+						   Int32GetDatum(node_number(deparser, node)), false,
+						   true),
+		InvalidOid, InvalidOid);
+}
+
+static Query *
+build_filter(Deparser *deparser, Candidate *filter, List *wanted)
+{
+	Scope scope =
+		scope_over(deparser, filter, filter->input, resolve_from_input);
+	List *quals = filter->quals;
+	Query *query;
+
+	if (filter->filter.combine)
+	{
+		wanted = (List *) combine_aggregates((Node *) wanted);
+		quals = (List *) combine_aggregates((Node *) quals);
+	}
+
+	query = make_select(deparser, translate_list(&scope, wanted));
+	quals = translate_list(&scope, quals);
+	if (filter->filter.node >= 0 && !deparser->in_sublink)
+		quals = lappend(quals, is_node(deparser, filter->filter.node));
+	return select_from_input(&scope, query, quals);
+}
+
+static Relids
+relids_of(const Candidate *candidate)
+{
+	while (candidate->rel == NULL)
+		candidate = candidate->input;
+	return candidate->rel->relids;
+}
+
+/* Does one side of a join supply this Var or PlaceHolderVar? */
+static bool
+comes_from(const Candidate *join, const Candidate *side, const Node *expr)
+{
+	if (IsA(expr, Var))
+		return bms_is_member(((const Var *) expr)->varno, relids_of(side));
+	if (!IsA(expr, PlaceHolderVar))
+		return false;
+
+	foreach_node (PlaceHolderInfo, info, join->root->placeholder_list)
+	{
+		if (info->phid == ((const PlaceHolderVar *) expr)->phid)
+			return bms_is_subset(info->ph_eval_at, relids_of(side));
+	}
+	return false;
+}
+
+static Node *
+resolve_in_join(Scope *scope, Node *expr)
+{
+	const Candidate *join = scope->candidate;
+
+	if (comes_from(join, join->input, expr))
+		return ask(&scope->sources[0], expr);
+	if (!comes_from(join, join->join.inner, expr))
+		return NULL;
+	if (scope->in_exists ||
+		(join->join.type != JOIN_SEMI && join->join.type != JOIN_ANTI))
+		return ask(&scope->sources[1], expr);
+
+	foreach_ptr (Expr, hidden, join->join.hidden)
+	{
+		if (same_expr(hidden, (Expr *) expr))
+			return translate_expr(
+				scope,
+				list_nth(join->join.stand_ins, foreach_current_index(hidden)));
+	}
+
+	/* An antijoin returns only null-extended rows. */
+	return null_like(expr);
+}
+
+static Query *
+build_join(Deparser *deparser, Candidate *join, List *wanted)
+{
+	bool as_exists =
+		join->join.type == JOIN_SEMI || join->join.type == JOIN_ANTI;
+	Scope scope = scope_over(deparser, join, join->input, resolve_in_join);
+	int smaller = join->input->rows * join->input->width <
+						  join->join.inner->rows * join->join.inner->width
+					  ? 0
+					  : 1;
+	RangeTblEntry *entries[2];
+	List *join_quals;
+	List *quals;
+	Query *query;
+	SubLink *exists;
+
+	scope.sources[1] =
+		(Source){.candidate = join->join.inner, .rtindex = as_exists ? 1 : 2};
+	query = make_select(deparser, translate_list(&scope, wanted));
+	quals = translate_list(&scope, join->quals);
+
+	scope.in_exists = as_exists;
+	scope.sources[0].levelsup = as_exists ? 1 : 0;
+	join_quals = translate_list(&scope, join->join.quals);
+
+	/*
+	 * The larger side's streams are numbered last, so that they stay pipelined.
+	 */
+	entries[smaller] = source_entry(deparser, &scope.sources[smaller]);
+	entries[1 - smaller] = source_entry(deparser, &scope.sources[1 - smaller]);
+
+	if (!as_exists)
+	{
+		set_join(query, join->join.type, entries[0], entries[1], join_quals,
+				 quals);
+		return query;
+	}
+
+	exists = makeNode(SubLink);
+	exists->subLinkType = EXISTS_SUBLINK;
+	exists->subselect = (Node *) make_select(deparser, NIL);
+	set_from((Query *) exists->subselect, entries[1], join_quals);
+	set_from(query, entries[0],
+			 lcons(join->join.type == JOIN_SEMI
+					   ? (Expr *) exists
+					   : make_notclause((Expr *) exists),
+				   quals));
+	return query;
+}
+
+static Node *
+resolve_in_group(Scope *scope, Node *expr)
+{
+	Node *aggregate;
+
+	if (scope->in_aggregate)
+		return resolve_from_input(scope, expr);
+	if (!IsA(expr, Const) &&
+		list_member(scope->candidate->group.keys.exprs, expr))
+		return ask(&scope->sources[0], expr);
+	if (!IsA(expr, Aggref))
+		return NULL;
+
+	scope->in_aggregate = true;
+	aggregate = translate_parts(scope, expr);
+	scope->in_aggregate = false;
+	return aggregate;
+}
+
+static Query *
+build_group(Deparser *deparser, Candidate *group, List *wanted)
+{
+	Scope scope = scope_over(deparser, group, group->input, resolve_in_group);
+	const Keys *keys = &group->group.keys;
+	Query *query = make_select(deparser, translate_list(&scope, wanted));
+
+	query->hasAggs = find_aggregates((Node *) query->targetList) != NIL;
+	add_key_columns(query, ask_all(&scope.sources[0], keys->exprs),
+					keys->clauses);
+	query->groupClause = keys->clauses;
+	if (group->group.sets != NIL)
+		query->groupingSets = grouping_sets_clause(group->group.sets);
+	else if (keys->exprs == NIL && !query->hasAggs)
+		query->groupingSets = grouping_sets_clause(list_make1(NIL));
+	return select_from_input(&scope, query, NIL);
+}
+
+static Node *
+resolve_in_window(Scope *scope, Node *expr)
+{
+	if (IsA(expr, WindowFunc) && ((WindowFunc *) expr)->winref ==
+									 scope->candidate->window.clause->winref)
+		return translate_parts(
+			scope, (Node *) without_run_conditions((WindowFunc *) expr));
+	return resolve_from_input(scope, expr);
+}
+
+static Query *
+build_window(Deparser *deparser, Candidate *window, List *wanted)
+{
+	Scope scope =
+		scope_over(deparser, window, window->input, resolve_in_window);
+	const WindowClause *given = window->window.clause;
+	WindowClause *clause = makeNode(WindowClause);
+	Query *query = make_select(deparser, translate_list(&scope, wanted));
+
+	add_key_columns(query,
+					ask_all(&scope.sources[0], window->window.partition.exprs),
+					given->partitionClause);
+	add_key_columns(query,
+					ask_all(&scope.sources[0], window->window.order.exprs),
+					given->orderClause);
+
+	clause->partitionClause = given->partitionClause;
+	clause->orderClause = given->orderClause;
+	clause->frameOptions = given->frameOptions;
+	clause->startOffset = translate_expr(&scope, given->startOffset);
+	clause->endOffset = translate_expr(&scope, given->endOffset);
+	clause->winref = given->winref;
+	query->windowClause = list_make1(clause);
+	return select_from_input(&scope, query, NIL);
+}
+
+static Query *
+build_order(Deparser *deparser, Candidate *order, List *wanted)
+{
+	Scope scope = scope_over(deparser, order, order->input, resolve_from_input);
+	Source *input = &scope.sources[0];
+	Query *query;
+
+	/* The grammar wants a column after DISTINCT ON. */
+	query = make_select(
+		deparser,
+		ask_all(input, wanted != NIL ? wanted : order->order.distinct.exprs));
+	add_key_columns(query, ask_all(input, order->order.sort.exprs),
+					order->order.sort.clauses);
+	add_key_columns(query, ask_all(input, order->order.distinct.exprs),
+					order->order.distinct.clauses);
+	query->sortClause = order->order.sort.clauses;
+	query->distinctClause = order->order.distinct.clauses;
+	query->hasDistinctOn = query->distinctClause != NIL;
+	query->limitCount = translate_expr(&scope, order->order.count);
+	query->limitOffset = translate_expr(&scope, order->order.offset);
+	query->limitOption = order->order.option;
+
+	/* Before 17.6 and its peers, core prints no parentheses around this one. */
+	if (query->limitOption == LIMIT_OPTION_WITH_TIES)
+		query->limitCount = coalesce(list_make1(query->limitCount));
+	return select_from_input(&scope, query, NIL);
+}
+
+static Node *
+resolve_in_setop(Scope *scope, Node *expr)
+{
+	if (!IsA(expr, Var))
+		return NULL;
+
+	foreach_node (Var, column, scope->candidate->setop.columns)
+	{
+		if (same_expr((Expr *) column, (Expr *) expr))
+			return (Node *) makeVar(1, foreach_current_index(column) + 1,
+									column->vartype, column->vartypmod,
+									column->varcollid, 0);
+	}
+
+	/* Core's own INTERSECT and EXCEPT leave a flag column behind. */
+	return null_like(expr);
+}
+
+static Query *
+build_setop(Deparser *deparser, Candidate *setop, List *wanted)
+{
+	Scope scope = scope_over(deparser, setop, NULL, resolve_in_setop);
+	Query *query = make_select(deparser, translate_list(&scope, wanted));
+	List *operands = NIL;
+
+	foreach_ptr (Candidate, input, setop->setop.inputs)
+	{
+		List *columns =
+			list_nth(setop->setop.input_columns, foreach_current_index(input));
+
+		operands = lappend(operands, without_needless_select(build_query(
+										 deparser, input, columns)));
+	}
+	set_from(query,
+			 subquery_entry(deparser,
+							make_set_operation(deparser, setop->setop.op,
+											   setop->setop.all, operands)),
+			 NIL);
+	return query;
+}
+
+static Query *
+build_in_place(Deparser *deparser, Candidate *candidate, List *wanted)
+{
+	static Query *(*const builders[])(Deparser *, Candidate *, List *) = {
+		[CANDIDATE_SCAN] = build_scan,
+		[CANDIDATE_SUBQUERY] = build_subquery,
+		[CANDIDATE_STREAM] = build_stream,
+		[CANDIDATE_JOIN] = build_join,
+		[CANDIDATE_FILTER] = build_filter,
+		[CANDIDATE_GROUP] = build_group,
+		[CANDIDATE_WINDOW] = build_window,
+		[CANDIDATE_ORDER] = build_order,
+		[CANDIDATE_SETOP] = build_setop,
+	};
+	Query *query;
+
+	/* The coordinator's rows are only ever read through a stream. */
+	Assert(candidate->kind != CANDIDATE_INPUT);
+	query = builders[candidate->kind](deparser, candidate, wanted);
+
+	/* OFFSET 0 keeps the datanode's planner from moving quals across. */
+	if (candidate->fenced)
+		query->limitOffset = int8_constant(0);
+	return query;
+}
+
+static Node *
+resolve_whole(Scope *scope, Node *expr)
+{
+	return ask(&scope->sources[0], expr);
+}
+
+/*
+ * SELECT wanted FROM (all of a candidate's rows) WHERE quals, within a SubLink.
+ */
+static Query *
+build_over_broadcast(Scope *scope, List *wanted, List *quals)
+{
+	Deparser *deparser = scope->deparser;
+	Source *source = &scope->sources[0];
+	Query *query = make_select(deparser, translate_list(scope, wanted));
+	Bitmapset *correlated = deparser->correlated;
+
+	quals = translate_list(scope, quals);
+	source->candidate =
+		move_to(source->candidate, (Distribution){DIST_REPLICATED},
+				bms_num_members(deparser->nodes));
+
+	deparser->in_sublink = false;
+	deparser->correlated = NULL;
+	select_from_input(scope, query, quals);
+	deparser->in_sublink = true;
+	deparser->correlated = correlated;
+	return query;
+}
+
+/*
+ * Filter a table before it is broadcast, as far as that needs no outer row, and
+ * cannot fail for rows that no outer row would have matched.
+ */
+static Query *
+build_correlated_scan(Deparser *deparser, Candidate *scan, List *wanted)
+{
+	Candidate *table = palloc(sizeof(Candidate));
+	Scope scope = scope_over(deparser, scan, table, resolve_column);
+	List *correlated = NIL;
+
+	*table = *scan;
+	table->quals = NIL;
+	foreach_ptr (Node, qual, scan->quals)
+	{
+		Shipment shipment = {.root = scan->root};
+
+		can_ship(qual, &shipment);
+		if (bms_overlap(shipment.needs.params, deparser->correlated) ||
+			may_fail(qual))
+			correlated = lappend(correlated, qual);
+		else
+			table->quals = lappend(table->quals, qual);
+	}
+	table->rows =
+		Max(scan->rows,
+			scan->rel->tuples * clauselist_selectivity(scan->root, table->quals,
+													   0, JOIN_INNER, NULL));
+	return build_over_broadcast(&scope, wanted, correlated);
+}
+
+/*
+ * A SELECT that returns the wanted expressions for a candidate's rows.
+ *
+ * Within a SubLink it must return all of the rows on every node.  What does not
+ * depend on the outer row is then computed as planned, and broadcast.  The rest
+ * runs on each node for each outer row, and needs no more streams.
+ */
+Query *
+build_query(Deparser *deparser, Candidate *candidate, List *wanted)
+{
+	Scope scope;
+
+	check_stack_depth();
+	if (!deparser->in_sublink)
+		return build_in_place(deparser, candidate, wanted);
+
+	while (candidate->kind == CANDIDATE_STREAM)
+		candidate = candidate->input;
+
+	if (!bms_overlap(candidate->needs.params, deparser->correlated))
+	{
+		scope = scope_over(deparser, candidate, candidate, resolve_from_input);
+		if (candidate->kind == CANDIDATE_INPUT)
+			scope.resolve = resolve_whole;
+		return build_over_broadcast(&scope, wanted, NIL);
+	}
+	if (candidate->kind == CANDIDATE_SCAN)
+		return build_correlated_scan(deparser, candidate, wanted);
+	return build_in_place(deparser, candidate, wanted);
+}
+
+/*
+ * Describe a fragment that returns these outputs for a candidate's rows.  One
+ * that is a fallback takes over the nodes and the parameters of the first.
+ */
+Deparser *
+deparse_fragment(Candidate *candidate, List *outputs, List *fallbacks,
+				 const Deparser *first)
+{
+	Deparser *deparser = palloc0(sizeof(Deparser));
+	Fragment *fragment = palloc0(sizeof(Fragment));
+	Bitmapset *nodes = first ? first->nodes : candidate->needs.nodes;
+	int nnodes = bms_num_members(nodes);
+	int nest_level = push_portable_settings();
+	char *result;
+
+	deparser->fragment = fragment;
+	deparser->nodes = nodes;
+	deparser->fallbacks = fallbacks;
+	deparser->params = first ? list_copy(first->params) : NIL;
+	deparser->shard_items = palloc(nnodes * sizeof(StringInfoData));
+	for (int i = 0; i < nnodes; i++)
+		initStringInfo(&deparser->shard_items[i]);
+	initStringInfo(&deparser->stream_items);
+
+	result = pg_get_querydef(
+		without_needless_select(build_query(deparser, candidate, outputs)),
+		false);
+
+	fragment->body = psprintf("%s\n%s", deparser->stream_items.data, result);
+	fragment->ncolumns = list_length(outputs);
+	for (int node = -1; (node = bms_next_member(deparser->nodes, node)) >= 0;)
+	{
+		fragment->datanodes =
+			lappend(fragment->datanodes, list_nth(planning->datanodes, node));
+		fragment->shards =
+			lappend(fragment->shards,
+					deparser->shard_items[node_number(deparser, node)].data);
+	}
+	foreach_ptr (Node, param, deparser->params)
+		fragment->param_types =
+			lappend(fragment->param_types, format_type_be(exprType(param)));
+
+	pop_settings(nest_level);
+	return deparser;
+}

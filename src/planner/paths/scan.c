@@ -1,0 +1,387 @@
+/*
+ * scan.c
+ *		Candidates for the items of a FROM clause.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_class.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
+#include "optimizer/planner.h"
+#include "optimizer/restrictinfo.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "catalog/cluster.h"
+#include "transaction/copies.h"
+#include "catalog/placement.h"
+#include "common/compat.h"
+#include "planner/paths/paths.h"
+
+static bool
+was_never_analyzed(Oid relid)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
+	bool never;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for relation %u", relid);
+	never = ((Form_pg_class) GETSTRUCT(tuple))->reltuples < 0;
+	ReleaseSysCache(tuple);
+	return never;
+}
+
+/* Add the leaf partitions that pruning has left. */
+static void
+add_shards(Candidate *scan, RelOptInfo *rel)
+{
+	const RangeTblEntry *rte = scan->root->simple_rte_array[rel->relid];
+	Shard *shard;
+
+	if (IS_DUMMY_REL(rel))
+		return;
+
+	if (rte->relkind == RELKIND_PARTITIONED_TABLE)
+	{
+		for (int i = -1; (i = bms_next_member(rel->live_parts, i)) >= 0;)
+		{
+			if (rel->part_rels[i])
+				add_shards(scan, rel->part_rels[i]);
+		}
+		return;
+	}
+
+	shard = palloc(sizeof(Shard));
+	*shard = (Shard){rte->relid,
+					 get_partition_node(rte->relid, planning->datanodes)};
+	scan->scan.shards = lappend(scan->scan.shards, shard);
+	scan->needs.nodes = bms_add_member(scan->needs.nodes, shard->node);
+	scan->scanned += rel->tuples;
+	scan->is_guess |= was_never_analyzed(rte->relid);
+}
+
+/* Note a filter "key = value", where the value is not known until run time. */
+static void
+pin_key(HashKey *key, const RelOptInfo *rel)
+{
+	foreach_node (RestrictInfo, restriction, rel->baserestrictinfo)
+	{
+		const OpExpr *op = (OpExpr *) restriction->clause;
+
+		for (int side = 0;
+			 is_opclause(op) && list_length(op->args) == 2 && side < 2; side++)
+		{
+			Expr *value = list_nth(op->args, 1 - side);
+			Hasher equality;
+
+			if (key_has_expr(key, list_nth(op->args, side), false) &&
+				is_fixed_value(value) &&
+				find_hasher(value, op->opno, op->inputcollid, &equality) &&
+				hasher_respects(&key->hasher, &equality))
+			{
+				key->exprs = lappend(key->exprs, value);
+				return;
+			}
+		}
+	}
+}
+
+static Distribution
+table_distribution(const Candidate *scan, Oid relid, const Placement *placement)
+{
+	List *keys = NIL;
+	int node;
+
+	if (bms_get_singleton_member(scan->needs.nodes, &node))
+		return single_node(node);
+	if (placement->keys == NIL)
+		return (Distribution){DIST_SCATTERED};
+
+	foreach_ptr (PlacementKey, column, placement->keys)
+	{
+		Var *var = makeVar(scan->rel->relid, column->attnum, InvalidOid, -1,
+						   InvalidOid, 0);
+		HashKey *key;
+
+		get_atttypetypmodcoll(relid, column->attnum, &var->vartype,
+							  &var->vartypmod, &var->varcollid);
+		key = make_hash_key(
+			table_hasher(var->vartype, column->opfamily, column->collation),
+			(Expr *) var);
+		pin_key(key, scan->rel);
+		keys = lappend(keys, key);
+	}
+	return hashed_on(placement->route, keys);
+}
+
+static bool
+place_distributed_table(Candidate *scan, Oid relid)
+{
+	const Placement *placement = get_placement(relid, planning->datanodes);
+
+	if (OidIsValid(placement->stray))
+		return get_rel_relkind(placement->stray) == RELKIND_FOREIGN_TABLE &&
+			   refuse("Register its server with dist_join.add_datanode().",
+					  "partition \"%s\" is not on a datanode",
+					  get_rel_name(placement->stray));
+
+	add_shards(scan, scan->rel);
+	if (scan->scan.shards == NIL)
+		return false;
+
+	scan->dist = table_distribution(scan, relid, placement);
+	scan->needs.home = placement->route;
+	for (int node = -1; placement->route == NIL &&
+						(node = bms_next_member(placement->nodes, node)) >= 0;)
+		scan->needs.home = lappend_int(scan->needs.home, node);
+	add_work(scan, scan->scanned * cpu_tuple_cost);
+
+	/* Before 18 this is the count after filters, which skews join estimates. */
+	scan->rel->tuples = Max(scan->scanned, scan->rel->rows);
+
+	/* Above its range or list partitions, a table is the coordinator's alone. */
+	if (is_distributed_table(relid))
+		note_table_objects(relid, scan->rel->part_scheme->strategy ==
+										  PARTITION_STRATEGY_HASH &&
+									  bms_num_members(placement->nodes) ==
+										  list_length(planning->datanodes));
+	return true;
+}
+
+static void
+place_replicated_table(Candidate *scan, Oid relid)
+{
+	scan->dist.kind = DIST_REPLICATED;
+	note_table_objects(relid, true);
+
+	/* The copies have the same indexes, so they cost what the original does. */
+	foreach_ptr (Path, path, scan->rel->pathlist)
+	{
+		if (path->param_info == NULL)
+		{
+			scan->total_cost = path->total_cost;
+			break;
+		}
+	}
+}
+
+/*
+ * A qual that could leak must not see rows that a policy at a lower level
+ * hides.
+ */
+static Candidate *
+apply_quals(Candidate *scan)
+{
+	PlannerInfo *root = scan->root;
+	RelOptInfo *rel = scan->rel;
+	Candidate *result = scan;
+
+	for (Index level = rel->baserestrict_min_security;
+		 level <= root->qual_security_level; level++)
+	{
+		List *quals = NIL;
+
+		foreach_node (RestrictInfo, restriction, rel->baserestrictinfo)
+		{
+			if (restriction_is_securely_promotable(restriction, rel)
+					? level == rel->baserestrict_min_security
+					: level == restriction->security_level)
+				quals = lappend(quals, restriction->clause);
+		}
+		if (quals == NIL)
+			continue;
+
+		if (result->fenced)
+			result = make_filter(result, NIL);
+		result->quals = quals;
+		result->fenced = level < root->qual_security_level;
+		if (!evaluate_in(result, (Node *) quals, scan->scanned))
+			return NULL;
+	}
+	return result;
+}
+
+static bool
+can_ship_outputs(Candidate *candidate)
+{
+	foreach_ptr (Expr, expr, candidate->rel->reltarget->exprs)
+	{
+		if (!can_ship_column(expr))
+			return false;
+	}
+	return evaluate_in(candidate, (Node *) candidate->rel->reltarget->exprs,
+					   candidate->rows);
+}
+
+/* All rows of a table, or of its sample; NULL if the datanodes cannot read it. */
+Candidate *
+unfiltered_scan(PlannerInfo *root, RelOptInfo *rel)
+{
+	const RangeTblEntry *rte = root->simple_rte_array[rel->relid];
+	Candidate *scan = make_leaf(CANDIDATE_SCAN, root, rel);
+
+	if (rte->relkind == RELKIND_PARTITIONED_TABLE)
+	{
+		if (!place_distributed_table(scan, rte->relid) ||
+			(rte->tablesample && !can_ship_sample(scan, rte->tablesample)))
+			return NULL;
+	}
+	/* Each copy would have a sample of its own. */
+	else if (rte->relkind == RELKIND_RELATION && !rte->inh &&
+			 !rte->tablesample && may_read_copies(rte->relid))
+		place_replicated_table(scan, rte->relid);
+	else
+		return NULL;
+
+	scan->needs.reads_tables = true;
+	scan->needs.user = rel->userid;
+	return scan;
+}
+
+static List *
+table_candidates(PlannerInfo *root, RelOptInfo *rel)
+{
+	Candidate *scan = unfiltered_scan(root, rel);
+
+	return scan && can_ship_outputs(scan)
+			   ? keep_candidate(NIL, apply_quals(scan))
+			   : NIL;
+}
+
+/*
+ * Core keeps an outer query's conditions and joins out of these subqueries, and
+ * people count on that: txt::int is safe above one that has chosen the numbers.
+ * Written as a candidate, nothing would be left to tell a datanode's planner.
+ */
+static bool
+needs_fence(const RangeTblEntry *rte, Query *subquery)
+{
+	return rte->security_barrier ||
+		   (!limit_needed(subquery) &&
+			(subquery->limitOffset || subquery->limitCount ||
+			 subquery->sortClause));
+}
+
+/* The candidates of a subquery that has been planned, as a relation of ours. */
+List *
+subquery_candidates(PlannerInfo *root, RelOptInfo *rel)
+{
+	PlannerInfo *subroot = rel->subroot;
+	List *candidates = NIL;
+	List *inside = NIL;
+	List *outside = NIL;
+
+	if (subroot == NULL)
+		return NIL;
+
+	/* With nothing to join to, people count on the order coming through. */
+	if (subroot->parse->sortClause != NIL &&
+		root->parse->setOperations == NULL &&
+		bms_membership(root->all_baserels) == BMS_SINGLETON)
+		return NIL;
+
+	foreach_node (TargetEntry, entry, subroot->processed_tlist)
+	{
+		inside = lappend(inside, entry->expr);
+		outside = lappend(outside, makeVarFromTargetEntry(rel->relid, entry));
+	}
+
+	foreach_ptr (Candidate, input,
+				 rel_candidates(fetch_upper_rel(subroot, UPPERREL_FINAL, NULL)))
+	{
+		Candidate *subquery;
+
+		/* Its paths could only be planned at its own query level. */
+		if (input->needs.has_inputs)
+			continue;
+
+		if (needs_fence(root->simple_rte_array[rel->relid], subroot->parse))
+		{
+			input = make_filter(input, NIL);
+			input->fenced = true;
+		}
+
+		subquery = make_candidate(CANDIDATE_SUBQUERY, input);
+		subquery->root = root;
+		subquery->rel = rel;
+		subquery->rows = rel->rows;
+		subquery->width = rel->reltarget->width;
+		subquery->grouped = NIL;
+		subquery->dist = map_distribution(&input->dist, inside, outside);
+		subquery->needs.has_initplans |= subroot->init_plans != NIL;
+		foreach_node (RestrictInfo, restriction, rel->baserestrictinfo)
+			subquery->quals = lappend(subquery->quals, restriction->clause);
+
+		/*
+		 * The fragment's cost leaves out what the coordinator computes for it.
+		 */
+		foreach_node (SubPlan, initplan, subroot->init_plans)
+		{
+			subquery->startup_cost +=
+				initplan->startup_cost + initplan->per_call_cost;
+			subquery->total_cost +=
+				initplan->startup_cost + initplan->per_call_cost;
+		}
+
+		if (evaluate_in(subquery, (Node *) subquery->quals, input->rows) &&
+			can_ship_outputs(subquery))
+			candidates = keep_candidate(candidates, subquery);
+	}
+	return candidates;
+}
+
+void
+add_scan_candidates(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
+{
+	List *candidates = NIL;
+
+	if (IS_DUMMY_REL(rel))
+		return;
+
+	if (!bms_is_empty(rel->lateral_relids))
+	{
+		if (rel->subroot || rte->relkind == RELKIND_PARTITIONED_TABLE)
+			refuse(
+				"Write it as a join, a window function or a subquery in an expression.",
+				"\"%s\" is LATERAL to another table", rte->eref->aliasname);
+	}
+	else if (rte->rtekind == RTE_RELATION)
+		candidates = table_candidates(root, rel);
+	else if (rte->rtekind == RTE_SUBQUERY)
+		candidates = rte->inh ? append_candidates(root, rel)
+							  : subquery_candidates(root, rel);
+
+	if (candidates != NIL)
+		rel_state(rel)->candidates = candidates;
+}
+
+/*
+ * A finished relation's candidates.  Where it has none, the coordinator can
+ * still compute it in the ordinary way and send it out.
+ */
+List *
+candidates_or_input(PlannerInfo *root, RelOptInfo *rel)
+{
+	List *candidates = rel_candidates(rel);
+	Path *path = rel->cheapest_total_path;
+	Candidate *input;
+
+	if (candidates != NIL || path == NULL || path->param_info)
+		return candidates;
+
+	foreach_ptr (Expr, expr, rel->reltarget->exprs)
+	{
+		if (!can_ship_column(expr))
+			return NIL;
+	}
+
+	input = make_leaf(CANDIDATE_INPUT, root, rel);
+	input->source.path = path;
+	input->dist.kind = DIST_COORDINATOR;
+	input->needs.has_inputs = true;
+	input->startup_cost = input->total_cost = path->total_cost;
+	return list_make1(input);
+}

@@ -1,0 +1,196 @@
+/*
+ * router.c
+ *		Sorting a stream's rows into batches for the nodes that receive them.
+ */
+#include "postgres.h"
+
+#include "common/compat.h"
+#include "transport/router.h"
+#include "common/keyhash.h"
+#include "transport/batch.h"
+
+/* Filters are dropped once they pass this share of the rows. */
+#define FILTER_USELESS_SHARE 0.8
+
+#define EVERY_NODE (-1)
+
+typedef struct Key
+{
+	int column;
+	KeyHash hash;
+} Key;
+
+typedef struct Destination
+{
+	StringInfoData batch;
+	Bloom filter; /* of the keys that the node has a use for */
+} Destination;
+
+struct Router
+{
+	const StreamSpec *spec;
+	RowCodec *codec;
+	int self;
+	BatchSink sink;
+	void *sink_arg;
+
+	List *receivers;
+	Destination *destinations;
+	StringInfoData common; /* the batch for every receiver */
+	int modulus;
+	int *route;
+
+	BloomTrial trial;
+	int64 rows_filtered;
+
+	int nkeys;
+	Key keys[FLEXIBLE_ARRAY_MEMBER];
+};
+
+/* "self" is the sending node, or -1 for the coordinator. */
+Router *
+router_create(const StreamSpec *spec, TupleDesc desc, int nnodes, int self,
+			  BatchSink sink, void *arg)
+{
+	Router *router =
+		palloc0(offsetof(Router, keys) + list_length(spec->keys) * sizeof(Key));
+
+	router->spec = spec;
+	router->codec = codec_create(desc, spec->ncolumns);
+	router->self = self;
+	router->trial.useless_share = FILTER_USELESS_SHARE;
+	router->sink = sink;
+	router->sink_arg = arg;
+
+	router->receivers = stream_receivers(spec, nnodes);
+	router->destinations = palloc0(nnodes * sizeof(Destination));
+	for (int node = 0; node < nnodes; node++)
+		initStringInfo(&router->destinations[node].batch);
+	initStringInfo(&router->common);
+	router->route = palloc(list_length(spec->route) * sizeof(int));
+	foreach_int (node, spec->route)
+		router->route[router->modulus++] = node;
+
+	foreach_int (column, spec->keys)
+	{
+		Key *key = &router->keys[router->nkeys++];
+
+		key->column = column;
+		keyhash_init(&key->hash, TupleDescAttr(desc, column)->atttypid,
+					 TupleDescAttr(desc, column)->attcollation);
+	}
+	return router;
+}
+
+/*
+ * From now on, rows for this node may be dropped unless their key is in the
+ * filter.
+ */
+void
+router_set_filter(Router *router, int node, Bloom filter)
+{
+	router->destinations[node].filter = filter;
+}
+
+/* A row of nulls hashes to 0. */
+static inline uint64
+hash_row(Router *router, const TupleTableSlot *slot)
+{
+	uint64 hash = 0;
+
+	for (int i = 0; i < router->nkeys; i++)
+	{
+		Key *key = &router->keys[i];
+
+		if (!slot->tts_isnull[key->column])
+			hash = keyhash_add(&key->hash, hash, slot->tts_values[key->column]);
+	}
+	return hash;
+}
+
+static inline int
+choose_node(const Router *router, const TupleTableSlot *slot, uint64 hash)
+{
+	const StreamSpec *spec = router->spec;
+	uint32 modulus = router->modulus;
+
+	if (spec->keeps_nulls && slot->tts_isnull[router->keys[0].column])
+		return router->self;
+	for (int i = 0; i < spec->nhot; i++)
+	{
+		if (hash == spec->hot[i])
+			return spec->kind == STREAM_PART_LOCAL ? router->self : EVERY_NODE;
+	}
+
+	/* A division takes as long as the hash does. */
+	return router->route[(modulus & (modulus - 1)) == 0 ? hash & (modulus - 1)
+														: hash % modulus];
+}
+
+static void
+emit(Router *router, int node, StringInfo batch, uint32 flags)
+{
+	if (node != EVERY_NODE)
+		router->sink(router->sink_arg, node, flags, batch->data, batch->len);
+	else
+	{
+		foreach_int (receiver, router->receivers)
+			router->sink(router->sink_arg, receiver, flags, batch->data,
+						 batch->len);
+	}
+	resetStringInfo(batch);
+}
+
+/* Take a row, and say whether that sent a batch off. */
+bool
+router_add(Router *router, TupleTableSlot *slot)
+{
+	StringInfo batch = &router->common;
+	int node = EVERY_NODE;
+
+	slot_getsomeattrs(slot, router->spec->ncolumns);
+	if (router->spec->kind != STREAM_BROADCAST)
+	{
+		uint64 hash = hash_row(router, slot);
+
+		node = choose_node(router, slot, hash);
+		if (node != EVERY_NODE)
+		{
+			Destination *to = &router->destinations[node];
+
+			if (to->filter.nwords > 0 && !router->trial.failed &&
+				!bloom_test(&to->filter, hash, &router->trial))
+			{
+				router->rows_filtered++;
+				return false;
+			}
+			batch = &to->batch;
+		}
+	}
+
+	batch_append(router->codec, batch, slot->tts_values, slot->tts_isnull);
+	if (likely(batch->len < BATCH_SIZE))
+		return false;
+	emit(router, node, batch, 0);
+	return true;
+}
+
+/*
+ * Send what is left, marked as the last.  Returns how many rows were filtered
+ * out.
+ */
+int64
+router_finish(Router *router)
+{
+	if (router->spec->kind == STREAM_BROADCAST)
+	{
+		emit(router, EVERY_NODE, &router->common, MESSAGE_LAST);
+		return 0;
+	}
+
+	if (router->common.len > 0)
+		emit(router, EVERY_NODE, &router->common, 0);
+	foreach_int (node, router->receivers)
+		emit(router, node, &router->destinations[node].batch, MESSAGE_LAST);
+	return router->rows_filtered;
+}
