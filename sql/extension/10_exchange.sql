@@ -1,10 +1,22 @@
 
 -- What datanodes run for a coordinator and for each other.
 
--- Runs one fragment with the caller's own privileges.
+-- Runs one command, with the caller's own privileges unless that is a superuser.
+CREATE FUNCTION dist_join.serve(header bytea, task bytea, arguments bytea)
+RETURNS bytea
+LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_serve';
+
+-- For src/write/upsert.c.
+CREATE FUNCTION dist_join_internal.send_conflict(existing record) RETURNS boolean
+LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_send_conflict';
+
+-- These two tell a coordinator of release 1.0 that it is behind.
 CREATE FUNCTION dist_join.run_fragment(description bytea, request bytea)
 RETURNS bytea
 LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_run_fragment';
+
+CREATE FUNCTION dist_join.renew_snapshot() RETURNS void
+LANGUAGE C AS 'MODULE_PATHNAME', 'dist_join_renew_snapshot';
 
 -- Batches hold raw datums, so only the link role may deliver them.
 CREATE FUNCTION dist_join.deliver(message bytea)

@@ -28,6 +28,7 @@ DECLARE
     defaults CONSTANT jsonb := '{"connect_timeout": 20, "keepalives_idle": 15,
                                  "keepalives_interval": 5, "keepalives_count": 3}';
 BEGIN
+    -- Some of these options count only once postgres_fdw has the server back.
     EXECUTE format(
         $sql$CREATE SERVER %I FOREIGN DATA WRAPPER postgres_fdw OPTIONS (%s
             async_capable 'true', fetch_size '10000', batch_size '1000',
@@ -278,7 +279,7 @@ BEGIN
         RAISE undefined_object USING
             MESSAGE = format('server "%s" does not exist', server),
             HINT = 'Give a connection string to create it.';
-    ELSIF wrapper <> 'postgres_fdw' THEN
+    ELSIF wrapper NOT IN ('postgres_fdw', 'dist_join') THEN
         RAISE wrong_object_type USING
             MESSAGE = format('server "%s" does not use postgres_fdw', server);
     ELSIF EXISTS (SELECT FROM pg_foreign_table JOIN pg_class c ON c.oid = ftrelid
@@ -290,6 +291,7 @@ BEGIN
             HINT = 'If this is a copy of another database''s schema, they hold that database''s rows: call dist_join.remove_datanode().';
     END IF;
 
+    PERFORM dist_join_internal.serve_server(server, ours => true);
     node := ROW((SELECT coalesce(max(position), 0) + 1 FROM dist_join.node_catalog),
                 server, dist_join_internal.random_id(), conninfo IS NULL);
     anchor := dist_join_internal.create_anchor(server, node.node_id);

@@ -184,6 +184,8 @@ BEGIN
             EXECUTE format('DROP USER MAPPING FOR %I SERVER %I', mapped, node.name);
         END LOOP;
         EXECUTE format('DROP SERVER %I', node.name);
+    ELSE
+        PERFORM dist_join_internal.serve_server(node.name, ours => false);
     END IF;
 END
 $$;
@@ -232,6 +234,7 @@ BEGIN
     PERFORM dist_join_internal.begin_administration(changes_nodes => true);
 
     FOR node IN SELECT * FROM dist_join.node_catalog ORDER BY position LOOP
+        PERFORM dist_join_internal.serve_server(node.name, ours => true);
         anchor := coalesce(dist_join_internal.anchor(node.node_id),
                            dist_join_internal.create_anchor(node.name, node.node_id));
         PERFORM dist_join_internal.check_node_fits(anchor);

@@ -222,11 +222,11 @@ BEGIN
     END IF;
 
     IF command IS NOT NULL THEN
-        -- Afterwards the session must be as postgres_fdw set it up.
+        -- Afterwards the session must be as src/session/login.c set it up.
         PERFORM dist_join_internal.execute_on(old.anchors, concat_ws('; ',
             array_to_string(settings, '; '), command,
             'SET LOCAL timezone = UTC; SET LOCAL datestyle = ISO',
-            'SET LOCAL intervalstyle = postgres; SET LOCAL extra_float_digits = 3',
+            'SET LOCAL intervalstyle = postgres; SET LOCAL extra_float_digits = 1',
             'SET LOCAL bytea_output = hex; SET LOCAL quote_all_identifiers TO DEFAULT',
             'SET LOCAL timezone_abbreviations TO DEFAULT; SET LOCAL xmloption TO DEFAULT'));
     END IF;

@@ -201,7 +201,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     WHERE oid = rel AND abs(rows - greatest(reltuples, 0)) > 50 + 0.2 * greatest(reltuples, 0)
 $$;
 
--- One postgres_fdw partition of a layout that was built by hand.
+-- One foreign partition of a layout that was built by hand.
 CREATE FUNCTION dist_join_internal.check_foreign_partition(partition regclass) RETURNS SETOF dist_join.finding
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -236,7 +236,7 @@ BEGIN
              '%s is on a server that is not a datanode, so its joins run on the coordinator.',
              format('SELECT dist_join.add_datanode(%L);', server)),
             ((facts -> 'split')::boolean,
-             'Shard %2$s has partitions or heirs, so an UPDATE or DELETE by ctid hits too many rows.',
+             'Shard %2$s has partitions or heirs, so a ctid does not identify one of its rows.',
              'Partition by range on the coordinator, and then by hash.'),
             (NOT (facts -> 'guarded')::boolean,
              'Nothing stops an UPDATE of the key from stranding a row in shard %2$s.',
@@ -261,7 +261,8 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
         FROM pg_partitioned_table, dist_join_internal.partitions_of(partrelid)
              JOIN pg_foreign_server ON srvname = server
              JOIN pg_foreign_data_wrapper w ON w.oid = srvfdw
-        WHERE fdwname = 'postgres_fdw' AND partrelid NOT IN (SELECT relid FROM dist_join.table_catalog))
+        WHERE fdwname IN ('postgres_fdw', 'dist_join')
+          AND partrelid NOT IN (SELECT relid FROM dist_join.table_catalog))
     SELECT finding.* FROM layout, dist_join_internal.check_foreign_partition(partition) finding
     UNION ALL
     SELECT 'unsafe layout', rel, NULL, 'Some remainders have no partition, so queries may miss rows.',

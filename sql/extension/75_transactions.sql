@@ -22,10 +22,6 @@ GRANT SELECT ON dist_join.decision_catalog TO PUBLIC;
 CREATE FUNCTION dist_join_internal.outcome(gid text) RETURNS text
 LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_outcome';
 
--- On a datanode: lets the transaction see what has been committed by now.
-CREATE FUNCTION dist_join.renew_snapshot() RETURNS void
-LANGUAGE C AS 'MODULE_PATHNAME', 'dist_join_renew_snapshot';
-
 -- The rows of a query on each datanode that can be reached.
 CREATE FUNCTION dist_join_internal.survey(query text)
 RETURNS TABLE (node dist_join.node_catalog, answer jsonb)

@@ -13,8 +13,10 @@ DECLARE
         'dist_join.leaves_partition',
         'dist_join.renew_snapshot',
         'dist_join.run_fragment',
+        'dist_join.serve',
         'dist_join_internal.copy_version',
         'dist_join_internal.find_table',
+        'dist_join_internal.send_conflict',
         -- A table's owner needs these there, to alter it and look after it.
         'dist_join.refuse_key_change',
         'dist_join_internal.apply_owner',

@@ -16,7 +16,7 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/as_owner.h"
-#include "transaction/command.h"
+#include "catalog/lookup.h"
 
 void
 require_ownership(Oid relid)

@@ -16,7 +16,9 @@
 #include "catalog/pg_extension.h"
 #include "commands/trigger.h"
 #include "foreign/fdwapi.h"
+#include "foreign/foreign.h"
 #include "miscadmin.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/hsearch.h"
@@ -218,6 +220,17 @@ load_cache(void)
 	}
 }
 
+static Datanode *
+copy_datanode(const Datanode *cached)
+{
+	Datanode *node = palloc(sizeof(Datanode));
+
+	*node = *cached;
+	node->name = pstrdup(cached->name);
+	node->node_id = pstrdup(cached->node_id);
+	return node;
+}
+
 List *
 get_datanodes(void)
 {
@@ -225,15 +238,51 @@ get_datanodes(void)
 
 	load_cache();
 	foreach_ptr (Datanode, cached, cache.datanodes)
-	{
-		Datanode *node = palloc(sizeof(Datanode));
-
-		*node = *cached;
-		node->name = pstrdup(cached->name);
-		node->node_id = pstrdup(cached->node_id);
-		datanodes = lappend(datanodes, node);
-	}
+		datanodes = lappend(datanodes, copy_datanode(cached));
 	return datanodes;
+}
+
+Datanode *
+find_datanode(Oid serverid)
+{
+	load_cache();
+	foreach_ptr (Datanode, cached, cache.datanodes)
+	{
+		if (cached->serverid == serverid)
+			return copy_datanode(cached);
+	}
+	return NULL;
+}
+
+Datanode *
+datanode_of(Oid foreign_table)
+{
+	Oid serverid = GetForeignServerIdByRelId(foreign_table);
+	Datanode *node = find_datanode(serverid);
+
+	if (node == NULL)
+	{
+		node = palloc0(sizeof(Datanode));
+		node->anchor = foreign_table;
+		node->serverid = serverid;
+		node->name = GetForeignServer(serverid)->servername;
+	}
+	return node;
+}
+
+/* The same for each element of a regclass array. */
+List *
+datanodes_of(Datum foreign_tables)
+{
+	ArrayIterator tables =
+		array_create_iterator(DatumGetArrayTypeP(foreign_tables), 0, NULL);
+	List *nodes = NIL;
+	Datum table;
+	bool isnull;
+
+	while (array_iterate(tables, &table, &isnull))
+		nodes = lappend(nodes, datanode_of(DatumGetObjectId(table)));
+	return nodes;
 }
 
 typedef struct LinkSearch

@@ -10,14 +10,7 @@
 
 #include "nodes/pg_list.h"
 
-typedef struct Datanode
-{
-	int position;  /* later ones have higher numbers */
-	char *name;	   /* of the foreign server */
-	Oid serverid;  /* the foreign server */
-	Oid anchor;	   /* a foreign table on it, to borrow sessions through */
-	char *node_id; /* how other nodes know it */
-} Datanode;
+#include "common/datanode.h"
 
 typedef enum TableKind
 {
@@ -28,6 +21,13 @@ typedef enum TableKind
 
 /* The datanodes in the order they were added, in the caller's memory. */
 extern List *get_datanodes(void);
+
+/* NULL if the server is not one of them. */
+extern Datanode *find_datanode(Oid serverid);
+
+/* The server of a foreign table, which need not be a datanode yet. */
+extern Datanode *datanode_of(Oid foreign_table);
+extern List *datanodes_of(Datum foreign_tables);
 
 /* The strings hold passwords. */
 extern List *get_link_conninfos(List *datanodes);

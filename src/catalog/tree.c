@@ -13,8 +13,8 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "transaction/command.h"
-#include "ddl/commands.h"
+#include "catalog/cluster.h"
+#include "catalog/tree.h"
 #include "common/compat.h"
 
 /* The table itself, or its parent if it is a foreign partition of ours. */

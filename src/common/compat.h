@@ -21,9 +21,11 @@
 #include "nodes/nodeFuncs.h"
 #include "nodes/pathnodes.h"
 #include "nodes/plannodes.h"
+#include "optimizer/paths.h"
 #include "parser/parse_relation.h"
 #include "storage/latch.h"
 #include "utils/guc_tables.h"
+#include "utils/memutils.h"
 #include "utils/resowner.h"
 
 #if PG_VERSION_NUM >= 180000
@@ -61,41 +63,23 @@
 #define foreach_current_index(var) (var##__state.i)
 #endif
 
+/* A set that lasts until it is freed. */
 #if PG_VERSION_NUM < 170000
-#define CreateWaitEventSetCompat(n) CreateWaitEventSet(CurrentMemoryContext, n)
+#define create_wait_event_set(n) CreateWaitEventSet(TopMemoryContext, n)
 #else
-#define CreateWaitEventSetCompat(n) CreateWaitEventSet(CurrentResourceOwner, n)
+#define create_wait_event_set(n) CreateWaitEventSet(NULL, n)
 #endif
 
-/*
- * Make a foreign scan read range table entry 1 as the given user.  16 moved
- * the user from the entry to the plan node.
- */
-static inline void
-set_foreign_scan_user(ForeignScan *scan, RangeTblEntry *rte, Oid userid)
-{
-	scan->fs_relids = bms_make_singleton(1);
-#if PG_VERSION_NUM >= 160000
-	scan->fs_base_relids = scan->fs_relids;
-	scan->checkAsUser = userid;
-#else
-	rte->checkAsUser = userid;
-#endif
-}
-
-/* The user whose mapping postgres_fdw takes; InvalidOid for the current one. */
+/* Whose rights a scan uses; InvalidOid for the current user's. */
 static inline Oid
-foreign_scan_user(const ForeignScanState *state)
+planned_scan_user(const ForeignScan *scan, const PlannedStmt *statement)
 {
-	const ForeignScan *scan = (const ForeignScan *) state->ss.ps.plan;
-
 #if PG_VERSION_NUM >= 160000
 	return scan->checkAsUser;
 #else
-	Index rtindex = scan->resultRelation ? scan->resultRelation
-										 : bms_next_member(scan->fs_relids, -1);
-
-	return exec_rt_fetch(rtindex, state->ss.ps.state)->checkAsUser;
+	return list_nth_node(RangeTblEntry, statement->rtable,
+						 scan->scan.scanrelid - 1)
+		->checkAsUser;
 #endif
 }
 
@@ -128,6 +112,53 @@ typedef RangeTblEntry TablePermissions;
 	 ((table)->ri_projectReturning->pi_state.flags & EEO_FLAG_HAS_OLD))
 #else
 #define returns_old_row(table) false
+#endif
+
+#if PG_VERSION_NUM < 170000
+#define make_foreign_path(root, rel, startup, total, pathkeys, private) \
+	create_foreignscan_path(root, rel, NULL, (rel)->rows, startup, total, \
+							pathkeys, (rel)->lateral_relids, NULL, private)
+#elif PG_VERSION_NUM < 180000
+#define make_foreign_path(root, rel, startup, total, pathkeys, private) \
+	create_foreignscan_path(root, rel, NULL, (rel)->rows, startup, total, \
+							pathkeys, (rel)->lateral_relids, NULL, NIL, \
+							private)
+#else
+#define make_foreign_path(root, rel, startup, total, pathkeys, private) \
+	create_foreignscan_path(root, rel, NULL, (rel)->rows, 0, startup, total, \
+							pathkeys, (rel)->lateral_relids, NULL, NIL, \
+							private)
+#endif
+
+/* Of B-trees, the comparison types of 18 are numbered as their strategies. */
+#if PG_VERSION_NUM < 180000
+#define pathkey_strategy(pathkey) ((pathkey)->pk_strategy)
+#else
+#define pathkey_strategy(pathkey) ((int) (pathkey)->pk_cmptype)
+#endif
+
+/* At least those for a relation.  Since 18 a partition's are kept apart. */
+static inline List *
+members_for(EquivalenceClass *class, Relids relids)
+{
+#if PG_VERSION_NUM >= 180000
+	EquivalenceMemberIterator iterator;
+	EquivalenceMember *member;
+	List *members = NIL;
+
+	setup_eclass_member_iterator(&iterator, class, relids);
+	while ((member = eclass_member_iterator_next(&iterator)) != NULL)
+		members = lappend(members, member);
+	return members;
+#else
+	return class->ec_members;
+#endif
+}
+
+#if PG_VERSION_NUM < 170000
+#define client_has_sent_more() pq_buffer_has_data()
+#else
+#define client_has_sent_more() (pq_buffer_remaining_data() > 0)
 #endif
 
 /* Renamed in 16. */
@@ -172,6 +203,8 @@ typedef RangeTblEntry TablePermissions;
 #define EXECUTOR_RUN_PARAMS \
 	QueryDesc *query, ScanDirection direction, uint64 count, bool execute_once
 #define EXECUTOR_RUN_ARGS query, direction, count, execute_once
+#define run_executor_to_end(query) \
+	ExecutorRun(query, ForwardScanDirection, 0, true)
 #define get_op_index_interpretation get_op_btree_interpretation
 #define path_disabled_nodes(path) 0
 #define expand_entry(rte, rtindex, names, vars) \
@@ -180,6 +213,7 @@ typedef RangeTblEntry TablePermissions;
 #define EXECUTOR_RUN_PARAMS \
 	QueryDesc *query, ScanDirection direction, uint64 count
 #define EXECUTOR_RUN_ARGS query, direction, count
+#define run_executor_to_end(query) ExecutorRun(query, ForwardScanDirection, 0)
 #define path_disabled_nodes(path) ((path)->disabled_nodes)
 #define expand_entry(rte, rtindex, names, vars) \
 	expandRTE(rte, rtindex, 0, VAR_RETURNING_DEFAULT, -1, false, names, vars)
@@ -198,7 +232,7 @@ typedef RangeTblEntry TablePermissions;
 #define EXPLAIN_ANALYZE_SHOWS_BUFFERS (PG_VERSION_NUM >= 180000)
 #define JOIN_HOOK_SKIPS_PSEUDOCONSTANTS (PG_VERSION_NUM < 170000)
 
-/* postgres_fdw keeps these to itself. */
+/* postgres_fdw's defaults for the options that we share with it. */
 #define DEFAULT_FDW_STARTUP_COST 100.0
 #define DEFAULT_FDW_TUPLE_COST (PG_VERSION_NUM >= 170000 ? 0.2 : 0.01)
 
@@ -309,5 +343,17 @@ has_json_aggregate(Node *node, void *context)
 	return false;
 #endif
 }
+
+#define HAS_SCRAM_PASSTHROUGH (PG_VERSION_NUM >= 180000)
+
+/* compat.c */
+struct pg_conn;
+typedef struct CancelRequest CancelRequest;
+
+extern CancelRequest *cancel_request_start(struct pg_conn *conn, int timeout_s);
+extern bool cancel_request_is_done(CancelRequest *request);
+extern void cancel_request_end(CancelRequest *request);
+extern List *client_scram_options(void);
+extern bool client_delegates_gssapi(struct pg_conn *conn);
 
 #endif /* DIST_JOIN_COMPAT_H */

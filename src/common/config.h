@@ -1,6 +1,6 @@
 /*
  * config.h
- *		The settings of dist_join.
+ *		The settings of dist_join.  docs/settings.md describes them.
  */
 #ifndef DIST_JOIN_CONFIG_H
 #define DIST_JOIN_CONFIG_H
@@ -14,5 +14,10 @@ extern bool dist_join_enable_broadcast;
 extern bool dist_join_enable_redistribute;
 extern bool dist_join_force;
 extern bool dist_join_explain_refusals;
+extern bool dist_join_propagate_ddl;
+extern bool dist_join_analyze_after_load;
+extern int node_timeout; /* in seconds */
+
+extern void define_settings(void);
 
 #endif /* DIST_JOIN_CONFIG_H */

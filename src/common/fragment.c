@@ -1,8 +1,6 @@
 /*
  * fragment.c
  *		Packing fragments and requests for the trip to a datanode.
- *
- * Anyone may call dist_join.run_fragment(), so unpacking trusts nothing.
  */
 #include "postgres.h"
 
@@ -10,37 +8,9 @@
 
 #include "access/htup_details.h"
 #include "libpq/pqformat.h"
-#include "mb/pg_wchar.h"
 
-#include "catalog/cluster.h"
 #include "common/compat.h"
 #include "common/fragment.h"
-
-/* Changes whenever anything that nodes send each other does. */
-#define PROTOCOL_VERSION 3
-
-static void
-pack_string(StringInfo buf, const char *string)
-{
-	pq_sendint32(buf, strlen(string));
-	pq_sendbytes(buf, string, strlen(string));
-}
-
-static void
-pack_strings(StringInfo buf, List *strings)
-{
-	pq_sendint32(buf, list_length(strings));
-	foreach_ptr (char, string, strings)
-		pack_string(buf, string);
-}
-
-static void
-pack_ints(StringInfo buf, List *ints)
-{
-	pq_sendint32(buf, list_length(ints));
-	foreach_int (value, ints)
-		pq_sendint32(buf, value);
-}
 
 static void
 pack_stream(StringInfo buf, const StreamSpec *stream)
@@ -81,7 +51,6 @@ fragment_pack(const Fragment *fragment)
 	StringInfoData buf;
 
 	pq_begintypsend(&buf);
-	pq_sendint32(&buf, PROTOCOL_VERSION);
 	pq_sendint32(&buf, list_length(fragment->datanodes));
 	foreach_ptr (Datanode, datanode, fragment->datanodes)
 	{
@@ -103,30 +72,6 @@ fragment_pack(const Fragment *fragment)
 	return pq_endtypsend(&buf);
 }
 
-static void
-pack_optional_string(StringInfo buf, const char *string)
-{
-	pq_sendbyte(buf, string != NULL);
-	if (string)
-		pack_string(buf, string);
-}
-
-static void
-pack_param(StringInfo buf, const ParamValue *param)
-{
-	pq_sendbyte(buf, param->is_known);
-	pq_sendbyte(buf, param->is_constant);
-	pack_optional_string(buf, param->text);
-	pq_sendbyte(buf, param->failure != NULL);
-	if (param->failure)
-	{
-		pq_sendint32(buf, param->failure->sqlerrcode);
-		pack_optional_string(buf, param->failure->message);
-		pack_optional_string(buf, param->failure->detail);
-		pack_optional_string(buf, param->failure->hint);
-	}
-}
-
 bytea *
 request_pack(const Request *request, const Fragment *fragment)
 {
@@ -135,6 +80,7 @@ request_pack(const Request *request, const Fragment *fragment)
 	pq_begintypsend(&buf);
 	pq_sendbytes(&buf, (const char *) &request->token, sizeof(Token));
 	pq_sendint32(&buf, request->node);
+	pq_sendbyte(&buf, request->alone);
 	pq_sendbyte(&buf, request->send_early);
 	pq_sendbyte(&buf, request->explain.wanted);
 	pq_sendint32(&buf, request->explain.node);
@@ -146,48 +92,9 @@ request_pack(const Request *request, const Fragment *fragment)
 	pq_sendint32(&buf, request->explain.format);
 	foreach_ptr (ParamValue, param, request->params)
 		pack_param(&buf, param);
-	pack_strings(&buf, request->settings);
 	for (int i = 0; i < list_length(fragment->copies); i++)
 		pq_sendint64(&buf, request->copy_versions[i]);
 	return pq_endtypsend(&buf);
-}
-
-static void
-require(bool condition)
-{
-	if (!condition)
-		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
-				errmsg("invalid fragment description"));
-}
-
-static StringInfoData
-begin_unpacking(const bytea *packed)
-{
-	return (StringInfoData){.data = VARDATA_ANY(packed),
-							.len = VARSIZE_ANY_EXHDR(packed)};
-}
-
-static bool
-unpack_bool(StringInfo buf)
-{
-	return pq_getmsgbyte(buf) != 0;
-}
-
-/* An integer from 0 to limit - 1. */
-static int
-unpack_below(StringInfo buf, int limit)
-{
-	uint32 value = pq_getmsgint(buf, 4);
-
-	require(value < (uint32) limit);
-	return value;
-}
-
-/* Nothing can have more parts than there are bytes. */
-static int
-unpack_count(StringInfo buf)
-{
-	return unpack_below(buf, buf->len);
 }
 
 static double
@@ -195,38 +102,8 @@ unpack_estimate(StringInfo buf)
 {
 	double value = pq_getmsgfloat8(buf);
 
-	require(isfinite(value) && value >= 0);
+	require_valid(isfinite(value) && value >= 0);
 	return value;
-}
-
-static char *
-unpack_string(StringInfo buf)
-{
-	int length = unpack_count(buf);
-	const char *bytes = pq_getmsgbytes(buf, length);
-
-	pg_verifymbstr(bytes, length, false);
-	return pnstrdup(bytes, length);
-}
-
-static List *
-unpack_strings(StringInfo buf)
-{
-	List *strings = NIL;
-
-	for (int n = unpack_count(buf); n > 0; n--)
-		strings = lappend(strings, unpack_string(buf));
-	return strings;
-}
-
-static List *
-unpack_ints(StringInfo buf, int limit)
-{
-	List *ints = NIL;
-
-	for (int n = unpack_count(buf); n > 0; n--)
-		ints = lappend_int(ints, unpack_below(buf, limit));
-	return ints;
 }
 
 static StreamSpec *
@@ -244,15 +121,15 @@ unpack_stream(StringInfo buf, int nnodes)
 	for (int i = 0; i < stream->ncolumns; i++)
 		stream->ndistinct[i] = unpack_estimate(buf);
 	stream->route = unpack_ints(buf, nnodes);
-	require(stream->route != NIL || stream->kind == STREAM_BROADCAST);
+	require_valid(stream->route != NIL || stream->kind == STREAM_BROADCAST);
 	stream->keys = unpack_ints(buf, stream->ncolumns);
 	stream->nhot = unpack_count(buf);
 	stream->hot = palloc(stream->nhot * sizeof(uint64));
 	for (int i = 0; i < stream->nhot; i++)
 		stream->hot[i] = pq_getmsgint64(buf);
 	stream->keeps_nulls = unpack_bool(buf);
-	require(!stream->keeps_nulls ||
-			(stream->kind == STREAM_PART_LOCAL && stream->keys != NIL));
+	require_valid(!stream->keeps_nulls ||
+				  (stream->kind == STREAM_PART_LOCAL && stream->keys != NIL));
 	stream->decision = unpack_string(buf);
 	return stream;
 }
@@ -279,13 +156,6 @@ fragment_unpack(const bytea *packed)
 	StringInfoData buf = begin_unpacking(packed);
 	Fragment *fragment = palloc0(sizeof(Fragment));
 
-	if (pq_getmsgint(&buf, 4) != PROTOCOL_VERSION)
-		ereport(
-			ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
-			errmsg("the coordinator runs another release of dist_join"),
-			errhint(
-				"Install the same release on every node and restart them."));
-
 	for (int n = unpack_count(&buf); n > 0; n--)
 	{
 		Datanode *datanode = palloc0(sizeof(Datanode));
@@ -311,32 +181,6 @@ fragment_unpack(const bytea *packed)
 	return fragment;
 }
 
-static char *
-unpack_optional_string(StringInfo buf)
-{
-	return unpack_bool(buf) ? unpack_string(buf) : NULL;
-}
-
-static ParamValue *
-unpack_param(StringInfo buf)
-{
-	ParamValue *param = palloc0(sizeof(ParamValue));
-
-	param->is_known = unpack_bool(buf);
-	param->is_constant = unpack_bool(buf);
-	param->text = unpack_optional_string(buf);
-	if (unpack_bool(buf))
-	{
-		param->failure = palloc0(sizeof(ErrorData));
-		param->failure->elevel = ERROR;
-		param->failure->sqlerrcode = pq_getmsgint(buf, 4);
-		param->failure->message = unpack_optional_string(buf);
-		param->failure->detail = unpack_optional_string(buf);
-		param->failure->hint = unpack_optional_string(buf);
-	}
-	return param;
-}
-
 Request *
 request_unpack(const bytea *packed, const Fragment *fragment)
 {
@@ -345,6 +189,7 @@ request_unpack(const bytea *packed, const Fragment *fragment)
 
 	pq_copymsgbytes(&buf, (char *) &request->token, sizeof(Token));
 	request->node = unpack_below(&buf, list_length(fragment->datanodes));
+	request->alone = unpack_bool(&buf);
 	request->send_early = unpack_bool(&buf);
 	request->explain.wanted = unpack_bool(&buf);
 	request->explain.node =
@@ -357,8 +202,6 @@ request_unpack(const bytea *packed, const Fragment *fragment)
 	request->explain.format = unpack_below(&buf, EXPLAIN_FORMAT_YAML + 1);
 	for (int n = list_length(fragment->param_types); n > 0; n--)
 		request->params = lappend(request->params, unpack_param(&buf));
-	request->settings = unpack_strings(&buf);
-	require(list_length(request->settings) % 2 == 0);
 	request->copy_versions =
 		palloc(list_length(fragment->copies) * sizeof(int64));
 	for (int i = 0; i < list_length(fragment->copies); i++)

@@ -1,15 +1,12 @@
 /*
  * fragment.h
  *		The description of the work below one GATHER.
- *
- * This is all that the planner and the executor share.
  */
 #ifndef DIST_JOIN_FRAGMENT_H
 #define DIST_JOIN_FRAGMENT_H
 
-#include "nodes/extensible.h"
-
-#include "transport/message.h"
+#include "common/datanode.h"
+#include "common/pack.h"
 
 /* Streams are the common table expressions stream_1, stream_2 and so on. */
 #define STREAM_NAME_PREFIX "stream_"
@@ -83,15 +80,11 @@ typedef struct Fragment
 	bool uses_locale;  /* could the lc_ settings change the result? */
 } Fragment;
 
-typedef struct ParamValue
+/* Random, and new for each run of a fragment. */
+typedef struct Token
 {
-	bool is_known;	  /* false only for EXPLAIN without ANALYZE */
-	bool is_constant; /* may the planner fold it? */
-	char *text;		  /* NULL for null */
-
-	/* Why it could not be computed.  That is an error only if it is needed. */
-	ErrorData *failure;
-} ParamValue;
+	uint8 bytes[16];
+} Token;
 
 /* How a datanode should explain its plan. */
 typedef struct ExplainRequest
@@ -111,19 +104,12 @@ typedef struct Request
 {
 	Token token;
 	int node;
-	bool alone;		 /* no other node takes part; not sent */
-	bool may_cancel; /* take a savepoint first; not sent */
+	bool alone;		 /* no other node takes part */
 	bool send_early; /* the coordinator may need only the first rows */
 	ExplainRequest explain;
 	List *params;		  /* ParamValues */
-	List *settings;		  /* names and values in turn */
 	int64 *copy_versions; /* what each CopyScan's copy must have */
 } Request;
-
-/* Each row that a datanode returns begins with one of these. */
-#define REPLY_BATCH 'B'
-#define REPLY_PLAN 'P'
-#define REPLY_OVERRUN 'O' /* then the fallback's number, as text */
 
 extern List *stream_receivers(const StreamSpec *stream, int nnodes);
 extern bytea *fragment_pack(const Fragment *fragment);
@@ -131,32 +117,5 @@ extern Fragment *fragment_unpack(const bytea *packed);
 extern char *fragment_sql(const Fragment *fragment, int node);
 extern bytea *request_pack(const Request *request, const Fragment *fragment);
 extern Request *request_unpack(const bytea *packed, const Fragment *fragment);
-
-/*
- * The custom_private list of a GATHER.  Its custom_exprs are described below.
- */
-typedef enum GatherPrivate
-{
-	GATHER_FRAGMENTS,	/* Consts: the packed Fragment, then any fallbacks */
-	GATHER_ANCHORS,		/* OID list: each Datanode's anchor */
-	GATHER_USER,		/* Integer: whose user mappings to use, or 0 */
-	GATHER_SHOWN_NODE,	/* Integer: the node whose plan EXPLAIN shows */
-	GATHER_ALL_NODES,	/* Boolean: does every datanode take part? */
-	GATHER_MERGE_ORDER, /* SortGroupClauses, their refs being column numbers */
-	GATHER_INPUTS,		/* integer list, see below */
-	GATHER_PIN_KEYS,  /* Integer: how many values decide the only node, or 0 */
-	GATHER_PIN_ROUTE, /* integer list: the route for their hash */
-	GATHER_FALLIBLE_PARAMS, /* integer list: those that could raise an error */
-	GATHER_FUNCTIONS, /* OID list: those that the user must be allowed to call */
-	GATHER_PRIVATE_ITEMS
-} GatherPrivate;
-
-/*
- * custom_exprs holds the fragment's parameters, then the values that pin it to
- * one node, then any SubPlans that feed streams.  GATHER_INPUTS has an entry
- * for each stream from the coordinator: the plan_id of its SubPlan, or 0 for
- * the next custom_plan.
- */
-extern const CustomScanMethods gather_scan_methods;
 
 #endif /* DIST_JOIN_FRAGMENT_H */

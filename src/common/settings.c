@@ -6,11 +6,19 @@
  */
 #include "postgres.h"
 
+#include "catalog/namespace.h"
+#include "catalog/pg_type.h"
+#include "utils/array.h"
 #include "utils/guc_tables.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/xml.h"
 
 #include "common/compat.h"
 #include "common/settings.h"
+
+/* In place of a nest level. */
+#define NOTHING_PUSHED 0
 
 /* What the functions that we ship depend on, input and output functions too. */
 static const char *const result_settings[] = {
@@ -22,10 +30,10 @@ static const char *const result_settings[] = {
 static const char *const locale_settings[] = {"lc_monetary", "lc_numeric",
 											  "lc_time"};
 
-static List *
+List *
 add_setting(List *settings, const char *name, const char *value)
 {
-	return lappend(lappend(settings, pstrdup(name)), pstrdup(value));
+	return lappend(lappend(settings, unconstify(char *, name)), pstrdup(value));
 }
 
 static List *
@@ -72,7 +80,7 @@ settings_of_results(void)
 }
 
 /*
- * The settings for a fragment.  Tuning such as work_mem follows the user when
+ * The settings for a task.  Tuning such as work_mem follows the user when
  * it was chosen for them; a server's configuration file describes that server.
  */
 List *
@@ -84,6 +92,7 @@ settings_to_carry(bool with_locale)
 		settings = add_current_value(settings, locale_settings[i]);
 
 	settings = add_current_value(settings, "dist_join.node_timeout");
+	settings = add_current_value(settings, "lock_timeout");
 
 	foreach_ptr (struct config_generic, setting, planner_settings())
 	{
@@ -93,59 +102,149 @@ settings_to_carry(bool with_locale)
 	return settings;
 }
 
-/* Apply settings until pop_settings(), or until an error. */
-int
-push_settings(List *settings)
+/* A write also runs checks, index expressions and triggers: the user's code. */
+List *
+add_search_path(List *settings)
 {
-	int nest_level = NewGUCNestLevel();
+	return add_setting(settings, "search_path", namespace_search_path);
+}
 
+static void
+apply_settings(List *settings, GucAction action)
+{
 	for (int i = 0; i < list_length(settings); i += 2)
 	{
 		const char *name = list_nth(settings, i);
 		const char *value = list_nth(settings, i + 1);
 
 		if (strcmp(GetConfigOption(name, false, true), value) != 0)
-			set_config_option(name, value, PGC_USERSET, PGC_S_SESSION,
-							  GUC_ACTION_SAVE, true, 0, false);
+			set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, action,
+							  true, 0, false);
 	}
+}
+
+/* Apply settings until pop_settings(), or until an error. */
+int
+push_settings(List *settings)
+{
+	int nest_level = NewGUCNestLevel();
+
+	apply_settings(settings, GUC_ACTION_SAVE);
 	return nest_level;
 }
 
-/* Those on which the reading of portable names and values depends. */
+/* Apply settings until the transaction ends. */
+void
+set_local_settings(List *settings)
+{
+	apply_settings(settings, GUC_ACTION_LOCAL);
+}
+
+/* Those on which the reading of portable values depends. */
+List *
+add_input_settings(List *settings)
+{
+	settings = add_setting(settings, "array_nulls", "on");
+	return add_setting(settings, "xmloption", "content");
+}
+
+/* This is cheap enough to do for each row. */
+int
+push_input_settings(void)
+{
+	return Array_nulls && xmloption == XMLOPTION_CONTENT
+			   ? NOTHING_PUSHED
+			   : push_settings(add_input_settings(NIL));
+}
+
+/* Those on which the reading of portable SQL depends. */
 static List *
 parser_settings(void)
 {
-	List *settings = NIL;
+	List *settings = add_input_settings(NIL);
 
+	settings = add_setting(settings, "search_path", PORTABLE_SEARCH_PATH);
 	settings = add_setting(settings, "standard_conforming_strings", "on");
-	settings = add_setting(settings, "array_nulls", "on");
-	settings = add_setting(settings, "xmloption", "content");
 	return add_setting(settings, "transform_null_equals", "off");
 }
 
-/* For a datanode's session, whose search path is pg_catalog already. */
+/* For a datanode, while it reads SQL that the coordinator has written. */
 int
 push_parser_settings(void)
 {
 	return push_settings(parser_settings());
 }
 
-/* Write names and values as every node reads them, and read those of others. */
-int
-push_portable_settings(void)
+/* Those under which names and values are written as every node reads them. */
+static List *
+portable_settings(void)
 {
 	List *settings = parser_settings();
 
-	settings = add_setting(settings, "search_path", "pg_catalog, pg_temp");
 	settings = add_setting(settings, "DateStyle", "ISO, MDY");
 	settings = add_setting(settings, "IntervalStyle", "postgres");
 	settings = add_setting(settings, "extra_float_digits", "1");
-	settings = add_setting(settings, "quote_all_identifiers", "off");
-	return push_settings(settings);
+	return add_setting(settings, "quote_all_identifiers", "off");
+}
+
+/* For our own SQL, whatever an earlier COPY in the transaction has left. */
+List *
+script_settings(void)
+{
+	List *settings = add_setting(portable_settings(), "TimeZone", "UTC");
+
+	settings = add_setting(settings, "bytea_output", "hex");
+	return add_current_value(settings, "lock_timeout");
+}
+
+int
+push_portable_settings(void)
+{
+	return push_settings(portable_settings());
 }
 
 void
 pop_settings(int nest_level)
 {
-	AtEOXact_GUC(true, nest_level);
+	if (nest_level != NOTHING_PUSHED)
+		AtEOXact_GUC(true, nest_level);
+}
+
+/* The commonest types whose output no setting affects. */
+static bool
+is_always_portable(Oid type)
+{
+	switch (type)
+	{
+		case BOOLOID:
+		case BPCHAROID:
+		case INT2OID:
+		case INT4OID:
+		case INT8OID:
+		case JSONBOID:
+		case NUMERICOID:
+		case TEXTOID:
+		case TIDOID:
+		case UUIDOID:
+		case VARCHAROID:
+			return true;
+		default:
+			return false;
+	}
+}
+
+/* A value that is not null, as every node reads it. */
+char *
+portable_text(Oid type, Datum value)
+{
+	int nest_level =
+		is_always_portable(type) ? NOTHING_PUSHED : push_portable_settings();
+	Oid output;
+	bool isvarlena;
+	char *text;
+
+	getTypeOutputInfo(type, &output, &isvarlena);
+	text = OidOutputFunctionCall(output, value);
+	pop_settings(nest_level);
+	return text;
 }

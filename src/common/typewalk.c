@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
@@ -64,6 +65,20 @@ bool
 type_has_checks(Oid type)
 {
 	return get_typtype(type) == TYPTYPE_DOMAIN && DomainHasConstraints(type);
+}
+
+static bool
+is_money(Oid type)
+{
+	return type == MONEYOID;
+}
+
+/* Does its text depend on lc_monetary? */
+bool
+type_has_money(Oid type)
+{
+	return type == MONEYOID || type == MONEYARRAYOID ||
+		   (type >= FirstGenbkiObjectId && type_contains(type, is_money));
 }
 
 /* Is a value of this type an OID that means something else on another node? */

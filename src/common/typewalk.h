@@ -10,6 +10,7 @@
 extern List *type_parts(Oid type);
 extern bool type_contains(Oid type, bool (*test)(Oid type));
 extern bool type_has_checks(Oid type);
+extern bool type_has_money(Oid type);
 extern bool type_names_local_object(Oid type);
 
 #endif /* DIST_JOIN_TYPEWALK_H */

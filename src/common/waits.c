@@ -12,6 +12,8 @@
 static const char *const names[] = {
 	[WAIT_CANCEL] = "DistJoinCancel",
 	[WAIT_COMMAND] = "DistJoinCommand",
+	[WAIT_CONNECT] = "DistJoinConnect",
+	[WAIT_GATE] = "DistJoinGate",
 	[WAIT_GATHER] = "DistJoinGather",
 	[WAIT_INBOX_OPEN] = "DistJoinInboxOpen",
 	[WAIT_INBOX_ROOM] = "DistJoinInboxRoom",

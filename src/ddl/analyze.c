@@ -1,9 +1,10 @@
 /*
  * analyze.c
- *		Statistics for distributed tables, from samples taken on the datanodes.
+ *		Statistics for foreign tables, from samples taken on the datanodes.
  *
- * Core computes the statistics; we supply the samples.  postgres_fdw reads
- * whole shards for them on 15, and on later versions those not yet analyzed.
+ * Core computes the statistics; we supply the samples.  Of a distributed table's
+ * shards we read only some pages.  Any other foreign table may stand for a view, so
+ * its datanode reads all of it.
  *
  * The sample of a plain table has only pointers to its wide values.  Ours has the
  * first of them, up to a limit, and then pointers to those over again.
@@ -16,9 +17,10 @@
 #include "access/xact.h"
 #include "commands/vacuum.h"
 #include "common/pg_prng.h"
-#include "foreign/fdwapi.h"
+#include "funcapi.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
+#include "parser/parsetree.h"
 #include "postmaster/autovacuum.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
@@ -26,12 +28,17 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
-#include "transaction/command.h"
-#include "ddl/commands.h"
-#include "write/load.h"
-#include "write/move.h"
+#include "catalog/columns.h"
+#include "catalog/lookup.h"
+#include "catalog/tree.h"
 #include "common/compat.h"
+#include "common/config.h"
 #include "common/settings.h"
+#include "ddl/analyze.h"
+#include "transaction/command.h"
+#include "write/access.h"
+#include "write/move.h"
+#include "write/read_as_owner.h"
 
 /* Ask for more than needed, so that chance seldom leaves the sample short. */
 #define OVERSAMPLING 1.05
@@ -39,7 +46,7 @@
 /* How many bytes of wide values a sample may hold for each of its rows. */
 #define WIDE_BYTES_PER_ROW 512
 
-/* Whose sessions the samples come through, while we are analyzing. */
+/* As whom the shards are sampled, during analyze_distributed_table(). */
 static Oid sampling_user = InvalidOid;
 
 /* A table's shards are alike, so together they need only one table's sample. */
@@ -59,28 +66,72 @@ typedef struct WideValues
 	int repeats;
 } WideValues;
 
+static bool
+is_sampled_shard(Relation rel)
+{
+	return OidIsValid(sampling_user) &&
+		   OidIsValid(distributed_table_of(RelationGetRelid(rel)));
+}
+
 static List *
 ask_shard(Relation shard, const char *sql)
 {
-	return run_command(datanode_of(RelationGetRelid(shard)), sampling_user,
-					   sql);
+	return run_script(
+		datanode_of(RelationGetRelid(shard)),
+		is_sampled_shard(shard) ? sampling_user : shard->rd_rel->relowner, sql);
 }
 
 static char *
 shard_name(Relation shard)
 {
-	return qualified_name(distributed_table_of(RelationGetRelid(shard)));
+	return remote_table_name(RelationGetRelid(shard));
 }
 
 static ShardSize
 shard_size(Relation shard)
 {
+	char *name = quote_literal_cstr(shard_name(shard));
 	List *row = linitial(ask_shard(
 		shard,
-		psprintf("SELECT pages, rows FROM dist_join_internal.estimate_size(%s)",
-				 quote_literal_cstr(shard_name(shard)))));
+		is_sampled_shard(shard)
+			? psprintf(
+				  "SELECT pages, rows FROM dist_join_internal.estimate_size(%s)",
+				  name)
+			: psprintf("SELECT pg_relation_size(%s) / %d, -1", name, BLCKSZ)));
 
 	return (ShardSize){atof(linitial(row)), atof(lsecond(row))};
+}
+
+/* For any foreign table.  The rows are as read_as_owner() would give them. */
+static List *
+fetch_plain_sample(Relation rel, ShardSize *size, int wanted)
+{
+	List *attnums = add_stored_columns(NIL, rel);
+	List *rows = NIL;
+
+	size->rows = atof(linitial(linitial(
+		ask_shard(rel, psprintf("SELECT count(*) FROM %s", shard_name(rel))))));
+	foreach_ptr (
+		List, values,
+		ask_shard(rel, psprintf("SELECT %s FROM %s WHERE random() < %g",
+								remote_column_list(rel, attnums, ""),
+								shard_name(rel),
+								wanted * OVERSAMPLING / Max(size->rows, 1.0))))
+	{
+		List *row = NIL;
+
+		while (list_length(row) < RelationGetNumberOfAttributes(rel))
+			row = lappend(row, NULL);
+		foreach_ptr (char, text, values)
+		{
+			if (text)
+				lfirst(list_nth_cell(
+					row, list_nth_int(attnums, foreach_current_index(text)) -
+							 1)) = psprintf("%c%s", NARROW_PREFIX, text);
+		}
+		rows = lappend(rows, row);
+	}
+	return rows;
 }
 
 /* Like core, take rows from at most as many pages as rows are wanted. */
@@ -186,9 +237,14 @@ acquire_sample(Relation shard, int elevel, HeapTuple *sample, int wanted,
 
 	for (int i = 0; i < input->tupdesc->natts; i++)
 		wide[i] = (WideValues){.context = caller};
-	wanted = Max(wanted / sample_divisor, 1);
 	MemoryContextSwitchTo(scratch);
-	rows = fetch_sample(shard, size, wanted);
+	if (is_sampled_shard(shard))
+	{
+		wanted = Max(wanted / sample_divisor, 1);
+		rows = fetch_sample(shard, size, wanted);
+	}
+	else
+		rows = fetch_plain_sample(shard, &size, wanted);
 
 	/* Knuth's algorithm S keeps the order, from which correlation comes. */
 	foreach_ptr (List, row, rows)
@@ -221,15 +277,10 @@ acquire_sample(Relation shard, int elevel, HeapTuple *sample, int wanted,
 	return taken;
 }
 
-/* Returns false unless analyze_distributed_table() has led here. */
 bool
 begin_sampling(Relation shard, AcquireSampleRowsFunc *acquire,
 			   BlockNumber *pages)
 {
-	if (!OidIsValid(sampling_user) ||
-		!OidIsValid(distributed_table_of(RelationGetRelid(shard))))
-		return false;
-
 	*acquire = acquire_sample;
 	*pages = shard_size(shard).pages;
 	return true;
@@ -292,7 +343,7 @@ analyze_distributed_table(Oid relid, List *columns, List *options,
 	PushActiveSnapshot(GetTransactionSnapshot());
 	PG_TRY();
 	{
-		sampling_user = owner_session_user(relid);
+		sampling_user = upkeep_user(relid);
 		sample_divisor = 1;
 		analyze_tree(distributed_tree(relid), columns, options);
 	}
@@ -304,10 +355,23 @@ analyze_distributed_table(Oid relid, List *columns, List *options,
 	PopActiveSnapshot();
 }
 
+/* The distributed table that a statement inserts into, if any. */
+Oid
+inserted_table(const PlannedStmt *stmt)
+{
+	const ModifyTable *plan = (ModifyTable *) stmt->planTree;
+	Oid relid;
+
+	if (!IsA(plan, ModifyTable) || plan->operation != CMD_INSERT)
+		return InvalidOid;
+	relid = rt_fetch(plan->nominalRelation, stmt->rtable)->relid;
+	return is_distributed_table(relid) ? relid : InvalidOid;
+}
+
 /*
  * Autovacuum never analyzes a partitioned or foreign table, so a load that
- * would have woken it does so itself.  It must be the owner's, whose session
- * alone sees the new rows.
+ * would have woken it does so itself.  Only the owner's does, since
+ * nobody else may ANALYZE.
  */
 void
 analyze_after_load(Oid relid, uint64 rows)

@@ -16,30 +16,10 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/as_owner.h"
-#include "transaction/command.h"
-#include "ddl/commands.h"
 #include "common/compat.h"
 #include "common/settings.h"
-
-char *
-oid_literal(Oid oid)
-{
-	return psprintf("%u", oid);
-}
-
-/* A list of strings and NULLs as an array constant. */
-char *
-array_literal(List *strings)
-{
-	ArrayBuildState *array =
-		initArrayResult(TEXTOID, CurrentMemoryContext, false);
-
-	foreach_ptr (char, string, strings)
-		accumArrayResult(array, string ? CStringGetTextDatum(string) : 0,
-						 string == NULL, TEXTOID, CurrentMemoryContext);
-	return OidOutputFunctionCall(F_ARRAY_OUT,
-								 makeArrayResult(array, CurrentMemoryContext));
-}
+#include "ddl/call.h"
+#include "transaction/command.h"
 
 /*
  * Run a statement with text parameters, on a given snapshot or else as usual.
@@ -134,8 +114,8 @@ execute_as_superuser(const char *query, List *arguments,
 }
 
 /*
- * Our catalogs and foreign partitions are out of a table owner's reach.  The
- * datanodes are still reached through the user's sessions, with their rights.
+ * Our catalogs and foreign partitions are out of a table owner's reach.  On the
+ * datanodes we still act as the user.
  */
 char *
 call_as_superuser(const char *query, List *arguments)
@@ -151,8 +131,8 @@ query_as_superuser(const char *query, List *arguments)
 }
 
 /*
- * On a datanode.  postgres_fdw's transactions keep their first snapshot, which
- * may be older than the lock that the coordinator holds.
+ * on_latest_snapshot(sql).  Above READ COMMITTED, a transaction's snapshot may be
+ * older than the lock that the coordinator holds.
  */
 PG_FUNCTION_INFO_V1(dist_join_on_latest_snapshot);
 Datum

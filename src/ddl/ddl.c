@@ -12,7 +12,6 @@
 #include "access/xact.h"
 #include "catalog/index.h"
 #include "catalog/namespace.h"
-#include "catalog/objectaccess.h"
 #include "catalog/partition.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_constraint.h"
@@ -26,10 +25,16 @@
 #include "utils/rls.h"
 #include "utils/syscache.h"
 
-#include "transaction/command.h"
-#include "ddl/commands.h"
+#include "catalog/tree.h"
 #include "common/compat.h"
+#include "common/config.h"
+#include "common/literal.h"
 #include "common/settings.h"
+#include "ddl/call.h"
+#include "ddl/ddl_plan.h"
+#include "ddl/utility.h"
+#include "transaction/command.h"
+#include "write/access.h"
 
 /* The tables that the running statement has touched. */
 typedef struct Journal
@@ -42,7 +47,6 @@ typedef struct Journal
 } Journal;
 
 static Journal *journal = NULL;
-static object_access_hook_type next_object_access_hook;
 
 static char *
 describe_tables(List *tables)
@@ -95,7 +99,7 @@ note_table(Oid relid, bool with_partitions)
 
 	if (new != NIL && describes)
 	{
-		use_table(relid, GetUserId(), USE_EXCLUSIVE);
+		check_table_use(GetUserId(), USE_ALTER);
 		journal->descriptions =
 			lappend(journal->descriptions, describe_tables(new));
 	}
@@ -201,13 +205,10 @@ note_drop(Oid class, Oid object, int column)
 		note_default_partition(get_partition_parent(relid, true));
 }
 
-static void
-watch_objects(ObjectAccessType access, Oid class, Oid object, int column,
-			  void *arg)
+void
+note_dropped_object(Oid class, Oid object, int column)
 {
-	if (next_object_access_hook)
-		next_object_access_hook(access, class, object, column, arg);
-	if (access == OAT_DROP && journal != NULL && dist_join_propagate_ddl)
+	if (journal != NULL && dist_join_propagate_ddl)
 		note_drop(class, object, column);
 }
 
@@ -437,11 +438,4 @@ process_ddl(const UtilityCall *call)
 		follow_rename((RenameStmt *) stmt);
 	if (datanodes_are_claimed())
 		follow_privileges(stmt);
-}
-
-void
-init_ddl(void)
-{
-	next_object_access_hook = object_access_hook;
-	object_access_hook = watch_objects;
 }

@@ -22,11 +22,15 @@
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
 
-#include "transaction/command.h"
-#include "ddl/commands.h"
+#include "catalog/cluster.h"
+#include "catalog/tree.h"
 #include "common/compat.h"
+#include "common/literal.h"
 #include "common/portable.h"
 #include "common/settings.h"
+#include "ddl/call.h"
+#include "ddl/ddl_plan.h"
+#include "transaction/command.h"
 
 /* The distributed or replicated table that a relation is, or is an index of. */
 static Oid

@@ -10,12 +10,12 @@
 #include "commands/defrem.h"
 #include "commands/user.h"
 #include "funcapi.h"
-#include "libpq-fe.h"
 #include "nodes/makefuncs.h"
 #include "access/reloptions.h"
 #include "utils/builtins.h"
 
 #include "common/compat.h"
+#include "session/connection.h"
 
 #define PASSWORD_BYTES 24
 
@@ -36,31 +36,19 @@ Datum
 dist_join_parse_conninfo(PG_FUNCTION_ARGS)
 {
 	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
-	char *error = NULL;
-	PQconninfoOption *options;
 
 	InitMaterializedSRF(fcinfo, 0);
-	options = PQconninfoParse(text_to_cstring(PG_GETARG_TEXT_PP(0)), &error);
-	if (options == NULL)
+	foreach_node (
+		DefElem, option,
+		conninfo_options(text_to_cstring(PG_GETARG_TEXT_PP(0)), false))
 	{
-		char *cause = error ? pchomp(error) : "out of memory";
-
-		PQfreemem(error);
-		ereport(
-			ERROR, errcode(ERRCODE_SYNTAX_ERROR),
-			errmsg("invalid connection string: %s", cause),
-			errhint("Write it as \"host=... port=... dbname=... user=...\"."));
-	}
-
-	for (PQconninfoOption *option = options; option->keyword; option++)
-	{
-		Datum values[] = {CStringGetTextDatum(option->keyword),
-						  option->val ? CStringGetTextDatum(option->val) : 0};
-		bool nulls[] = {false, option->val == NULL};
+		Datum values[] = {
+			CStringGetTextDatum(option->defname),
+			option->arg ? CStringGetTextDatum(defGetString(option)) : 0};
+		bool nulls[] = {false, option->arg == NULL};
 
 		tuplestore_putvalues(set->setResult, set->setDesc, values, nulls);
 	}
-	PQconninfoFree(options);
 	PG_RETURN_VOID();
 }
 

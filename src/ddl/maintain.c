@@ -22,11 +22,16 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/as_owner.h"
-#include "transaction/command.h"
-#include "ddl/commands.h"
-#include "write/copy_in.h"
-#include "write/load.h"
+#include "catalog/lookup.h"
+#include "catalog/tree.h"
 #include "common/compat.h"
+#include "common/literal.h"
+#include "ddl/analyze.h"
+#include "ddl/call.h"
+#include "ddl/utility.h"
+#include "transaction/command.h"
+#include "write/access.h"
+#include "write/load.h"
 
 static Oid
 lookup(const RangeVar *name)
@@ -91,16 +96,7 @@ copy_from(const UtilityCall *call, Oid relid)
 	if (counted.completion == NULL)
 		counted.completion = &completion;
 
-	PG_TRY();
-	{
-		run_utility(&counted);
-	}
-	PG_CATCH();
-	{
-		abandon_copies();
-		PG_RE_THROW();
-	}
-	PG_END_TRY();
+	run_utility(&counted);
 	analyze_after_load(relid, counted.completion->nprocessed);
 }
 
@@ -151,7 +147,7 @@ process_copy(const UtilityCall *call)
 					: InvalidOid;
 
 	if (stmt->is_from && OidIsValid(distributed_table_of(relid)))
-		use_table(relid, GetUserId(), USE_WRITE);
+		check_table_use(GetUserId(), USE_WRITE);
 
 	if (!is_distributed_table(relid))
 		run_utility(call);
@@ -161,7 +157,7 @@ process_copy(const UtilityCall *call)
 		copy_to(call);
 }
 
-/* postgres_fdw empties the shards, but leaves the row counts as they were. */
+/* Core has the shards emptied, but leaves the row counts as they were. */
 void
 process_truncate(const UtilityCall *call)
 {
@@ -174,7 +170,7 @@ process_truncate(const UtilityCall *call)
 
 		if (!OidIsValid(distributed_table_of(relid)))
 			continue;
-		use_table(relid, GetUserId(), USE_EXCLUSIVE);
+		check_table_use(GetUserId(), USE_ALTER);
 		tables = lappend(tables, oid_literal(relid));
 	}
 	run_utility(call);
@@ -185,20 +181,11 @@ process_truncate(const UtilityCall *call)
 			list_make1(array_literal(tables)));
 }
 
-/*
- * Run a command on a table's shards outside a transaction block.  The caller
- * has made sure that it is not in one, so those that we end are empty.
- */
+/* The caller has made sure that it is in no transaction block. */
 static void
-run_outside_transaction(Oid table, const char *sql)
+maintain_shards(Oid table, const char *sql)
 {
-	List *nodes = datanodes_of_shards(shards_of(table));
-	Oid userid = owner_session_user(table);
-
-	run_everywhere(nodes, userid, "COMMIT");
-	run_everywhere(nodes, userid, sql);
-	run_everywhere(nodes, userid,
-				   "START TRANSACTION ISOLATION LEVEL REPEATABLE READ");
+	run_outside_transaction(datanodes_of_shards(shards_of(table)), sql);
 }
 
 static bool
@@ -278,9 +265,9 @@ vacuum_shards(Oid relid, List *options)
 			continue;
 
 		if (is_distributed_table(table))
-			run_outside_transaction(table, psprintf("VACUUM %s %s",
-													options_text(options),
-													qualified_name(table)));
+			maintain_shards(table,
+							psprintf("VACUUM %s %s", options_text(options),
+									 qualified_name(table)));
 		UnlockRelationOid(table, lockmode);
 	}
 }
@@ -350,10 +337,10 @@ process_reindex(const UtilityCall *call)
 	require_datanodes();
 	tree = find_all_inheritors(relid, AccessShareLock, NULL);
 	foreach_oid (member, tree)
-		run_outside_transaction(
-			is_index ? IndexGetRelation(member, false) : member,
-			psprintf("REINDEX %s %s %s", options_text(stmt->params),
-					 is_index ? "INDEX" : "TABLE", qualified_name(member)));
+		maintain_shards(is_index ? IndexGetRelation(member, false) : member,
+						psprintf("REINDEX %s %s %s", options_text(stmt->params),
+								 is_index ? "INDEX" : "TABLE",
+								 qualified_name(member)));
 }
 
 void

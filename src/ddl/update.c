@@ -13,12 +13,12 @@
 #include "utils/guc.h"
 #include "utils/inval.h"
 
-#include "transaction/command.h"
 #include "catalog/own_table.h"
-#include "session/remote.h"
-#include "session/session.h"
-#include "ddl/commands.h"
 #include "common/compat.h"
+#include "common/config.h"
+#include "ddl/call.h"
+#include "ddl/utility.h"
+#include "transaction/command.h"
 
 bool
 is_own_update(const Node *stmt)
@@ -61,7 +61,6 @@ dist_join_require_same_library(PG_FUNCTION_ARGS)
 	const Datanode *node = datanode_of(PG_GETARG_OID(0));
 
 	require_same_library(
-		node->name,
-		borrow_session(node->anchor, session_user_for(node, GetUserId())));
+		enlist(node->serverid, session_user_for(node, GetUserId()))->session);
 	PG_RETURN_VOID();
 }

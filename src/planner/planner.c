@@ -5,84 +5,22 @@
 #include "postgres.h"
 
 #include "catalog/pg_class.h"
+#include "foreign/fdwapi.h"
 #include "optimizer/cost.h"
 #include "optimizer/geqo.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
-#include "optimizer/planner.h"
-#include "utils/memutils.h"
 
 #include "catalog/cluster.h"
-#include "session/session.h"
 #include "common/compat.h"
 #include "common/config.h"
+#include "planner/deparse/plans.h"
+#include "planner/paths/gather_path.h"
 #include "planner/paths/paths.h"
+#include "planner/planner.h"
+#include "planner/rewrite/rewrite.h"
 
-Planning *planning = NULL;
-
-static planner_hook_type next_planner_hook;
-static set_rel_pathlist_hook_type next_set_rel_pathlist_hook;
-static set_join_pathlist_hook_type next_set_join_pathlist_hook;
-static join_search_hook_type next_join_search_hook;
-static create_upper_paths_hook_type next_create_upper_paths_hook;
-
-static void
-forget_rel(void *rel)
-{
-	if (planning && planning->rels)
-		hash_search(planning->rels, &rel, HASH_REMOVE, NULL);
-}
-
-/* Our state for a relation, made on first use. */
-RelState *
-rel_state(RelOptInfo *rel)
-{
-	RelState *state;
-	bool found;
-
-	if (planning->rels == NULL)
-	{
-		HASHCTL control = {.keysize = sizeof(RelOptInfo *),
-						   .entrysize = sizeof(RelState),
-						   .hcxt = planning->context};
-
-		planning->rels = hash_create("dist_join relations", 32, &control,
-									 HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-	}
-
-	state = hash_search(planning->rels, &rel, HASH_ENTER, &found);
-	if (found)
-		return state;
-	*state = (RelState){.rel = rel};
-
-	/*
-	 * The genetic optimizer throws its relations away, and reuses the memory.
-	 */
-	if (GetMemoryChunkContext(rel) != planning->context)
-	{
-		MemoryContextCallback *callback = MemoryContextAlloc(
-			GetMemoryChunkContext(rel), sizeof(MemoryContextCallback));
-
-		*callback = (MemoryContextCallback){.func = forget_rel, .arg = rel};
-		MemoryContextRegisterResetCallback(GetMemoryChunkContext(rel),
-										   callback);
-	}
-	return state;
-}
-
-List *
-rel_candidates(RelOptInfo *rel)
-{
-	const RelState *state =
-		planning->rels ? hash_search(planning->rels, &rel, HASH_FIND, NULL)
-					   : NULL;
-
-	return state ? state->candidates : NIL;
-}
-
-/*
- * Rows that are locked or changed must come from where postgres_fdw reads them.
- */
+/* Rows that are locked or changed must come from a Foreign Scan, with their ctid. */
 static bool
 may_distribute(const PlannerInfo *root)
 {
@@ -124,12 +62,9 @@ is_partition(const PlannerInfo *root, const RelOptInfo *rel)
 		   OidIsValid(root->append_rel_array[rel->relid]->parent_reloid);
 }
 
-static void
-set_scan_paths(PlannerInfo *root, RelOptInfo *rel, Index rti,
-			   RangeTblEntry *rte)
+void
+set_scan_paths(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
 {
-	if (next_set_rel_pathlist_hook)
-		next_set_rel_pathlist_hook(root, rel, rti, rte);
 	if (is_partition(root, rel))
 		return;
 
@@ -150,16 +85,13 @@ set_scan_paths(PlannerInfo *root, RelOptInfo *rel, Index rti,
 		offer_gather(rel);
 }
 
-static void
+void
 set_join_paths(PlannerInfo *root, RelOptInfo *joinrel, RelOptInfo *outerrel,
 			   RelOptInfo *innerrel, JoinType jointype,
 			   JoinPathExtraData *extra)
 {
 	Candidate *best;
 
-	if (next_set_join_pathlist_hook)
-		next_set_join_pathlist_hook(root, joinrel, outerrel, innerrel, jointype,
-									extra);
 	if (!may_distribute(root) || IS_OTHER_REL(joinrel))
 		return;
 
@@ -175,20 +107,22 @@ set_join_paths(PlannerInfo *root, RelOptInfo *joinrel, RelOptInfo *outerrel,
 		joinrel->nparts = 0;
 }
 
-/* Could postgres_fdw push down a join of its own? */
+/* Could some wrapper push down a join of its own? */
 static bool
 may_join_remotely(List *rels)
 {
 	foreach_node (RelOptInfo, rel, rels)
 	{
-		if (rel->fdwroutine)
+		if (rel->fdwroutine && rel->fdwroutine->GetForeignJoinPaths)
 			return true;
 	}
 	return enable_partitionwise_join;
 }
 
-static RelOptInfo *
-search_joins(PlannerInfo *root, int levels_needed, List *initial_rels)
+/* "search" is another extension's, or NULL.  Others may be making join paths too. */
+RelOptInfo *
+search_joins(PlannerInfo *root, int levels_needed, List *initial_rels,
+			 join_search_hook_type search, bool others_make_joins)
 {
 	bool has_pseudoconstants = root->hasPseudoConstantQuals;
 	RelOptInfo *rel;
@@ -198,12 +132,12 @@ search_joins(PlannerInfo *root, int levels_needed, List *initial_rels)
 	 * us.
 	 */
 	if (JOIN_HOOK_SKIPS_PSEUDOCONSTANTS && may_distribute(root) &&
-		planning->rels && next_set_join_pathlist_hook == NULL &&
+		planning->rels && !others_make_joins &&
 		!may_join_remotely(initial_rels))
 		root->hasPseudoConstantQuals = false;
 
-	if (next_join_search_hook)
-		rel = next_join_search_hook(root, levels_needed, initial_rels);
+	if (search)
+		rel = search(root, levels_needed, initial_rels);
 	else if (enable_geqo && levels_needed >= geqo_threshold)
 		rel = geqo(root, levels_needed, initial_rels);
 	else
@@ -218,20 +152,18 @@ search_joins(PlannerInfo *root, int levels_needed, List *initial_rels)
 	return rel;
 }
 
-static void
-create_upper_paths(PlannerInfo *root, UpperRelationKind stage,
-				   RelOptInfo *input, RelOptInfo *output, void *extra)
+void
+set_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
+				RelOptInfo *output, void *extra)
 {
-	if (next_create_upper_paths_hook)
-		next_create_upper_paths_hook(root, stage, input, output, extra);
 	if (may_distribute(root) && planning->rels)
 		plan_upper_stage(root, stage, input, output, extra);
 }
 
 /* Run core's planner, with our hooks using "state" or doing nothing if NULL. */
 static PlannedStmt *
-run_planner(Planning *state, Query *query, const char *sql, int options,
-			ParamListInfo params)
+run_planner(planner_hook_type plan, Planning *state, Query *query,
+			const char *sql, int options, ParamListInfo params)
 {
 	Planning *outer = planning;
 	PlannedStmt *volatile statement = NULL;
@@ -239,8 +171,7 @@ run_planner(Planning *state, Query *query, const char *sql, int options,
 	PG_TRY();
 	{
 		planning = state;
-		statement = (next_planner_hook ? next_planner_hook : standard_planner)(
-			query, sql, options, params);
+		statement = plan(query, sql, options, params);
 	}
 	PG_FINALLY();
 	{
@@ -252,35 +183,34 @@ run_planner(Planning *state, Query *query, const char *sql, int options,
 	{
 		dissolve_combiners(state->combiners);
 		finish_gathers(state->gathers);
-		keep_subplans_out_of_async_scans(statement);
 	}
 	return statement;
 }
 
-static PlannedStmt *
-plan_statement(Query *query, const char *sql, int options, ParamListInfo params)
+/* Have "plan" plan a query, with our hooks offering it distributed paths. */
+PlannedStmt *
+plan_distributed(planner_hook_type plan, Query *query, const char *sql,
+				 int options, ParamListInfo params)
 {
-	Planning original = {.context = CurrentMemoryContext};
+	Planning original = {.context = CurrentMemoryContext,
+						 .gather_methods = &gather_path_methods};
 	Planning rewritten;
 	PlannedStmt *statement;
 	Query *copy;
 
-	/* postgres_fdw may ask the datanodes for estimates. */
-	release_sessions();
-
-	if (dist_join_enabled && sessions_can_be_borrowed())
+	if (dist_join_enabled && schema_is_current())
 		original.datanodes = get_datanodes();
 	if (original.datanodes == NIL)
-		return run_planner(NULL, query, sql, options, params);
+		return run_planner(plan, NULL, query, sql, options, params);
 
 	rewritten = original;
 	copy = rewrite_for_distribution(query);
-	statement = run_planner(&original, query, sql, options, params);
+	statement = run_planner(plan, &original, query, sql, options, params);
 
 	if (copy && original.rels)
 	{
 		PlannedStmt *other =
-			run_planner(&rewritten, copy, sql, options, params);
+			run_planner(plan, &rewritten, copy, sql, options, params);
 
 		if (rewritten.gathers != NIL &&
 			other->planTree->total_cost < statement->planTree->total_cost)
@@ -292,20 +222,4 @@ plan_statement(Query *query, const char *sql, int options, ParamListInfo params)
 
 	report_refusals(&original, statement);
 	return statement;
-}
-
-void
-init_planner(void)
-{
-	next_planner_hook = planner_hook;
-	planner_hook = plan_statement;
-	next_set_rel_pathlist_hook = set_rel_pathlist_hook;
-	set_rel_pathlist_hook = set_scan_paths;
-	next_set_join_pathlist_hook = set_join_pathlist_hook;
-	set_join_pathlist_hook = set_join_paths;
-	next_join_search_hook = join_search_hook;
-	join_search_hook = search_joins;
-	next_create_upper_paths_hook = create_upper_paths_hook;
-	create_upper_paths_hook = create_upper_paths;
-	init_stock_scans();
 }

@@ -1,24 +1,17 @@
 /*
  * cancel.c
- *		Stopping the commands that run on datanodes, in bounded time.
+ *		Stopping what runs on datanodes, in bounded time.
  *
- * postgres_fdw would cancel them as it rolls back, but one by one and only
- * once.  It would wait for ever on a node that is frozen, before 17, and on a
- * session in COPY mode.
+ * Nothing here raises an error, because a rollback calls it.
  */
 #include "postgres.h"
 
-#include <signal.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
+#include "miscadmin.h"
 #include "utils/timestamp.h"
 
-#include "session/cancel.h"
-#include "session/watch.h"
 #include "common/compat.h"
 #include "common/waits.h"
+#include "session/session.h"
 
 /* A command that is about to end is cheaper to wait for than to cancel. */
 #define GRACE_MS 10
@@ -26,170 +19,121 @@
 /* A request is lost if it overtakes the command, so it is repeated. */
 #define RETRY_MS 250
 #define TIMEOUT_S 10
-#define POLL_US 500
+#define POLL_MS 1
 
-/* A cancel request on its way. */
-typedef struct Courier
+static TimestampTz
+in_milliseconds(int delay)
 {
-	PGconn *conn;
-	pid_t pid;
-} Courier;
+	return TimestampTzPlusMilliseconds(GetCurrentTimestamp(), delay);
+}
 
 static bool
-is_busy(const PGconn *conn)
+settle(List *sessions, int timeout_ms)
 {
-	return PQtransactionStatus(conn) == PQTRANS_ACTIVE;
-}
-
-/* Throw results away, until the connection is idle or the time is up. */
-static void
-discard_results(PGconn *conn, TimestampTz deadline)
-{
-	while (is_busy(conn) && PQconsumeInput(conn))
-	{
-		long timeout;
-
-		while (is_busy(conn) && !PQisBusy(conn))
-		{
-			PGresult *result = PQgetResult(conn);
-
-			if (PQresultStatus(result) == PGRES_COPY_IN)
-				PQputCopyEnd(conn, "canceled by the coordinator");
-			PQclear(result);
-		}
-
-		timeout =
-			TimestampDifferenceMilliseconds(GetCurrentTimestamp(), deadline);
-		if (!is_busy(conn) || timeout == 0)
-			break;
-		WaitLatchOrSocket(NULL,
-						  WL_SOCKET_READABLE | WL_TIMEOUT |
-							  WL_EXIT_ON_PM_DEATH |
-							  (PQflush(conn) > 0 ? WL_SOCKET_WRITEABLE : 0),
-						  PQsocket(conn), timeout, wait_event(WAIT_CANCEL));
-	}
-}
-
-/* Returns whether all of the connections are idle, or lost. */
-static bool
-settle(List *conns, int timeout_ms)
-{
-	TimestampTz deadline =
-		TimestampTzPlusMilliseconds(GetCurrentTimestamp(), timeout_ms);
-	bool settled = true;
-
-	foreach_ptr (PGconn, conn, conns)
-	{
-		discard_results(conn, deadline);
-		settled &= !is_busy(conn);
-	}
-	return settled;
-}
-
-/* Only its owner may close a connection.  This makes it count as lost. */
-static void
-break_off(PGconn *conn)
-{
-	shutdown(PQsocket(conn), SHUT_RDWR);
-}
-
-/*
- * PQcancel() blocks for as long as the node is silent, and before 17 libpq has
- * no other way.  So a child process makes the call.  Returns its ID, or -1.
- */
-static pid_t
-start_request(PGconn *conn)
-{
-	PGcancel *cancel = PQgetCancel(conn);
-	sigset_t blocked;
-	sigset_t saved;
-	pid_t pid;
-
-	/* None of our handlers may run in the child. */
-	sigfillset(&blocked);
-	sigprocmask(SIG_SETMASK, &blocked, &saved);
-	if ((pid = fork()) == 0)
-	{
-		char ignored[256];
-
-		/* It must end even if we crash. */
-		signal(SIGALRM, SIG_DFL);
-		sigdelset(&blocked, SIGALRM);
-		sigprocmask(SIG_SETMASK, &blocked, NULL);
-		alarm(TIMEOUT_S + 1);
-
-		PQcancel(cancel, ignored, sizeof(ignored));
-		_exit(0);
-	}
-	sigprocmask(SIG_SETMASK, &saved, NULL);
-	PQfreeCancel(cancel);
-	return pid;
-}
-
-/* Is a request delivered, or given up? */
-static bool
-request_has_ended(const Courier *courier, TimestampTz deadline)
-{
-	if (waitpid(courier->pid, NULL, WNOHANG) != 0)
-		return true;
-	if (PQstatus(courier->conn) == CONNECTION_OK &&
-		GetCurrentTimestamp() < deadline)
-		return false;
-
-	/* It might yet arrive, and cancel some later command. */
-	break_off(courier->conn);
-	kill(courier->pid, SIGKILL);
-	waitpid(courier->pid, NULL, 0);
-	return true;
+	return sessions_settle(sessions, in_milliseconds(timeout_ms),
+						   wait_event(WAIT_CANCEL));
 }
 
 static void
-request_cancels(List *conns, TimestampTz deadline)
+give_up(Session *session)
 {
-	Courier *couriers = palloc(list_length(conns) * sizeof(Courier));
-	int count = 0;
-
-	foreach_ptr (PGconn, conn, conns)
-	{
-		pid_t pid = is_busy(conn) ? start_request(conn) : -1;
-
-		if (pid > 0)
-			couriers[count++] = (Courier){conn, pid};
-	}
-
-	while (count > 0)
-	{
-		if (request_has_ended(&couriers[count - 1], deadline))
-			count--;
-		else
-			pg_usleep(POLL_US);
-		settle(conns, 0);
-	}
-	pfree(couriers);
+	connection_give_up(&session->connection);
+	while (session_is_open(session))
+		session_receive(session);
 }
 
-/* Leave each of the PGconns idle, or else lost.  Raises no error. */
+/* Close those that still owe an answer, as if they had been lost. */
 void
-cancel_commands(List *conns)
+sessions_give_up(List *sessions)
 {
-	TimestampTz deadline =
-		TimestampTzPlusMilliseconds(GetCurrentTimestamp(), TIMEOUT_S * 1000);
-
-	watch_resume();
-	if (settle(conns, GRACE_MS))
-		return;
-
-	while (GetCurrentTimestamp() < deadline)
+	foreach_ptr (Session, session, sessions)
 	{
-		request_cancels(conns, deadline);
-		if (settle(conns, RETRY_MS))
-			return;
+		if (session_is_busy(session))
+			give_up(session);
+	}
+}
+
+/* Send one request for each busy session, and wait until they have arrived. */
+static void
+request_cancels(List *sessions, TimestampTz deadline)
+{
+	List *requests = NIL;
+
+	foreach_ptr (Session, session, sessions)
+		requests = lappend(
+			requests,
+			session_is_busy(session)
+				? cancel_request_start(session->connection.conn, TIMEOUT_S)
+				: NULL);
+
+	foreach_ptr (CancelRequest, request, requests)
+	{
+		Session *session = list_nth(sessions, foreach_current_index(request));
+
+		if (request == NULL)
+			continue;
+		while (!cancel_request_is_done(request) && session_is_open(session))
+		{
+			/* The others advance only when they are asked. */
+			foreach_ptr (CancelRequest, other, requests)
+			{
+				if (other)
+					cancel_request_is_done(other);
+			}
+			sessions_poll(sessions, PGINVALID_SOCKET, 0, POLL_MS,
+						  wait_event(WAIT_CANCEL));
+
+			/* It might yet arrive, and cancel some later command. */
+			if (GetCurrentTimestamp() >= deadline && session_is_open(session))
+				give_up(session);
+		}
 	}
 
-	foreach_ptr (PGconn, conn, conns)
+	foreach_ptr (CancelRequest, request, requests)
 	{
-		if (is_busy(conn))
-			break_off(conn);
+		if (request)
+			cancel_request_end(request);
 	}
-	settle(conns, RETRY_MS);
+	list_free(requests);
+}
+
+/* Leave each session idle, or else closed.  Its error says if it was too late. */
+void
+sessions_cancel(List *sessions)
+{
+	TimestampTz deadline = in_milliseconds(TIMEOUT_S * 1000);
+	int patience = GRACE_MS;
+
+	HOLD_INTERRUPTS();
+	while (!settle(sessions, patience) && GetCurrentTimestamp() < deadline)
+	{
+		request_cancels(sessions, deadline);
+		patience = RETRY_MS;
+	}
+	sessions_give_up(sessions);
+	RESUME_INTERRUPTS();
+}
+
+/* The same, when nobody wants their replies or errors any more. */
+void
+sessions_abandon(List *sessions)
+{
+	bool is_copying;
+
+	/* A COPY that has only just been sent has yet to ask for its data. */
+	do
+	{
+		is_copying = false;
+		foreach_ptr (Session, session, sessions)
+		{
+			session_disown(session);
+			session_end_copy(session, "canceled by the coordinator");
+		}
+		sessions_cancel(sessions);
+		foreach_ptr (Session, session, sessions)
+		{
+			is_copying |= session->is_copying;
+			session_disown(session);
+		}
+	} while (is_copying);
 }

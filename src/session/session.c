@@ -1,129 +1,190 @@
 /*
  * session.c
- *		Borrowing postgres_fdw's session with a datanode.
- *
- * Any other connection would miss the transaction's own writes and could wait
- * on its locks.  postgres_fdw exports no accessor, but beginning a scan opens
- * or reuses the session, brings its transaction and savepoints up to date, and
- * leaves the connection in the scan's state.  All knowledge of postgres_fdw's
- * private structures is in this file.
+ *		Opening, keeping and closing a backend's sessions with the datanodes.
  */
 #include "postgres.h"
 
-#include "foreign/fdwapi.h"
-#include "nodes/makefuncs.h"
-#include "utils/memutils.h"
+#include <poll.h>
 
-#include "session/session.h"
+#include "foreign/foreign.h"
+#include "utils/inval.h"
+#include "utils/syscache.h"
+
+#include "catalog/lookup.h"
 #include "common/compat.h"
-#include "transaction/transaction.h"
+#include "common/config.h"
+#include "session/login.h"
+#include "session/session.h"
 
-/* How postgres_fdw's PgFdwScanState begins. */
-typedef struct FdwScanState
+/* What session_role() has found out. */
+typedef struct MappedRole
 {
-	Relation rel;
-	TupleDesc tupdesc;
-	void *attinmeta;
-	char *query;
-	List *retrieved_attrs;
-	PGconn *conn;
-} FdwScanState;
+	Oid userid;
+	char *role;
+	uint64 as_of; /* catalog_changes, before it did */
+} MappedRole;
 
-void (*session_release_hook)(void) = NULL;
+/* Never freed, so that pointers to them stay good. */
+List *all_sessions = NIL;
 
-static bool layout_differs = false;
+static uint64 catalog_changes = 0;
 
-/* Make every session idle, because postgres_fdw may be about to use it. */
-void
-release_sessions(void)
+/* Such changes are rare enough that it does not matter whose they are. */
+static void
+note_catalog_change(Datum arg, int cache, uint32 hash)
 {
-	if (session_release_hook)
-		session_release_hook();
+	catalog_changes++;
+	foreach_ptr (Session, session, all_sessions)
+		session->is_outdated |= cache != AUTHOID;
 }
 
-/* A scan that postgres_fdw can begin, and that is never run. */
-static ForeignScanState *
-make_stand_in_scan(EState *estate, Oid foreign_table, Oid userid, char *query,
-				   List *attrs)
+/* It may not be connected yet. */
+Session *
+get_session(Oid serverid, Oid login)
 {
-	RangeTblEntry *rte = makeNode(RangeTblEntry);
-	ForeignScan *plan = makeNode(ForeignScan);
-	ForeignScanState *scan = makeNode(ForeignScanState);
-
-	rte->rtekind = RTE_RELATION;
-	rte->relid = foreign_table;
-	estate->es_range_table = list_make1(rte);
-	estate->es_range_table_size = 1;
-
-	/* With no scanrelid it passes for a join, which opens no relation. */
-	plan->operation = CMD_SELECT;
-	plan->fdw_private = list_make3(makeString(query), attrs, makeInteger(1));
-	set_foreign_scan_user(plan, rte, userid);
-
-	scan->ss.ps.plan = &plan->scan.plan;
-	scan->ss.ps.state = estate;
-	scan->ss.ss_ScanTupleSlot =
-		MakeTupleTableSlot(CreateTemplateTupleDesc(0), &TTSOpsVirtual);
-	return scan;
-}
-
-/* Only for enlist(), through which the commit learns of the session. */
-PGconn *
-open_session(Oid foreign_table, Oid userid)
-{
-	EState *estate;
 	MemoryContext caller;
-	char query[] = "";
-	List *attrs;
-	ForeignScanState *scan;
-	const FdwScanState *state;
-	PGconn *conn;
+	Session *session;
 
-	release_sessions();
-
-	estate = CreateExecutorState();
-	caller = MemoryContextSwitchTo(estate->es_query_cxt);
-	attrs = list_make1_int(0);
-	scan = make_stand_in_scan(estate, foreign_table, userid, query, attrs);
-	GetFdwRoutineByRelId(foreign_table)->BeginForeignScan(scan, 0);
-
-	state = scan->fdw_state;
-	if (state == NULL || state->query != query ||
-		state->retrieved_attrs != attrs)
+	foreach_ptr (Session, known, all_sessions)
 	{
-		layout_differs = true;
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("dist_join cannot use this version of postgres_fdw"),
-				errhint("Install a release of dist_join that supports it."));
+		if (known->serverid == serverid && known->login == login)
+			return known;
 	}
-	conn = state->conn;
 
+	if (all_sessions == NIL)
+	{
+		CacheRegisterSyscacheCallback(FOREIGNSERVEROID, note_catalog_change, 0);
+		CacheRegisterSyscacheCallback(USERMAPPINGOID, note_catalog_change, 0);
+		CacheRegisterSyscacheCallback(AUTHOID, note_catalog_change, 0);
+	}
+
+	caller = MemoryContextSwitchTo(TopMemoryContext);
+	session = palloc0(sizeof(Session));
+	session->serverid = serverid;
+	session->login = login;
+	session->context = AllocSetContextCreate(
+		TopMemoryContext, "dist_join session", ALLOCSET_SMALL_SIZES);
+	session->error_context = AllocSetContextCreate(
+		TopMemoryContext, "dist_join session error", ALLOCSET_SMALL_SIZES);
+	all_sessions = lappend(all_sessions, session);
 	MemoryContextSwitchTo(caller);
-	FreeExecutorState(estate);
-	return conn;
+	return session;
+}
+
+void
+session_close(Session *session)
+{
+	if (!session_is_open(session))
+		return;
+
+	connection_close(&session->connection);
+	sockets_have_changed();
+	session->generation++;
+
+	MemoryContextReset(session->context);
+	session->knows_serve = session->is_copying = false;
+	session->pending = session->roles = NIL;
+	session->doubts = 0;
 }
 
 /*
- * The idle session of a user (InvalidOid for the current one) with the server
- * of a foreign table, inside the current transaction and savepoint.  Borrow
- * again before every command: postgres_fdw may have used or replaced it.
+ * Make a session ready for a new transaction.  See log_in() for the deadline and
+ * the result.
  */
-PGconn *
-borrow_session(Oid foreign_table, Oid userid)
-{
-	return enlist_writer(foreign_table, userid)->connection->conn;
-}
-
-/* The same for a command that writes nothing, which keeps the commit cheap. */
-PGconn *
-borrow_session_to_read(Oid foreign_table, Oid userid)
-{
-	return enlist(foreign_table, userid)->connection->conn;
-}
-
-/* False once postgres_fdw has turned out not to be as this file expects. */
 bool
-sessions_can_be_borrowed(void)
+session_connect(Session *session, TimestampTz deadline)
 {
-	return !layout_differs;
+	const char *is_superuser;
+
+	/* Notice a datanode that has hung up meanwhile, say by restarting. */
+	while (session_is_open(session) &&
+		   connection_is_ready(&session->connection, POLLIN))
+		session_receive(session);
+	if (session->is_outdated)
+		session_close(session);
+	session_disown(session);
+	if (session_is_open(session))
+		return true;
+
+	session->is_outdated = false;
+	session->is_kept = bool_option(GetForeignServer(session->serverid)->options,
+								   "keep_connections", true);
+	if (!log_in(&session->connection, session->login, session->serverid,
+				deadline))
+		return false;
+
+	sockets_have_changed();
+	is_superuser = PQparameterStatus(session->connection.conn, "is_superuser");
+	session->is_superuser = is_superuser && strcmp(is_superuser, "on") == 0;
+	return true;
+}
+
+/* At the end of a transaction. */
+void
+close_unwanted_sessions(void)
+{
+	foreach_ptr (Session, session, all_sessions)
+	{
+		if (session->is_outdated || !session->is_kept)
+			session_close(session);
+	}
+}
+
+/* The role that a user is on the datanode; NULL if the one that logged in. */
+const char *
+session_role(Session *session, Oid userid)
+{
+	uint64 as_of = catalog_changes;
+	MappedRole *mapped = NULL;
+	MemoryContext caller;
+	const char *role;
+
+	if (userid == session->login)
+		return NULL;
+	foreach_ptr (MappedRole, known, session->roles)
+	{
+		if (known->userid == userid)
+			mapped = known;
+	}
+	if (mapped && mapped->as_of == as_of)
+		return mapped->role;
+
+	role = mapped_role(userid, session->serverid);
+
+	caller = MemoryContextSwitchTo(session->context);
+	if (mapped == NULL)
+	{
+		mapped = palloc0(sizeof(MappedRole));
+		session->roles = lappend(session->roles, mapped);
+	}
+	if (mapped->role)
+		pfree(mapped->role);
+	*mapped = (MappedRole){userid,
+						   strcmp(role, PQuser(session->connection.conn)) == 0
+							   ? NULL
+							   : pstrdup(role),
+						   as_of};
+	MemoryContextSwitchTo(caller);
+	return mapped->role;
+}
+
+bool
+has_same_library(const Session *session)
+{
+	const char *version =
+		PQparameterStatus(session->connection.conn, LIBRARY_VERSION_SETTING);
+
+	return version != NULL && strcmp(version, DIST_JOIN_VERSION) == 0;
+}
+
+void
+require_same_library(const Session *session)
+{
+	if (!has_same_library(session))
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("datanode \"%s\" is not running release %s of dist_join",
+				   session_name(session), DIST_JOIN_VERSION),
+			errhint(
+				"Install that release there, see that it is in \"shared_preload_libraries\", and restart that server."));
 }

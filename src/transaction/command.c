@@ -1,361 +1,232 @@
 /*
  * command.c
- *		Running administrative SQL on datanodes, in the current transaction.
+ *		Sending a command to a datanode, as part of the current transaction.
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "catalog/namespace.h"
-#include "catalog/pg_class.h"
-#include "catalog/pg_type.h"
-#include "foreign/fdwapi.h"
-#include "foreign/foreign.h"
-#include "funcapi.h"
 #include "miscadmin.h"
-#include "parser/parser.h"
-#include "tcop/utility.h"
-#include "utils/array.h"
-#include "utils/builtins.h"
-#include "utils/lsyscache.h"
-#include "utils/syscache.h"
-#include "utils/varlena.h"
 
-#include "transaction/command.h"
-#include "session/remote.h"
-#include "session/session.h"
 #include "common/compat.h"
-#include "transaction/transaction.h"
+#include "common/waits.h"
+#include "transaction/command.h"
+#include "transaction/shared.h"
+#include "transaction/snapshot.h"
 
-Oid acting_user = InvalidOid;
+/*
+ * Whoever leaves something running on the sessions while other code runs sets
+ * this to a function that makes them idle again and resets it.
+ */
+void (*session_release_hook)(void) = NULL;
 
-/* The server of a foreign table, which need not be a datanode yet. */
-Datanode *
-datanode_of(Oid foreign_table)
+/* For whoever holds back rows that a later command would have to see. */
+void (*before_command_hook)(CommandId command_id) = NULL;
+
+static int last_scan_number = 0;
+
+void
+release_sessions(void)
 {
-	Oid serverid = GetForeignServerIdByRelId(foreign_table);
-	List *nodes = get_datanodes();
-	Datanode *node;
+	if (session_release_hook)
+		session_release_hook();
+}
 
-	foreach_ptr (Datanode, known, nodes)
+static const char *
+role_for(const Participant *participant, Oid userid)
+{
+	Session *session = participant->session;
+	const char *role = session_role(session, userid);
+
+	if (role && !session->is_superuser)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg(
+				"cannot act as role \"%s\" on datanode \"%s\" in a transaction that has logged in there as another",
+				GetUserNameFromId(userid, false), session_name(session)),
+			errdetail("Only a superuser's login can act as several roles."),
+			errhint(
+				"Commit first, or put a password into the user mapping of the superuser who added the datanode."));
+	return role;
+}
+
+/*
+ * Do all that can wait for other sessions, or use them.  After this, several
+ * commands can be sent to different nodes without a pause.
+ */
+void
+prepare_command(Command *command)
+{
+	Participant *participant;
+
+	release_sessions();
+	if (before_command_hook)
+		before_command_hook(command->header.command_id);
+
+	if (!OidIsValid(command->userid))
+		command->userid = GetUserId();
+	if (command->level == 0)
+		command->level = GetCurrentTransactionNestLevel();
+
+	command->participant = participant =
+		enlist(command->serverid, command->userid);
+	participant->level = Max(participant->level, command->level);
+	join_transaction_snapshot(participant);
+
+	command->header.role =
+		unconstify(char *, role_for(participant, command->userid));
+	command->header.snapshot =
+		command->snapshot ? snapshot_number(command->snapshot, participant)
+						  : NEW_SNAPSHOT;
+}
+
+static bool
+has_done_anything(void)
+{
+	foreach_ptr (Participant, participant, participants)
 	{
-		if (known->serverid == serverid)
-			return known;
+		if (participant->depth > 0)
+			return true;
 	}
-
-	node = palloc0(sizeof(Datanode));
-	node->anchor = foreign_table;
-	node->serverid = serverid;
-	node->name = GetForeignServer(node->serverid)->servername;
-	return node;
+	return TransactionIdIsValid(GetTopTransactionIdIfAny());
 }
 
-/* The same for each element of a regclass array. */
-List *
-datanodes_of(Datum foreign_tables)
+static bool
+can_stand_alone(const Command *command)
 {
-	ArrayIterator tables =
-		array_create_iterator(DatumGetArrayTypeP(foreign_tables), 0, NULL);
-	List *nodes = NIL;
-	Datum table;
-	bool isnull;
-
-	while (array_iterate(tables, &table, &isnull))
-		nodes = lappend(nodes, datanode_of(DatumGetObjectId(table)));
-	return nodes;
+	return command->stands_alone && command->participant->depth == 0 &&
+		   command->header.snapshot == NEW_SNAPSHOT &&
+		   !IsolationUsesXactSnapshot() &&
+		   !(command->header.writes && has_done_anything());
 }
 
-Oid
-relation_owner(Oid relid)
-{
-	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
-	Oid owner;
-
-	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for relation %u", relid);
-	owner = ((Form_pg_class) GETSTRUCT(tuple))->relowner;
-	ReleaseSysCache(tuple);
-	return owner;
-}
-
-bool
-has_user_mapping(Oid userid, Oid serverid)
-{
-	return SearchSysCacheExists2(USERMAPPINGUSERSERVER,
-								 ObjectIdGetDatum(userid),
-								 ObjectIdGetDatum(serverid)) ||
-		   SearchSysCacheExists2(USERMAPPINGUSERSERVER,
-								 ObjectIdGetDatum(InvalidOid),
-								 ObjectIdGetDatum(serverid));
-}
-
-/*
- * Whose session runs a command: the user's own, so that it neither misses nor
- * waits for what the transaction has done so far.  A superuser who has none
- * uses that of whoever added the datanode.
- */
-Oid
-session_user_for(const Datanode *node, Oid userid)
-{
-	if (!has_user_mapping(userid, node->serverid) && superuser_arg(userid))
-		return relation_owner(node->anchor);
-	return userid;
-}
-
-/*
- * The role on whose behalf we act.  If the extra rights are gone again, as in
- * ANALYZE, then so is the right to use the sessions of whoever began it all.
- */
-Oid
-current_actor(void)
-{
-	return OidIsValid(acting_user) && superuser() ? acting_user : GetUserId();
-}
-
-char *
-qualified_name(Oid relid)
-{
-	return quote_qualified_identifier(
-		get_namespace_name(get_rel_namespace(relid)), get_rel_name(relid));
-}
-
-static PGconn *
-send_command(const Datanode *node, Oid userid, const char *sql)
-{
-	PGconn *conn = borrow_session(node->anchor, session_user_for(node, userid));
-
-	if (!PQsendQuery(conn, sql))
-		ThrowErrorData(remote_error(node->name, conn, NULL));
-	return conn;
-}
-
-/*
- * The rows of the last statement sent, each a list of strings and NULLs.  A
- * statement that is not a query gives its command tag instead.
- */
-static List *
-receive_rows(const Datanode *node, PGconn *conn)
-{
-	PGresult *result = remote_last_result(node->name, conn);
-	List *volatile rows = NIL;
-
-	PG_TRY();
-	{
-		if (PQresultStatus(result) != PGRES_TUPLES_OK)
-			rows = list_make1(list_make1(pstrdup(PQcmdStatus(result))));
-
-		for (int i = 0; i < PQntuples(result); i++)
-		{
-			List *row = NIL;
-
-			for (int j = 0; j < PQnfields(result); j++)
-				row = lappend(row, PQgetisnull(result, i, j)
-									   ? NULL
-									   : pstrdup(PQgetvalue(result, i, j)));
-			rows = lappend(rows, row);
-		}
-	}
-	PG_FINALLY();
-	{
-		PQclear(result);
-	}
-	PG_END_TRY();
-
-	return rows;
-}
-
-List *
-run_command(const Datanode *node, Oid userid, const char *sql)
-{
-	return receive_rows(node, send_command(node, userid, sql));
-}
-
-/* Run a command on several nodes at once.  Returns a list of rows per node. */
-List *
-run_everywhere(List *nodes, Oid userid, const char *sql)
-{
-	List *conns = NIL;
-	List *results = NIL;
-	ListCell *node, *conn;
-
-	foreach (node, nodes)
-		conns = lappend(conns, send_command(lfirst(node), userid, sql));
-	forboth (node, nodes, conn, conns)
-		results = lappend(results, receive_rows(lfirst(node), lfirst(conn)));
-	return results;
-}
-
-/*
- * Our SQL functions read a datanode's catalogs after the coordinator has waited
- * for its locks.  A snapshot from earlier in the transaction would not show what
- * it waited for.
- */
+/* Queue what the command needs of the remote transaction. */
 static void
-freshen_snapshot(const Datanode *node, Oid userid)
+begin_command(Command *command)
 {
-	Participant *participant =
-		enlist(node->anchor, session_user_for(node, userid));
+	Participant *participant = command->participant;
 
-	if (give_up_snapshot(participant))
-		run_command(node, userid, "SELECT dist_join.renew_snapshot()");
-}
+	Assert(!is_lost(participant) || !session_is_open(participant->session));
+	if (command->header.writes)
+		note_writer(participant);
+	participant->session->hides_details = command->hides_details;
 
-/* run_command(), on an up-to-date snapshot. */
-List *
-run_admin_command(const Datanode *node, Oid userid, const char *sql)
-{
-	freshen_snapshot(node, userid);
-	return run_command(node, userid, sql);
-}
-
-/* A row as psql prints it unaligned; NULL if it is a single NULL. */
-static char *
-join_columns(List *row)
-{
-	StringInfoData line;
-
-	if (list_length(row) == 1)
-		return linitial(row);
-
-	initStringInfo(&line);
-	foreach_ptr (char, value, row)
-		appendStringInfo(&line, "%s%s", foreach_current_index(value) ? "|" : "",
-						 value ? value : "");
-	return line.data;
-}
-
-/* execute_on(anchors, sql) returns the first row from each datanode. */
-PG_FUNCTION_INFO_V1(dist_join_execute_on);
-Datum
-dist_join_execute_on(PG_FUNCTION_ARGS)
-{
-	ArrayBuildState *answers =
-		initArrayResult(TEXTOID, CurrentMemoryContext, false);
-	List *nodes = datanodes_of(PG_GETARG_DATUM(0));
-	List *results;
-
-	foreach_ptr (Datanode, node, nodes)
-		freshen_snapshot(node, current_actor());
-	results = run_everywhere(nodes, current_actor(),
-							 text_to_cstring(PG_GETARG_TEXT_PP(1)));
-
-	foreach_ptr (List, rows, results)
+	command->stands_alone = can_stand_alone(command);
+	if (command->stands_alone)
 	{
-		char *answer = rows ? join_columns(linitial(rows)) : NULL;
-
-		accumArrayResult(answers, answer ? CStringGetTextDatum(answer) : 0,
-						 answer == NULL, TEXTOID, CurrentMemoryContext);
+		if (command->header.writes)
+			count_commit(participant);
+		return;
 	}
-	PG_RETURN_DATUM(makeArrayResult(answers, CurrentMemoryContext));
+
+	participant->is_needed = true;
+	if (!superuser_arg(command->userid) &&
+		(command->header.writes || !OidIsValid(participant->unprivileged)))
+		participant->unprivileged = command->userid;
+
+	/* A savepoint of its own is released with the next command. */
+	queue_begin(participant, command->level + command->may_cancel);
+	participant->live_depth -= command->may_cancel;
+	if (command->may_cancel)
+		session_send(participant->session);
 }
 
-/* execute_as_admin(anchor, sql) */
-PG_FUNCTION_INFO_V1(dist_join_execute_as_admin);
-Datum
-dist_join_execute_as_admin(PG_FUNCTION_ARGS)
-{
-	Datanode *node = datanode_of(PG_GETARG_OID(0));
-	List *rows = run_admin_command(node, relation_owner(node->anchor),
-								   text_to_cstring(PG_GETARG_TEXT_PP(1)));
-	char *answer = rows ? join_columns(linitial(rows)) : NULL;
-
-	if (answer == NULL)
-		PG_RETURN_NULL();
-	PG_RETURN_TEXT_P(cstring_to_text(answer));
-}
-
-/* Refuse statements that would leave postgres_fdw's session unfit for it. */
 static void
-check_user_command(const char *sql)
+queue_command(Command *command, const bytea *task, const bytea *arguments)
 {
-	List *statements = raw_parser(sql, RAW_PARSE_DEFAULT);
+	Participant *participant = command->participant;
 
-	foreach_node (RawStmt, raw, statements)
-	{
-		Node *stmt = raw->stmt;
-
-		if (IsA(stmt, TransactionStmt) || IsA(stmt, VariableSetStmt) ||
-			IsA(stmt, DiscardStmt) ||
-			(IsA(stmt, CopyStmt) && ((CopyStmt *) stmt)->filename == NULL))
-			ereport(
-				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("run_on_datanodes() cannot run %s",
-					   CreateCommandName(stmt)),
-				errdetail(
-					"It runs inside the current transaction, in the sessions that queries use."),
-				errhint("Connect to each datanode to run this command."));
-	}
+	command->header.snapshots = live_snapshot_numbers();
+	command->header.scans = participant->scans;
+	participant->has_had_header |= !command->stands_alone;
+	session_queue_command(participant->session, header_pack(&command->header),
+						  task, arguments, command->receiver);
 }
 
-/* A command that gives a datanode the caller's search path. */
-static char *
-search_path_command(void)
+void
+send_command(Command *command, const bytea *task, const bytea *arguments)
 {
-	List *schemas = fetch_search_path(false);
-	StringInfoData command;
-
-	initStringInfo(&command);
-	appendStringInfoString(&command, "SET LOCAL search_path = ");
-	foreach_oid (schema, schemas)
-	{
-		if (!isTempNamespace(schema))
-			appendStringInfo(&command, "%s, ",
-							 quote_identifier(get_namespace_name(schema)));
-	}
-	appendStringInfoString(&command, "''");
-	return command.data;
+	begin_command(command);
+	queue_command(command, task, arguments);
+	session_send(command->participant->session);
 }
 
-PG_FUNCTION_INFO_V1(dist_join_run_on_datanodes);
-Datum
-dist_join_run_on_datanodes(PG_FUNCTION_ARGS)
+CommandStatus
+await_command(const Command *command)
 {
-	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
-	char *sql = text_to_cstring(PG_GETARG_TEXT_PP(0));
-	List *nodes = get_datanodes();
+	Session *session = command->participant->session;
+	List *sessions = list_make1(session);
 
-	InitMaterializedSRF(fcinfo, 0);
-	check_user_command(sql);
-	require_datanodes();
+	if (command->stands_alone && command->header.writes)
+		sessions_await_commit(sessions);
+	else
+		sessions_await(sessions);
+	list_free(sessions);
+	return session->status;
+}
 
-	/*
-	 * One after the other, so that a command that fails everywhere always
-	 * names the same datanode.
-	 */
-	foreach_ptr (Datanode, node, nodes)
+/* Stop Commands that were sent with may_cancel, as if they had never run. */
+void
+cancel_commands(List *commands)
+{
+	List *canceled = NIL;
+
+	foreach_ptr (Command, command, commands)
 	{
-		Oid userid = current_actor();
-		List *rows;
+		Session *session = command->participant->session;
 
-		run_command(node, userid, search_path_command());
-		rows = run_command(node, userid, sql);
-		run_command(node, userid, "SET LOCAL search_path = pg_catalog");
-
-		foreach_ptr (List, row, rows)
-		{
-			char *line = join_columns(row);
-			Datum values[] = {CStringGetTextDatum(node->name),
-							  line ? CStringGetTextDatum(line) : 0};
-			bool nulls[] = {false, line == NULL};
-
-			tuplestore_putvalues(set->setResult, set->setDesc, values, nulls);
-		}
+		/* A cancel that hit the SAVEPOINT itself would fail the transaction. */
+		Assert(command->may_cancel);
+		while (session_awaits_sql(session))
+			sessions_wait(list_make1(session), PGINVALID_SOCKET, 0, -1,
+						  wait_event(WAIT_COMMAND));
+		canceled = lappend(canceled, command->participant);
 	}
-	PG_RETURN_VOID();
+	if (commands != NIL)
+		roll_back_to(canceled, ((Command *) linitial(commands))->level + 1);
 }
 
 /*
- * find_table(name, missing_ok), on a datanode.  A cast to regclass takes no lock,
- * and so may still find the old table after it has been made anew.
+ * Send plain SQL in place of a task, for the caller to await.  It needs a header
+ * only to change something, so a node that lacks the extension can run it too.
  */
-PG_FUNCTION_INFO_V1(dist_join_find_table);
-Datum
-dist_join_find_table(PG_FUNCTION_ARGS)
+void
+send_script(Command *command, const char *sql)
 {
-	Oid relid = RangeVarGetRelid(
-		makeRangeVarFromNameList(textToQualifiedNameList(PG_GETARG_TEXT_PP(0))),
-		AccessShareLock, PG_GETARG_BOOL(1));
+	Participant *participant = command->participant;
+	Session *session = participant->session;
 
-	if (!OidIsValid(relid))
-		PG_RETURN_NULL();
-	PG_RETURN_OID(relid);
+	Assert(command->header.kind == TASK_NONE && !command->stands_alone);
+	begin_command(command);
+	if (participant->has_had_header || command->header.role ||
+		command->header.settings != NIL)
+		queue_command(command, NULL, NULL);
+	if (session_is_busy(session))
+		session_send(session);
+	session_await(session);
+
+	participant->has_run_script = true;
+	session_send_script(session, sql);
+}
+
+/* The datanode keeps a scan open for as long as headers list its number. */
+int
+open_scan_number(Participant *participant)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+	last_scan_number = last_scan_number % (PG_INT32_MAX - 1) + 1;
+	participant->scans = lappend_int(participant->scans, last_scan_number);
+	participant->scan_levels =
+		lappend_int(participant->scan_levels, GetCurrentTransactionNestLevel());
+	MemoryContextSwitchTo(caller);
+	return last_scan_number;
+}
+
+void
+close_scan_number(Participant *participant, int number)
+{
+	for (int i = list_length(participant->scans) - 1; i >= 0; i--)
+	{
+		if (list_nth_int(participant->scans, i) == number)
+			forget_scan(participant, i);
+	}
 }

@@ -2,37 +2,31 @@
  * commit.c
  *		Committing on every node or on none.
  *
- * postgres_fdw commits its sessions just before the coordinator commits.  Ahead
- * of that we prepare those that wrote, and leave each an empty transaction for
- * postgres_fdw to end.  After the coordinator's commit or abort we finish the
- * prepared ones.  Whatever we cannot finish is left to resolve.c.
+ * The README has the steps.  Whatever we cannot finish is left to resolve.c.
  */
 #include "postgres.h"
 
 #include "access/xlog.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
-#include "utils/memutils.h"
+#include "utils/timestamp.h"
 
-#include "session/remote.h"
-#include "session/session.h"
+#include "catalog/lookup.h"
 #include "common/compat.h"
+#include "common/waits.h"
+#include "transaction/command.h"
 #include "transaction/shared.h"
-#include "transaction/transaction.h"
+#include "transaction/snapshot.h"
 
 /* How long decisions may pile up before the monitor deletes them. */
 #define TIDY_DELAY_MS 30000
 
-/* Several times as many as libpq has. */
-#define MAX_CONNECTION_OPTIONS 200
+/* For a node whose last CommandStatus does not tell all. */
+#define STATUS_QUERY \
+	"SELECT pg_catalog.pg_current_xact_id_if_assigned()," \
+	" pg_catalog.current_setting('max_prepared_transactions')"
 
-/* Deferred triggers may write, and must not wait once any node has prepared. */
-#define POLL_COMMAND \
-	"SET CONSTRAINTS ALL IMMEDIATE;" \
-	"SELECT pg_current_xact_id_if_assigned() IS NOT NULL," \
-	" current_setting('max_prepared_transactions') <> '0'"
-
-static List *prepared = NIL;
+static List *prepared = NIL; /* the Participants that have been asked to */
 static bool copies_changed = false;
 
 void
@@ -41,65 +35,120 @@ note_copies_changed(void)
 	copies_changed = true;
 }
 
-static PGresult *
-result_from(const Participant *participant)
+static bool
+may_have_written(const Participant *participant)
 {
-	return remote_last_result(NameStr(participant->name),
-							  participant->connection->conn);
+	return participant->has_run_script ||
+		   participant->session->status.has_written;
 }
 
-/* The participants whose commit may matter to the others. */
-static List *
-possible_writers(void)
+static bool
+is_in_transaction(const Participant *participant)
 {
-	List *writers = NIL;
+	return participant->depth > 0 && !is_lost(participant);
+}
 
+/* Raise an error unless all that the transaction has written is still there. */
+static void
+check_participants(void)
+{
 	foreach_ptr (Participant, participant, participants)
 	{
-		if (!participant->may_write)
+		if (participant->depth == 0 || !participant->may_write)
 			continue;
-		if (participant->is_lost)
-			ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
-					errmsg("lost connection to datanode \"%s\"",
-						   NameStr(participant->name)),
-					errdetail("What the transaction did there is gone."));
+		if (is_lost(participant))
+			report_loss(participant);
 
 		/* Its COMMIT would roll back, and report success. */
-		if (PQtransactionStatus(participant->connection->conn) ==
-			PQTRANS_INERROR)
+		if (session_state(participant->session) == PQTRANS_INERROR)
 			ereport(
 				ERROR, errcode(ERRCODE_IN_FAILED_SQL_TRANSACTION),
 				errmsg("the transaction has failed on datanode \"%s\"",
-					   NameStr(participant->name)),
+					   session_name(participant->session)),
 				errdetail(
 					"The error was caught by a block that had not caused it."));
-		writers = lappend(writers, participant);
+	}
+}
+
+/*
+ * Deferred triggers and held cursors run as whoever commits.  Those of an ordinary
+ * role must not get the rights of the login that way, nor of another superuser.
+ */
+static void
+queue_committing_role(Participant *participant)
+{
+	Header header = {.kind = TASK_NONE};
+	Session *session = participant->session;
+	Oid userid = participant->unprivileged;
+
+	if (!OidIsValid(userid) || !participant->has_had_header)
+		return;
+	if (session->is_superuser && !superuser() &&
+		has_user_mapping(GetUserId(), session->serverid))
+		userid = GetUserId();
+
+	/* This very transaction may have dropped the role, and all of its triggers. */
+	if (!has_user_mapping(userid, session->serverid))
+		return;
+	header.role = unconstify(char *, session_role(session, userid));
+	session_queue_command(session, header_pack(&header), NULL, NULL,
+						  (Receiver){0});
+}
+
+static void
+send_ending(Participant *participant, const char *sql)
+{
+	queue_committing_role(participant);
+	session_queue_sql(participant->session, sql);
+	session_send(participant->session);
+}
+
+/*
+ * Find out exactly who has written.  Deferred triggers may write as well, and must
+ * not wait for a row once any node has prepared, so they are fired first.
+ */
+static List *
+confirm_writers(List *candidates)
+{
+	List *unsure = NIL;
+	List *writers = NIL;
+
+	foreach_ptr (Participant, participant, candidates)
+	{
+		if (!participant->has_run_script &&
+			!participant->session->status.may_defer_work)
+			continue;
+		queue_committing_role(participant);
+		session_queue_sql(participant->session,
+						  "SET CONSTRAINTS ALL IMMEDIATE");
+		session_queue_sql(participant->session, STATUS_QUERY);
+		session_send(participant->session);
+		unsure = lappend(unsure, participant->session);
+	}
+
+	sessions_await(unsure);
+	foreach_ptr (Session, session, unsure)
+	{
+		List *row = linitial(session_rows(session));
+
+		session->status.has_written = linitial(row) != NULL;
+		session->status.can_prepare = strcmp(lsecond(row), "0") != 0;
+	}
+
+	foreach_ptr (Participant, participant, candidates)
+	{
+		if (participant->session->status.has_written)
+			writers = lappend(writers, participant);
 	}
 	return writers;
 }
 
-/* Ask which of them did write.  *able receives those that can prepare. */
-static int
-poll_writers(List *candidates, List **able)
+/* After a crash we would not know of a node that is being added. */
+static bool
+can_prepare(const Participant *participant)
 {
-	int writers = 0;
-
-	foreach_ptr (Participant, participant, candidates)
-		send_to(participant, POLL_COMMAND);
-	foreach_ptr (Participant, participant, candidates)
-	{
-		PGresult *result = result_from(participant);
-		bool wrote = *PQgetvalue(result, 0, 0) == 't';
-		bool can_prepare = *PQgetvalue(result, 0, 1) == 't';
-
-		PQclear(result);
-		writers += wrote;
-
-		/* After a crash we would not know of a node that is being added. */
-		if (wrote && can_prepare && is_managed(participant))
-			*able = lappend(*able, participant);
-	}
-	return writers;
+	return participant->node_id && participant->session->status.can_prepare &&
+		   can_record_decision();
 }
 
 static void
@@ -107,241 +156,262 @@ prepare(List *writers)
 {
 	uint64 decision = record_decision();
 
-	request_visit(MyDatabaseId, TIDY_DELAY_MS);
+	request_monitor(MyDatabaseId, TIDY_DELAY_MS);
 	foreach_ptr (Participant, participant, writers)
 	{
 		participant->gid = make_gid(participant, decision);
 		prepared = lappend(prepared, participant);
-		send_to(participant, psprintf("PREPARE TRANSACTION %s; BEGIN",
-									  quote_literal_cstr(participant->gid)));
+		send_ending(participant,
+					psprintf("PREPARE TRANSACTION %s",
+							 quote_literal_cstr(participant->gid)));
 	}
-	foreach_ptr (Participant, participant, writers)
-		PQclear(result_from(participant));
+	sessions_await(sessions_of(writers));
 }
 
 static void
-prepare_if_needed(void)
+commit_at_once(List *writers)
 {
-	List *candidates = possible_writers();
-	List *able = NIL;
-	int writers;
-	int others = TransactionIdIsValid(GetTopTransactionIdIfAny());
+	foreach_ptr (Participant, participant, writers)
+	{
+		count_commit(participant);
+		send_ending(participant, "COMMIT");
+	}
+	if (writers != NIL)
+		sessions_await_commit(sessions_of(writers));
+}
 
-	/* A serializable reader can still refuse to commit. */
-	if (IsolationIsSerializable() && list_length(participants) > 1)
-		others++;
-	if (candidates == NIL || list_length(candidates) + others < 2)
-		return;
+/* Only a serializable transaction can fail at this, so others do not wait. */
+static void
+commit_readers(List *writers)
+{
+	List *awaited = NIL;
+
+	foreach_ptr (Participant, participant, participants)
+	{
+		if (!is_in_transaction(participant) ||
+			list_member_ptr(writers, participant))
+			continue;
+
+		send_ending(participant, "COMMIT");
+		participant->depth = 0;
+		if (participant->may_write ||
+			(IsolationIsSerializable() && participant->is_needed))
+			awaited = lappend(awaited, participant->session);
+		else
+			session_disown(participant->session);
+	}
+	sessions_await(awaited);
+}
+
+static void
+commit_in_two_phases(List *writers, bool has_written_here)
+{
+	NodeSet nodes = has_written_here ? node_set(COORDINATOR_BIT) : 0;
+	List *able = NIL;
+	List *unable = NIL;
+
+	foreach_ptr (Participant, participant, writers)
+	{
+		nodes |= node_set(participant->bit);
+		if (can_prepare(participant))
+			able = lappend(able, participant);
+		else
+			unable = lappend(unable, participant);
+	}
+
+	if (able != NIL)
+		prepare(able);
+	enter_gate(GATE_COMMIT, nodes, 0);
+	commit_at_once(unable);
+}
+
+/* Everything up to the coordinator's own commit. */
+static void
+before_commit(void)
+{
+	bool has_written_here = TransactionIdIsValid(GetTopTransactionIdIfAny());
+	List *writers = NIL;
 
 	release_sessions();
-	writers = poll_writers(candidates, &able);
-	if (writers == 0 || writers + others < 2)
-		return;
-
-	if (able != NIL && can_record_decision())
-		prepare(able);
-
-	/* The rest become visible as soon as postgres_fdw commits them. */
-	if (list_length(prepared) < writers)
-		begin_commit_phase();
-}
-
-/* Did a participant end its prepared transaction? */
-static bool
-has_finished(PGconn *conn, TimestampTz deadline)
-{
-	bool finished = false;
-
-	for (;;)
+	check_participants();
+	foreach_ptr (Participant, participant, participants)
 	{
-		PGresult *result;
-
-		await_reply(conn, deadline);
-		if ((result = PQgetResult(conn)) == NULL)
-			return finished;
-		finished |= PQresultStatus(result) == PGRES_COMMAND_OK;
-		PQclear(result);
+		if (is_in_transaction(participant) && may_have_written(participant))
+			writers = lappend(writers, participant);
 	}
+
+	if (list_length(writers) + has_written_here > 1)
+		writers = confirm_writers(writers);
+	commit_readers(writers);
+
+	if (writers != NIL && list_length(writers) + has_written_here > 1)
+		commit_in_two_phases(writers, has_written_here);
+	else
+		commit_at_once(writers);
 }
 
 static void
-warn_unfinished(const Participant *participant, const PGconn *conn)
+warn_unconfirmed(const Session *session)
 {
 	ereport(
 		WARNING, errcode(ERRCODE_CONNECTION_FAILURE),
 		errmsg("datanode \"%s\" has not confirmed the commit",
-			   NameStr(participant->name)),
-		errdetail_internal("%s", pchomp(PQerrorMessage(conn))),
+			   session_name(session)),
+		session->error ? errdetail_internal("%s", session->error->detail
+													  ? session->error->detail
+													  : session->error->message)
+					   : 0,
 		errhint(
 			"The transaction is committed. That datanode will complete it as soon as it can be reached."));
 }
 
-/*
- * postgres_fdw closes a session as it commits if the server has been altered or
- * dropped, or keeps no connections.  This stands in for it.
- */
-static PGconn *
-reconnect(const Participant *participant)
+static bool
+has_confirmed(const Participant *participant)
 {
-	const char *keywords[MAX_CONNECTION_OPTIONS + 2];
-	const char *values[MAX_CONNECTION_OPTIONS + 2];
-	int count = 0;
-
-	for (const PQconninfoOption *option = participant->login;
-		 option && option->keyword && count < MAX_CONNECTION_OPTIONS; option++)
-	{
-		keywords[count] = option->keyword;
-		values[count++] = option->val;
-	}
-	if (count == 0)
-		return NULL;
-
-	keywords[count] = "connect_timeout";
-	values[count++] = CppAsString2(NODE_TIMEOUT_S);
-	keywords[count] = values[count] = NULL;
-	return PQconnectdbParams(keywords, values, false);
+	return !is_lost(participant) && !session_is_busy(participant->session) &&
+		   participant->session->error == NULL;
 }
 
-/* Returns whether all have confirmed it. */
+/* Returns whether all have confirmed it.  Those that do leave the gate at once. */
 static bool
-tell_participants(bool commit)
+tell_participants(const char *verb)
 {
-	List *conns = NIL;
-	TimestampTz deadline;
-	bool in_doubt = false;
+	List *sessions = sessions_of(prepared);
+	TimestampTz deadline = node_deadline();
 
 	foreach_ptr (Participant, participant, prepared)
 	{
-		PGconn *conn = participant->is_lost ? reconnect(participant)
-											: participant->connection->conn;
-
-		PQsendQuery(conn,
-					psprintf("%s PREPARED %s", commit ? "COMMIT" : "ROLLBACK",
-							 quote_literal_cstr(participant->gid)));
-		conns = lappend(conns, conn);
+		if (is_lost(participant))
+			continue;
+		session_queue_sql(participant->session,
+						  psprintf("%s PREPARED %s", verb,
+								   quote_literal_cstr(participant->gid)));
+		session_send(participant->session);
 	}
 
-	deadline = node_deadline();
-	foreach_ptr (Participant, participant, prepared)
+	for (;;)
 	{
-		PGconn *conn = list_nth(conns, foreach_current_index(participant));
-		bool finished = has_finished(conn, deadline);
+		NodeSet unconfirmed = 0;
 
-		in_doubt |= !finished;
-		if (commit && !finished)
-			warn_unfinished(participant, conn);
-		if (participant->is_lost)
-			PQfinish(conn);
+		foreach_ptr (Participant, participant, prepared)
+			unconfirmed |=
+				has_confirmed(participant) ? 0 : node_set(participant->bit);
+		leave_gate(~unconfirmed);
+		if (!sessions_are_busy(sessions))
+			return unconfirmed == 0;
+
+		sessions_poll(sessions, PGINVALID_SOCKET, 0, -1,
+					  wait_event(WAIT_COMMAND));
+		if (GetCurrentTimestamp() > deadline)
+			sessions_give_up(sessions);
 	}
-	return !in_doubt;
 }
 
 /* The outcome is settled, so this must raise no error. */
 static void
-finish_prepared(bool commit)
+after_commit(void)
 {
-	bool finished = false;
+	if (copies_changed)
+		pg_atomic_write_u64(
+			&backend_slot(MyProc)->copy_writer,
+			U64FromFullTransactionId(GetTopFullTransactionIdIfAny()));
+	if (prepared == NIL)
+		return;
 
-	if (!commit || standbys_have(XactLastCommitEnd))
-		finished = tell_participants(commit);
-	else
+	foreach_ptr (Participant, participant, prepared)
+		count_commit(participant);
+	note_nodes_asked();
+
+	if (!standbys_have(XactLastCommitEnd))
 		ereport(
 			WARNING, errmsg("the datanodes have not been told of the commit"),
 			errdetail(
 				"A synchronous standby does not have it yet, and would roll it back if it were promoted."),
 			errhint("They will complete the transaction as soon as it has."));
-
-	foreach_ptr (Participant, participant, prepared)
-		PQconninfoFree(participant->login);
-	if (!finished && commit)
-		pg_atomic_fetch_add_u64(&shared->doubts, 1);
-	if (!finished)
-		request_visit(MyDatabaseId, 0);
-}
-
-static void
-publish_commit(void)
-{
-	BackendSlot *slot = backend_slot(MyProc);
-
-	if (copies_changed)
-		pg_atomic_write_u64(
-			&slot->copy_writer,
-			U64FromFullTransactionId(GetTopFullTransactionIdIfAny()));
-	if (pg_atomic_read_u64(&slot->writing_since) != 0)
-		pg_atomic_fetch_add_u64(&shared->commits, 1);
-}
-
-static void
-before_fdw(XactEvent event, void *arg)
-{
-	MemoryContext caller;
-
-	if (event == XACT_EVENT_ABORT)
-		cancel_participants(TopSubTransactionId);
-	if (event != XACT_EVENT_PRE_COMMIT || participants == NIL)
+	else if (tell_participants("COMMIT"))
 		return;
-
-	caller = MemoryContextSwitchTo(TopTransactionContext);
-	PG_TRY();
+	else
 	{
-		prepare_if_needed();
+		foreach_ptr (Participant, participant, prepared)
+		{
+			if (!has_confirmed(participant))
+				warn_unconfirmed(participant->session);
+		}
 	}
-	PG_CATCH();
-	{
-		report_if_deadlocked();
-		PG_RE_THROW();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(caller);
+	note_doubt();
+	request_monitor(MyDatabaseId, 0);
 }
 
 static void
-before_fdw_subxact(SubXactEvent event, SubTransactionId subxact,
-				   SubTransactionId parent, void *arg)
+roll_back(void)
 {
-	if (event == SUBXACT_EVENT_ABORT_SUB)
-		cancel_participants(subxact);
+	List *sessions = sessions_of(participants);
+	List *awaited = NIL;
+
+	leave_gate(~(NodeSet) 0);
+	sessions_abandon(sessions);
+	foreach_ptr (Participant, participant, participants)
+	{
+		Session *session = participant->session;
+
+		if (is_lost(participant) || session_state(session) == PQTRANS_IDLE)
+			continue;
+		session_queue_sql(session, "ROLLBACK");
+		session_send(session);
+		session_disown(session);
+
+		/* Its row locks must be gone before the client hears of it. */
+		if (participant->may_write)
+			awaited = lappend(awaited, session);
+	}
+	sessions_settle(awaited, node_deadline(), wait_event(WAIT_COMMAND));
+	sessions_give_up(awaited);
+
+	if (prepared != NIL && !tell_participants("ROLLBACK"))
+		request_monitor(MyDatabaseId, 0);
 }
 
 static void
-after_fdw(XactEvent event, void *arg)
+before_prepare(void)
 {
-	if (event == XACT_EVENT_PRE_COMMIT && prepared != NIL)
-		begin_commit_phase();
-	if (event != XACT_EVENT_COMMIT && event != XACT_EVENT_ABORT)
+	foreach_ptr (Participant, participant, participants)
+	{
+		if (participant->may_write)
+			ereport(
+				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg(
+					"cannot PREPARE a transaction that has written or locked rows on datanode \"%s\"",
+					session_name(participant->session)),
+				errhint("COMMIT is atomic across the datanodes by itself."));
+	}
+	before_commit();
+}
+
+void
+end_remote_transactions(XactEvent event)
+{
+	MemoryContext caller = CurrentMemoryContext;
+
+	if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
+	{
+		MemoryContextSwitchTo(TopTransactionContext);
+		if (participants != NIL && event == XACT_EVENT_PRE_COMMIT)
+			before_commit();
+		else if (participants != NIL)
+			before_prepare();
+		MemoryContextSwitchTo(caller);
+		release_cluster_snapshots();
 		return;
-
-	if (prepared != NIL)
-		finish_prepared(event == XACT_EVENT_COMMIT);
-	prepared = NIL;
+	}
 
 	if (participants != NIL && event == XACT_EVENT_COMMIT)
-		publish_commit();
-	if (participants != NIL)
-		forget_participants();
+		after_commit();
+	else if (participants != NIL && event == XACT_EVENT_ABORT)
+		roll_back();
+
+	leave_gate(~(NodeSet) 0);
+	prepared = NIL;
 	copies_changed = false;
-	end_commit_phase();
-}
-
-/*
- * Callbacks run newest first, and postgres_fdw registers its own when it first
- * connects.  Call this after that.
- */
-void
-precede_fdw_commit(void)
-{
-	static bool registered = false;
-
-	if (registered)
-		return;
-	RegisterXactCallback(before_fdw, NULL);
-	RegisterSubXactCallback(before_fdw_subxact, NULL);
-	registered = true;
-}
-
-void
-init_commit(void)
-{
-	RegisterXactCallback(after_fdw, NULL);
+	forget_cluster_snapshots();
+	forget_participants();
 }

@@ -3,34 +3,26 @@
  *		Ending deadlocks that no single node can see.
  *
  * A monitor collects the lock waits of all nodes and looks for a cycle; see
- * dist_join_internal.find_deadlocks().  It cancels one of the transactions, whose
- * backend then reports the deadlock in place of the cancellation.
+ * dist_join_internal.find_deadlocks().  It picks a backend that waits
+ * for a datanode, and wakes it to raise the error.
  */
 #include "postgres.h"
-
-#include <signal.h>
 
 #include "executor/spi.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "storage/procarray.h"
-#include "tcop/utility.h"
 #include "utils/builtins.h"
-#include "utils/memutils.h"
 
-#include "session/watch.h"
 #include "common/compat.h"
+#include "common/config.h"
 #include "transaction/shared.h"
 #include "transaction/transaction.h"
 
-static ExecutorRun_hook_type next_executor_run;
-static ExecutorFinish_hook_type next_executor_finish;
-static ProcessUtility_hook_type next_process_utility;
-
 static void
-cancel_victim(int pid, const char *description)
+wake_victim(int pid, const char *description)
 {
-	const PGPROC *proc = BackendPidGetProc(pid);
+	PGPROC *proc = BackendPidGetProc(pid);
 	BackendSlot *slot;
 
 	if (proc == NULL)
@@ -41,11 +33,11 @@ cancel_victim(int pid, const char *description)
 						 sizeof(slot->deadlock) - 1) +
 				1);
 	pg_atomic_test_set_flag(&slot->is_victim);
-	kill(pid, SIGINT);
+	SetLatch(&proc->procLatch);
 }
 
 static void
-find_and_cancel(void *arg)
+find_victims(void *arg)
 {
 	/* Nobody writes on the datanodes until the update. */
 	if (!schema_is_current())
@@ -60,9 +52,8 @@ find_and_cancel(void *arg)
 	{
 		HeapTuple row = SPI_tuptable->vals[i];
 
-		cancel_victim(
-			pg_strtoint32(SPI_getvalue(row, SPI_tuptable->tupdesc, 1)),
-			SPI_getvalue(row, SPI_tuptable->tupdesc, 2));
+		wake_victim(pg_strtoint32(SPI_getvalue(row, SPI_tuptable->tupdesc, 1)),
+					SPI_getvalue(row, SPI_tuptable->tupdesc, 2));
 	}
 	SPI_finish();
 }
@@ -73,77 +64,36 @@ break_deadlocks(int nnodes)
 {
 	int64 waits_ms = 2 * nnodes * (int64) node_timeout * 1000;
 
-	try_in_transaction(find_and_cancel, NULL,
+	try_in_transaction(find_victims, NULL,
 					   Min(NODE_TIMEOUT_MS + waits_ms, PG_INT32_MAX));
 }
 
-/* In PG_CATCH(): if the error is a monitor's cancellation, say why. */
-void
-report_if_deadlocked(void)
+/* The error that a monitor has told us to raise, if it has. */
+static ErrorData *
+deadlock_error(void)
 {
 	BackendSlot *slot = backend_slot(MyProc);
+	ErrorData *error;
 
-	if (geterrcode() != ERRCODE_QUERY_CANCELED ||
-		pg_atomic_unlocked_test_flag(&slot->is_victim))
-		return;
+	if (pg_atomic_unlocked_test_flag(&slot->is_victim))
+		return NULL;
+	pg_read_barrier();
 
+	error = palloc(sizeof(ErrorData));
+	*error = (ErrorData){.elevel = ERROR,
+						 .filename = __FILE__,
+						 .lineno = __LINE__,
+						 .funcname = __func__,
+						 .sqlerrcode = ERRCODE_T_R_DEADLOCK_DETECTED,
+						 .message = "deadlock detected across nodes",
+						 .detail = pstrdup(slot->deadlock),
+						 .hint = "The transaction might succeed if retried."};
 	pg_atomic_clear_flag(&slot->is_victim);
-	MemoryContextSwitchTo(TopTransactionContext);
-	FlushErrorState();
-	ereport(ERROR, errcode(ERRCODE_T_R_DEADLOCK_DETECTED),
-			errmsg("deadlock detected across nodes"),
-			errdetail_internal("%s", slot->deadlock),
-			errhint("The transaction might succeed if retried."));
-}
-
-#define REPORTING_DEADLOCK(call) \
-	do \
-	{ \
-		PG_TRY(); \
-		{ \
-			call; \
-		} \
-		PG_CATCH(); \
-		{ \
-			report_if_deadlocked(); \
-			PG_RE_THROW(); \
-		} \
-		PG_END_TRY(); \
-	} while (0)
-
-static void
-run_executor(EXECUTOR_RUN_PARAMS)
-{
-	REPORTING_DEADLOCK(next_executor_run(EXECUTOR_RUN_ARGS));
-}
-
-static void
-finish_executor(QueryDesc *query)
-{
-	REPORTING_DEADLOCK(next_executor_finish(query));
-}
-
-static void
-process_utility(PlannedStmt *statement, const char *sql, bool read_only_tree,
-				ProcessUtilityContext context, ParamListInfo params,
-				QueryEnvironment *environment, DestReceiver *dest,
-				QueryCompletion *completion)
-{
-	REPORTING_DEADLOCK(next_process_utility(statement, sql, read_only_tree,
-											context, params, environment, dest,
-											completion));
+	return error;
 }
 
 void
 init_deadlocks(void)
 {
-	next_executor_run =
-		ExecutorRun_hook ? ExecutorRun_hook : standard_ExecutorRun;
-	ExecutorRun_hook = run_executor;
-	next_executor_finish =
-		ExecutorFinish_hook ? ExecutorFinish_hook : standard_ExecutorFinish;
-	ExecutorFinish_hook = finish_executor;
-	next_process_utility =
-		ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
-	ProcessUtility_hook = process_utility;
+	session_interrupt_hook = deadlock_error;
 }

@@ -12,6 +12,7 @@
 #include "access/genam.h"
 #include "access/heapam.h"
 #include "access/table.h"
+#include "storage/lock.h"
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
@@ -19,7 +20,7 @@
 #include "common/compat.h"
 #include "transaction/transaction.h"
 
-/* A name is dist_join_NODE_XID_DECISION_MAPPING. */
+/* A name is dist_join_NODE_XID_DECISION_SERVER. */
 #define GID_PREFIX "dist_join_"
 
 typedef struct Gid
@@ -69,9 +70,9 @@ record_decision(void)
 char *
 make_gid(const Participant *participant, uint64 decision)
 {
-	return psprintf(GID_PREFIX "%s_%u_%llu_%u", NameStr(participant->node_id),
+	return psprintf(GID_PREFIX "%s_%u_%llu_%u", participant->node_id,
 					GetTopTransactionId(), (unsigned long long) decision,
-					participant->connection->umid);
+					participant->session->serverid);
 }
 
 static bool
@@ -97,16 +98,18 @@ is_own_gid(const char *text)
 char *
 gid_condition(const char *node_id)
 {
-	return psprintf("starts_with(gid, %s)",
+	return psprintf("pg_catalog.starts_with(gid, %s)",
 					quote_literal_cstr(psprintf(GID_PREFIX "%s_", node_id)));
 }
 
+/* It may run between any two commands, and so under any role's search path. */
 char *
 prepared_gids_query(const char *node_id)
 {
-	return psprintf("SELECT gid FROM pg_prepared_xacts"
-					" WHERE %s AND database = current_database()",
-					gid_condition(node_id));
+	return psprintf(
+		"SELECT gid FROM pg_catalog.pg_prepared_xacts WHERE %s AND"
+		" database OPERATOR(pg_catalog.=) pg_catalog.current_database()",
+		gid_condition(node_id));
 }
 
 static uint64
@@ -189,21 +192,14 @@ forget_decisions(Snapshot snapshot, List *gids)
 	SysScanDesc scan =
 		systable_beginscan(rel, InvalidOid, false, snapshot, 0, NULL);
 	HeapTuple tuple;
-	bool deleted = false;
 
 	while ((tuple = systable_getnext(scan)) != NULL)
 	{
-		if (is_needed(decision_of(rel, tuple), gids))
-			continue;
-		simple_heap_delete(rel, &tuple->t_self);
-		deleted = true;
+		if (!is_needed(decision_of(rel, tuple), gids))
+			simple_heap_delete(rel, &tuple->t_self);
 	}
 	systable_endscan(scan);
 	table_close(rel, NoLock);
-
-	/* A reader may have seen one prepared, and be about to look it up. */
-	if (deleted)
-		hold_off_readers();
 }
 
 /* outcome(gid) is "commit" or "rollback", or null unless it is in doubt. */

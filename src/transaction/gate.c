@@ -1,102 +1,174 @@
 /*
  * gate.c
- *		Keeping snapshots out of the phase in which a commit is partly visible.
+ *		Keeping snapshots apart from commits that are only partly visible.
  *
- * The gate is a lock with two modes that conflict with each other and not with
- * themselves.  Commits pass together, and so do readers.
- *
- * An epoch is a time between commit phases, named by how many came before.
- * Snapshots from one epoch agree on every transaction that spans nodes.  So a
- * reader who finds that the epoch has not changed has no need of the lock.
+ * The gate is a lock on a set of nodes, with two modes that conflict with each
+ * other and not with themselves.  Whoever enters gets all of the nodes at once,
+ * and gives each back as soon as it has answered.  So a node that is silent holds
+ * up only those who need it.  The lock manager offers neither.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/timestamp.h"
 
+#include "common/waits.h"
 #include "transaction/shared.h"
-#include "transaction/transaction.h"
 
-#define COMMIT_MODE RowExclusiveLock
-#define SNAPSHOT_MODE ShareLock
+/* After this long, a node's answer is not worth keeping a queue waiting for. */
+#define STALL_MS 200
+#define RECHECK_MS 50
 
-/* Tells our locks from those of other extensions; also in lock_waits(). */
-#define OWN_LOCK_SUBID 25706
+static bool has_pass = false;
 
-static bool in_commit_phase = false;
-
-void
-set_own_locktag(LOCKTAG *tag, Oid serverid, int pid)
+static GatePass *
+own_pass(void)
 {
-	*tag = (LOCKTAG){.locktag_field1 = MyDatabaseId,
-					 .locktag_field2 = serverid,
-					 .locktag_field3 = pid,
-					 .locktag_field4 = OWN_LOCK_SUBID,
-					 .locktag_type = LOCKTAG_USERLOCK,
-					 .locktag_lockmethodid = DEFAULT_LOCKMETHOD};
+	return &backend_slot(MyProc)->pass;
 }
 
-static LOCKTAG
-gate(void)
+static bool
+conflicts(const GatePass *pass, GateMode mode, NodeSet nodes)
 {
-	LOCKTAG tag;
-
-	set_own_locktag(&tag, InvalidOid, 0);
-	return tag;
+	return pass->database == MyDatabaseId && pass->mode != mode &&
+		   (pass->nodes & nodes) != 0;
 }
 
-/* The lock is released with the transaction's others. */
-void
-hold_off_readers(void)
+static bool
+is_overdue(const GatePass *pass)
 {
-	LOCKTAG tag = gate();
-
-	LockAcquire(&tag, COMMIT_MODE, false, false);
+	return pass->asked_at != 0 &&
+		   TimestampDifferenceExceeds(pass->asked_at, GetCurrentTimestamp(),
+									  STALL_MS);
 }
 
-void
-begin_commit_phase(void)
+/* In order of arrival, except that those who are stalled can be overtaken. */
+static bool
+try_entering(GatePass *own, NodeSet required)
 {
-	if (in_commit_phase)
+	bool came_earlier = true;
+	bool is_free = true;
+	dlist_iter iter;
+
+	own->is_stalled = false;
+	dlist_foreach (iter, &shared->passes)
+	{
+		const GatePass *other = dlist_container(GatePass, node, iter.cur);
+
+		came_earlier &= other != own;
+		if (!conflicts(other, own->mode, own->nodes))
+			continue;
+
+		if (is_overdue(other))
+		{
+			own->nodes &= required | ~other->nodes;
+			own->is_stalled |= (other->nodes & required) != 0;
+		}
+		else if (other->has_entered || (came_earlier && !other->is_stalled))
+			is_free = false;
+	}
+	own->has_entered = is_free && !own->is_stalled;
+	return own->has_entered;
+}
+
+static void
+sleep_at_gate(void)
+{
+	LWLockRelease(shared->gate_lock);
+	ConditionVariableTimedSleep(&shared->gate_changed, RECHECK_MS,
+								wait_event(WAIT_GATE));
+	LWLockAcquire(shared->gate_lock, LW_EXCLUSIVE);
+}
+
+/*
+ * Returns the nodes that we got, which lack optional ones that seem silent.
+ * leave_gate() must follow, also after an error.
+ */
+NodeSet
+enter_gate(GateMode mode, NodeSet required, NodeSet optional)
+{
+	GatePass *pass = own_pass();
+
+	Assert(!has_pass);
+	LWLockAcquire(shared->gate_lock, LW_EXCLUSIVE);
+	*pass = (GatePass){
+		.database = MyDatabaseId, .mode = mode, .nodes = required | optional};
+	dlist_push_tail(&shared->passes, &pass->node);
+	has_pass = true;
+
+	while (!try_entering(pass, required))
+		sleep_at_gate();
+	LWLockRelease(shared->gate_lock);
+	ConditionVariableCancelSleep();
+	return pass->nodes;
+}
+
+/* From here on, only the datanodes keep us inside. */
+void
+note_nodes_asked(void)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	if (!has_pass)
 		return;
-	hold_off_readers();
-	pg_atomic_fetch_add_u64(&shared->phases_begun, 1);
-	in_commit_phase = true;
+	LWLockAcquire(shared->gate_lock, LW_EXCLUSIVE);
+	own_pass()->asked_at = now;
+	LWLockRelease(shared->gate_lock);
 }
 
+/* Give back these nodes, if we have them. */
 void
-end_commit_phase(void)
+leave_gate(NodeSet nodes)
 {
-	if (in_commit_phase)
-		pg_atomic_fetch_add_u64(&shared->phases_ended, 1);
-	in_commit_phase = false;
+	GatePass *pass;
+
+	if (!has_pass)
+		return;
+	pass = own_pass();
+	if (pass->nodes != 0 && (pass->nodes & nodes) == 0)
+		return;
+
+	LWLockAcquire(shared->gate_lock, LW_EXCLUSIVE);
+	pass->nodes &= ~nodes;
+	has_pass = pass->nodes != 0;
+	if (!has_pass)
+		dlist_delete(&pass->node);
+	LWLockRelease(shared->gate_lock);
+	ConditionVariableBroadcast(&shared->gate_changed);
 }
 
-/* Wait for this database's commit phases to end.  Returns the epoch. */
-uint64
-hold_off_commits(void)
+/* *since is set when it is first needed. */
+static bool
+is_commit_under_way(NodeSet nodes, TimestampTz *since)
 {
-	LOCKTAG tag = gate();
+	dlist_iter iter;
 
-	LockAcquire(&tag, SNAPSHOT_MODE, false, false);
-	return pg_atomic_read_u64(&shared->phases_begun);
+	dlist_foreach (iter, &shared->passes)
+	{
+		const GatePass *pass = dlist_container(GatePass, node, iter.cur);
+
+		if (!conflicts(pass, GATE_SNAPSHOT, nodes) || pass->asked_at == 0)
+			continue;
+		if (*since == 0)
+			*since = GetCurrentTimestamp();
+		if (pass->asked_at <= *since)
+			return true;
+	}
+	return false;
 }
 
+/*
+ * For a snapshot of one node, which need not enter.  It must still have a commit
+ * that we may have seen on another, perhaps by waiting for one of its rows.
+ */
 void
-allow_commits(void)
+await_commits_under_way(NodeSet nodes)
 {
-	LOCKTAG tag = gate();
+	TimestampTz since = 0;
 
-	LockRelease(&tag, SNAPSHOT_MODE, false);
-}
-
-/* 0 during a commit phase. */
-uint64
-current_epoch(void)
-{
-	uint64 ended;
-
-	pg_memory_barrier();
-	ended = pg_atomic_read_u64(&shared->phases_ended);
-	pg_memory_barrier();
-	return ended == pg_atomic_read_u64(&shared->phases_begun) ? ended : 0;
+	LWLockAcquire(shared->gate_lock, LW_SHARED);
+	while (is_commit_under_way(nodes, &since))
+		sleep_at_gate();
+	LWLockRelease(shared->gate_lock);
+	ConditionVariableCancelSleep();
 }

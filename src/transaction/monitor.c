@@ -41,8 +41,8 @@
 typedef struct Database
 {
 	Oid oid;
-	bool wants_visit;
-	bool was_visited;
+	bool wants_resolving;
+	bool was_resolved;
 	TimestampTz next_deadlock_check;
 	BackgroundWorkerHandle *monitor;
 } Database;
@@ -50,7 +50,7 @@ typedef struct Database
 /* A monitor's orders. */
 typedef struct Duties
 {
-	bool first_visit;
+	bool is_first_pass;
 	bool resolve;
 	bool check_deadlocks;
 } Duties;
@@ -59,35 +59,35 @@ PGDLLEXPORT void dist_join_launcher_main(Datum arg);
 PGDLLEXPORT void dist_join_monitor_main(Datum arg);
 
 static List *databases = NIL;
-static int next_visit_ms = -1;
+static int next_pass_ms = -1;
 
 /* Have a database's in-doubt transactions resolved, after at most a delay. */
 void
-request_visit(Oid database, int delay_ms)
+request_monitor(Oid database, int delay_ms)
 {
 	TimestampTz due =
 		TimestampTzPlusMilliseconds(GetCurrentTimestamp(), delay_ms);
-	Visit *visit = NULL;
+	MonitorRequest *request = NULL;
 	Latch *launcher;
 
 	SpinLockAcquire(&shared->mutex);
-	for (int i = 0; i < MAX_VISITS; i++)
+	for (int i = 0; i < MAX_MONITOR_REQUESTS; i++)
 	{
-		Visit *entry = &shared->visits[i];
+		MonitorRequest *entry = &shared->requests[i];
 
 		if (entry->database == database)
 		{
-			visit = entry;
+			request = entry;
 			due = Min(due, entry->due);
 			break;
 		}
-		if (visit == NULL && !OidIsValid(entry->database))
-			visit = entry;
+		if (request == NULL && !OidIsValid(entry->database))
+			request = entry;
 	}
-	if (visit)
-		*visit = (Visit){database, due};
+	if (request)
+		*request = (MonitorRequest){database, due};
 	else
-		shared->visit_all = true;
+		shared->monitor_all = true;
 	launcher = shared->launcher;
 	SpinLockRelease(&shared->mutex);
 
@@ -139,10 +139,10 @@ list_datanodes(void *arg)
 }
 
 static void
-request_next_visit(int code, Datum arg)
+request_next_pass(int code, Datum arg)
 {
-	if (next_visit_ms >= 0)
-		request_visit(MyDatabaseId, next_visit_ms);
+	if (next_pass_ms >= 0)
+		request_monitor(MyDatabaseId, next_pass_ms);
 }
 
 void
@@ -160,15 +160,15 @@ dist_join_monitor_main(Datum arg)
 	SetConfigOption("default_transaction_isolation", "read committed",
 					PGC_USERSET, PGC_S_OVERRIDE);
 
-	next_visit_ms = duties.resolve ? RETRY_MS : -1;
-	before_shmem_exit(request_next_visit, 0);
+	next_pass_ms = duties.resolve ? RETRY_MS : -1;
+	before_shmem_exit(request_next_pass, 0);
 	if (!try_in_transaction(list_datanodes, &nodes, NODE_TIMEOUT_MS))
 		return;
 
 	if (nodes == NIL)
-		next_visit_ms = -1;
+		next_pass_ms = -1;
 	else if (duties.resolve && resolve_in_doubt(nodes))
-		next_visit_ms = duties.first_visit ? SECOND_PASS_MS : -1;
+		next_pass_ms = duties.is_first_pass ? SECOND_PASS_MS : -1;
 
 	if (nodes != NIL && duties.check_deadlocks)
 		break_deadlocks(list_length(nodes));
@@ -237,24 +237,24 @@ list_databases(void)
 static void
 collect_requests(TimestampTz now)
 {
-	Oid due[MAX_VISITS];
+	Oid due[MAX_MONITOR_REQUESTS];
 	int ndue = 0;
 	bool all;
 	List *existing;
 
 	SpinLockAcquire(&shared->mutex);
-	for (int i = 0; i < MAX_VISITS; i++)
+	for (int i = 0; i < MAX_MONITOR_REQUESTS; i++)
 	{
-		Visit *visit = &shared->visits[i];
+		MonitorRequest *request = &shared->requests[i];
 
-		if (OidIsValid(visit->database) && visit->due <= now)
+		if (OidIsValid(request->database) && request->due <= now)
 		{
-			due[ndue++] = visit->database;
-			visit->database = InvalidOid;
+			due[ndue++] = request->database;
+			request->database = InvalidOid;
 		}
 	}
-	all = shared->visit_all;
-	shared->visit_all = false;
+	all = shared->monitor_all;
+	shared->monitor_all = false;
 	SpinLockRelease(&shared->mutex);
 
 	existing = all || ndue > 0 ? list_databases() : NIL;
@@ -265,7 +265,7 @@ collect_requests(TimestampTz now)
 		for (int i = 0; i < ndue; i++)
 			wanted |= due[i] == oid;
 		if (wanted)
-			get_database(oid)->wants_visit = true;
+			get_database(oid)->wants_resolving = true;
 	}
 	list_free(existing);
 }
@@ -318,8 +318,8 @@ start_monitor(Database *database, Duties duties, TimestampTz now)
 	if (!RegisterDynamicBackgroundWorker(&worker, &database->monitor))
 		return;
 
-	database->wants_visit = false;
-	database->was_visited |= duties.resolve;
+	database->wants_resolving = false;
+	database->was_resolved |= duties.resolve;
 	if (duties.check_deadlocks)
 		database->next_deadlock_check =
 			TimestampTzPlusMilliseconds(now, DEADLOCK_INTERVAL_MS);
@@ -337,8 +337,8 @@ start_monitors(void)
 
 	foreach_ptr (Database, database, databases)
 	{
-		Duties duties = {.first_visit = !database->was_visited,
-						 .resolve = database->wants_visit,
+		Duties duties = {.is_first_pass = !database->was_resolved,
+						 .resolve = database->wants_resolving,
 						 .check_deadlocks =
 							 list_member_oid(slow, database->oid) &&
 							 database->next_deadlock_check <= now};
@@ -361,7 +361,7 @@ dist_join_launcher_main(Datum arg)
 
 	SpinLockAcquire(&shared->mutex);
 	shared->launcher = MyLatch;
-	shared->visit_all = true;
+	shared->monitor_all = true;
 	SpinLockRelease(&shared->mutex);
 
 	for (;;)

@@ -2,277 +2,316 @@
  * participant.c
  *		The sessions that the current transaction has with datanodes.
  *
- * postgres_fdw opens and closes the connections.  libpq tells us when it closes
- * one, so that we can keep them past the end of its own commit.
+ * It has one with each, whichever roles it acts as.  BEGIN and savepoints are sent
+ * only when a command needs them, and go with that command.
  */
 #include "postgres.h"
 
-#include <sys/socket.h>
-
 #include "access/xlog.h"
 #include "foreign/foreign.h"
-#include "foreign/fdwapi.h"
-#include "libpq-events.h"
 #include "miscadmin.h"
-#include "utils/builtins.h"
-#include "utils/memutils.h"
+#include "storage/lock.h"
 #include "utils/timestamp.h"
 
-#include "session/cancel.h"
-#include "session/remote.h"
-#include "session/session.h"
-#include "session/watch.h"
+#include "catalog/lookup.h"
 #include "common/compat.h"
-#include "transaction/shared.h"
-#include "transaction/transaction.h"
 #include "common/waits.h"
+#include "session/login.h"
+#include "transaction/shared.h"
+
+/* Tells our locks from those of other extensions; also in lock_waits(). */
+#define OWN_LOCK_SUBID 25706
 
 List *participants = NIL;
 
-static List *connections = NIL;
-
-static int
-notice_closing(PGEventId event, void *info, void *arg)
-{
-	Connection *connection = arg;
-
-	if (event == PGEVT_CONNDESTROY)
-	{
-		Participant *participant = connection->participant;
-
-		if (participant)
-			participant->is_lost = true;
-		if (participant && participant->gid)
-			participant->login = PQconninfo(connection->conn);
-		connection->conn = NULL;
-		connection->generation++;
-		connection->doubts = 0;
-	}
-	return true;
-}
-
-static Connection *
-get_connection(Oid umid)
-{
-	MemoryContext caller;
-	Connection *connection;
-
-	foreach_ptr (Connection, known, connections)
-	{
-		if (known->umid == umid)
-			return known;
-	}
-
-	caller = MemoryContextSwitchTo(TopMemoryContext);
-	connection = palloc0(sizeof(Connection));
-	connection->umid = umid;
-	connections = lappend(connections, connection);
-	MemoryContextSwitchTo(caller);
-	return connection;
-}
-
-/* NULL for other servers, which keep postgres_fdw's own behavior. */
-Datanode *
-claimed_datanode(Oid serverid)
-{
-	List *nodes = datanodes_are_claimed() && !RecoveryInProgress()
-					  ? get_datanodes()
-					  : NIL;
-
-	foreach_ptr (Datanode, node, nodes)
-	{
-		if (node->serverid == serverid)
-			return node;
-	}
-	return NULL;
-}
-
+/* Do commits on the datanodes pass through this database? */
 bool
-is_managed(const Participant *participant)
+coordinates(void)
 {
-	return NameStr(participant->node_id)[0] != '\0';
+	return datanodes_are_claimed() && !RecoveryInProgress();
+}
+
+int
+node_bit(const Datanode *node)
+{
+	return node->position % COORDINATOR_BIT;
+}
+
+/*
+ * Whose mapping logs in for a user: that of the superuser who added the datanode,
+ * which can act as any role there, unless it is of no use to this client.
+ */
+static Oid
+choose_login(const Datanode *node, Oid userid)
+{
+	Oid admin = node ? relation_owner(node->anchor) : InvalidOid;
+
+	if (node == NULL || !has_user_mapping(admin, node->serverid) ||
+		(admin != GetAuthenticatedUserId() &&
+		 needs_clients_keys(admin, node->serverid)))
+		return userid;
+	return admin;
 }
 
 /* Show in pg_locks whose backend that is, for dist_join.lock_waits(). */
 static void
-announce_session(Oid serverid, const PGconn *conn)
+announce_session(const Session *session)
 {
 	ResourceOwner owner = CurrentResourceOwner;
-	LOCKTAG tag;
+	LOCKTAG tag = {.locktag_field1 = MyDatabaseId,
+				   .locktag_field2 = session->serverid,
+				   .locktag_field3 = session_pid(session),
+				   .locktag_field4 = OWN_LOCK_SUBID,
+				   .locktag_type = LOCKTAG_USERLOCK,
+				   .locktag_lockmethodid = DEFAULT_LOCKMETHOD};
 
-	set_own_locktag(&tag, serverid, PQbackendPID(conn));
 	CurrentResourceOwner = TopTransactionResourceOwner;
 	LockAcquire(&tag, AccessShareLock, false, false);
 	CurrentResourceOwner = owner;
 }
 
 static Participant *
-add_participant(Connection *connection, Oid foreign_table, Oid userid)
+add_participant(Session *session, const Datanode *node)
 {
-	Oid serverid = GetForeignServerIdByRelId(foreign_table);
-	const Datanode *node = claimed_datanode(serverid);
-	Participant *participant;
-	MemoryContext caller;
+	bool is_claimed = node != NULL && coordinates();
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+	Participant *participant = palloc0(sizeof(Participant));
 
-	if (node)
-		require_same_library(node->name, connection->conn);
-
-	participant =
-		MemoryContextAllocZero(TopTransactionContext, sizeof(Participant));
-	participant->userid = userid;
-	participant->anchor = foreign_table;
-	participant->connection = connection;
-	namestrcpy(&participant->name,
-			   node ? node->name : GetForeignServer(serverid)->servername);
-	if (node)
-		namestrcpy(&participant->node_id, node->node_id);
-
-	caller = MemoryContextSwitchTo(TopTransactionContext);
+	participant->session = session;
+	participant->generation = session->generation;
+	participant->node_id = is_claimed ? pstrdup(node->node_id) : NULL;
+	participant->bit = is_claimed ? node_bit(node) : NO_NODE_BIT;
 	participants = lappend(participants, participant);
 	MemoryContextSwitchTo(caller);
-	connection->participant = participant;
 
-	announce_session(serverid, connection->conn);
+	session->status = (CommandStatus){0};
+	announce_session(session);
 	return participant;
 }
 
+bool
+is_lost(const Participant *participant)
+{
+	return participant->generation != participant->session->generation;
+}
+
+void
+report_loss(const Participant *participant)
+{
+	session_check(participant->session);
+	ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
+			errmsg("lost connection to datanode \"%s\"",
+				   session_name(participant->session)),
+			errdetail("What the transaction did there is gone."));
+}
+
+/* One that was lost before the transaction had any need of it is replaced. */
 static Participant *
-open_participant(Connection *connection, Oid foreign_table, Oid user)
+find_participant(Oid serverid)
 {
-	bool was_begun = connection->conn != NULL &&
-					 PQtransactionStatus(connection->conn) != PQTRANS_IDLE;
-	uint64 commits = pg_atomic_read_u64(&shared->commits);
-	uint64 epoch = current_epoch();
-	PGconn *conn = watch_opening(&connection->conn, foreign_table, user);
-	Participant *participant = connection->participant;
-
-	precede_fdw_commit();
-	if (connection->conn == NULL)
+	foreach_ptr (Participant, participant, participants)
 	{
-		if (!PQregisterEventProc(conn, notice_closing, "dist_join", connection))
-			ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY),
-					errmsg("out of memory"));
-		connection->conn = conn;
-		was_begun = false;
+		if (participant->session->serverid == serverid &&
+			(!is_lost(participant) || participant->is_needed))
+			return participant;
 	}
-
-	if (participant == NULL)
-	{
-		participant = add_participant(connection, foreign_table, user);
-
-		/* A node that knows the session takes a snapshot as it begins. */
-		if (IsolationIsSerializable())
-			participant->is_fixed = was_begun;
-		else if (!was_begun && connection->doubts != 0)
-		{
-			participant->commits = commits;
-			participant->epoch = epoch == current_epoch() ? epoch : 0;
-		}
-	}
-	participant->subxact = GetCurrentSubTransactionId();
-	return participant;
+	return NULL;
 }
 
-/* Borrow a session, as borrow_session() does, in order to read. */
+/* The participant that is to run a user's commands on a server. */
 Participant *
-enlist(Oid foreign_table, Oid userid)
+enlist(Oid serverid, Oid userid)
 {
-	Oid user = OidIsValid(userid) ? userid : GetUserId();
-	Connection *connection = get_connection(
-		GetUserMapping(user, GetForeignServerIdByRelId(foreign_table))->umid);
-	Participant *participant = connection->participant;
+	Participant *participant = find_participant(serverid);
+	const Datanode *node;
+	Session *session;
 
-	/* With its savepoints in place and no request pending, it is ready. */
-	release_sessions();
-	if (participant && participant->subxact == GetCurrentSubTransactionId() &&
-		PQtransactionStatus(connection->conn) == PQTRANS_INTRANS)
+	if (participant && is_lost(participant))
+		report_loss(participant);
+	if (participant)
 		return participant;
-	return open_participant(connection, foreign_table, user);
+
+	node = find_datanode(serverid);
+	session = get_session(serverid, choose_login(node, userid));
+	session_connect(session, NO_DEADLINE);
+	if (node)
+		require_same_library(session);
+	return add_participant(session, node);
 }
 
-/* The same, for anything that may write or lock. */
+/* The same for the current user; NULL if the node cannot be had by the deadline. */
 Participant *
-enlist_writer(Oid foreign_table, Oid userid)
+try_enlist(const Datanode *node, TimestampTz deadline)
 {
-	Participant *participant = enlist(foreign_table, userid);
+	Participant *participant = find_participant(node->serverid);
+	Oid login;
+	Session *session;
+
+	if (participant)
+		return is_lost(participant) ? NULL : participant;
+
+	login = choose_login(node, GetUserId());
+	if (!has_user_mapping(login, node->serverid))
+		return NULL;
+	session = get_session(node->serverid, login);
+	return session_connect(session, deadline) && has_same_library(session)
+			   ? add_participant(session, node)
+			   : NULL;
+}
+
+static const char *
+begin_command(void)
+{
+	if (IsolationIsSerializable())
+		return "BEGIN ISOLATION LEVEL SERIALIZABLE";
+	return IsolationUsesXactSnapshot() ? "BEGIN ISOLATION LEVEL REPEATABLE READ"
+									   : "BEGIN";
+}
+
+static void
+queue_savepoint_command(const Participant *participant, const char *verb,
+						int level)
+{
+	char sql[64];
+
+	snprintf(sql, sizeof(sql), "%s s%d", verb, level);
+	session_queue_sql(participant->session, sql);
+}
+
+/* Have the remote transaction at least as deep as a level of our own. */
+void
+queue_begin(Participant *participant, int level)
+{
+	Assert(participant->live_depth <= participant->depth);
+
+	if (participant->depth > participant->live_depth)
+		queue_savepoint_command(participant, "RELEASE",
+								participant->live_depth + 1);
+	participant->depth = participant->live_depth;
+
+	while (participant->depth < level)
+	{
+		if (++participant->depth == 1)
+			session_queue_sql(participant->session, begin_command());
+		else
+			queue_savepoint_command(participant, "SAVEPOINT",
+									participant->depth);
+	}
+	participant->live_depth = participant->depth;
+}
+
+/* The launcher has deadlocks looked for once a writer is taking long. */
+void
+note_writer(Participant *participant)
+{
 	BackendSlot *slot = backend_slot(MyProc);
 
-	if (!participant->may_write && is_managed(participant))
-	{
-		fix_serializable_snapshots(participant->userid);
-		if (pg_atomic_read_u64(&slot->writing_since) == 0)
-			pg_atomic_write_u64(&slot->writing_since, GetCurrentTimestamp());
-	}
+	if (participant->node_id && pg_atomic_read_u64(&slot->writing_since) == 0)
+		pg_atomic_write_u64(&slot->writing_since, GetCurrentTimestamp());
 	participant->may_write = true;
-	return participant;
 }
 
 /*
- * Stop what the sessions that a subtransaction used are still running, before
- * postgres_fdw does as it rolls back: its request could block for ever.
+ * Stop what these participants are running, and undo it back to the savepoint of
+ * a level.  If that fails, the next command finds the transaction aborted.
  */
 void
-cancel_participants(SubTransactionId subxact)
+roll_back_to(List *some_participants, int level)
 {
-	List *conns = NIL;
+	List *sessions = sessions_of(some_participants);
+
+	sessions_abandon(sessions);
+	foreach_ptr (Participant, participant, some_participants)
+	{
+		if (is_lost(participant) || participant->depth < level)
+			continue;
+		queue_savepoint_command(participant, "ROLLBACK TO", level);
+		session_send(participant->session);
+		participant->depth = level;
+		participant->live_depth = level - 1;
+	}
+
+	HOLD_INTERRUPTS();
+	sessions_settle(sessions, NO_DEADLINE, wait_event(WAIT_COMMAND));
+	RESUME_INTERRUPTS();
+	foreach_ptr (Session, session, sessions)
+		session_disown(session);
+	list_free(sessions);
+}
+
+void
+forget_scan(Participant *participant, int index)
+{
+	participant->scans = list_delete_nth_cell(participant->scans, index);
+	participant->scan_levels =
+		list_delete_nth_cell(participant->scan_levels, index);
+}
+
+/* Core does not end the scans of a subtransaction that fails. */
+static void
+pass_on_scans(Participant *participant, int level, bool has_failed)
+{
+	for (int i = list_length(participant->scans) - 1; i >= 0; i--)
+	{
+		ListCell *scan_level = list_nth_cell(participant->scan_levels, i);
+
+		if (lfirst_int(scan_level) >= level && has_failed)
+			forget_scan(participant, i);
+		else if (lfirst_int(scan_level) >= level)
+			lfirst_int(scan_level) = level - 1;
+	}
+}
+
+void
+end_remote_subtransactions(SubXactEvent event)
+{
+	int level = GetCurrentTransactionNestLevel();
+	List *failed = NIL;
+
+	if (event != SUBXACT_EVENT_COMMIT_SUB && event != SUBXACT_EVENT_ABORT_SUB)
+		return;
 
 	foreach_ptr (Participant, participant, participants)
 	{
-		if (participant->subxact >= subxact)
-			conns = lappend(conns, participant->connection->conn);
+		if (event == SUBXACT_EVENT_ABORT_SUB && participant->level >= level &&
+			!is_lost(participant))
+			failed = lappend(failed, participant);
+		pass_on_scans(participant, level, event == SUBXACT_EVENT_ABORT_SUB);
+		participant->level = Min(participant->level, level - 1);
+		participant->live_depth = Min(participant->live_depth, level - 1);
 	}
-	if (conns != NIL)
-		cancel_commands(conns);
-	list_free(conns);
+	if (failed != NIL)
+		roll_back_to(failed, level);
+	list_free(failed);
 }
 
 void
 forget_participants(void)
 {
-	foreach_ptr (Participant, participant, participants)
-		participant->connection->participant = NULL;
+	if (participants == NIL)
+		return;
 	participants = NIL;
 	pg_atomic_clear_flag(&backend_slot(MyProc)->is_victim);
 	pg_atomic_write_u64(&backend_slot(MyProc)->writing_since, 0);
+	close_unwanted_sessions();
 }
 
-void
-send_to(const Participant *participant, const char *sql)
+/* A session that has been lost and opened again is no longer its old participant's. */
+List *
+sessions_of(List *some_participants)
 {
-	PGconn *conn = participant->connection->conn;
+	List *sessions = NIL;
 
-	if (!PQsendQuery(conn, sql))
-		ThrowErrorData(remote_error(NameStr(participant->name), conn, NULL));
+	foreach_ptr (Participant, participant, some_participants)
+	{
+		if (!is_lost(participant) || !session_is_open(participant->session))
+			sessions = lappend(sessions, participant->session);
+	}
+	return sessions;
 }
 
 TimestampTz
 node_deadline(void)
 {
 	return TimestampTzPlusMilliseconds(GetCurrentTimestamp(), NODE_TIMEOUT_MS);
-}
-
-/*
- * Wait until PQgetResult() would not block.  A connection that is silent past
- * the deadline is broken off, since only postgres_fdw may close it.
- */
-void
-await_reply(PGconn *conn, TimestampTz deadline)
-{
-	while (PQisBusy(conn))
-	{
-		long timeout =
-			TimestampDifferenceMilliseconds(GetCurrentTimestamp(), deadline);
-		int events = WaitLatchOrSocket(MyLatch,
-									   WL_LATCH_SET | WL_SOCKET_READABLE |
-										   WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-									   PQsocket(conn), timeout,
-									   wait_event(WAIT_COMMAND));
-
-		if (events & WL_TIMEOUT)
-			shutdown(PQsocket(conn), SHUT_RDWR);
-		ResetLatch(MyLatch);
-		CHECK_FOR_INTERRUPTS();
-		if (!PQconsumeInput(conn))
-			break;
-	}
 }

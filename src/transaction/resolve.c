@@ -7,38 +7,21 @@
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
-#include "transaction/command.h"
-#include "session/remote.h"
+#include "catalog/lookup.h"
 #include "common/compat.h"
-#include "transaction/transaction.h"
+#include "transaction/command.h"
 
 /* Was a prepared transaction passed over, for its backend or for a standby? */
 static bool passed_over;
 
+/* Readers have been kept off it by doubt.c, so this needs no gate. */
 static void
-execute(const Participant *participant, const char *sql)
+finish(Datanode *node, const char *gid, bool commit)
 {
-	send_to(participant, sql);
-	PQclear(remote_last_result(NameStr(participant->name),
-							   participant->connection->conn));
-}
-
-static void
-finish(const Datanode *node, const char *gid, bool commit)
-{
-	Participant *participant =
-		enlist_writer(node->anchor, relation_owner(node->anchor));
-
-	if (commit)
-		begin_commit_phase();
-
-	/* Step out of postgres_fdw's transaction block. */
-	execute(participant, "COMMIT");
-	execute(participant,
-			psprintf("%s PREPARED %s", commit ? "COMMIT" : "ROLLBACK",
-					 quote_literal_cstr(gid)));
-	execute(participant, "START TRANSACTION ISOLATION LEVEL REPEATABLE READ");
-
+	run_outside_transaction(list_make1(node),
+							psprintf("%s PREPARED %s",
+									 commit ? "COMMIT" : "ROLLBACK",
+									 quote_literal_cstr(gid)));
 	ereport(
 		LOG,
 		commit
@@ -55,7 +38,7 @@ ask_for_gids(const Datanode *node, const char *query)
 	List *gids = NIL;
 
 	foreach_ptr (List, row,
-				 run_command(node, relation_owner(node->anchor), query))
+				 run_script(node, relation_owner(node->anchor), query))
 		gids = lappend(gids, linitial(row));
 	return gids;
 }
@@ -63,7 +46,7 @@ ask_for_gids(const Datanode *node, const char *query)
 static void
 resolve_node(void *arg)
 {
-	const Datanode *node = arg;
+	Datanode *node = arg;
 	bool standbys_lag = false;
 
 	foreach_ptr (char, gid,
@@ -94,7 +77,7 @@ forget_commits(void *arg)
 	const char *ours = gid_condition(node->node_id);
 
 	if (schema_is_current())
-		run_command(
+		run_script(
 			node, relation_owner(node->anchor),
 			psprintf(
 				"DELETE FROM dist_join.commit_catalog WHERE %s AND prepared <"
@@ -121,7 +104,6 @@ tidy(void *arg)
 				ask_for_gids(
 					node,
 					psprintf(
-						"SELECT dist_join.renew_snapshot();"
 						"SELECT gid FROM dist_join.commit_catalog WHERE %s",
 						gid_condition(node->node_id))));
 	}

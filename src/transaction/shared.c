@@ -5,17 +5,14 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "storage/ipc.h"
 #include "storage/lwlock.h"
 #include "storage/shmem.h"
 
 #include "transaction/shared.h"
-#include "transaction/transaction.h"
+
+#define TRANCHE_NAME "dist_join gate"
 
 SharedState *shared = NULL;
-
-static shmem_request_hook_type next_shmem_request;
-static shmem_startup_hook_type next_shmem_startup;
 
 static Size
 shared_size(void)
@@ -23,31 +20,33 @@ shared_size(void)
 	return offsetof(SharedState, backends) + MaxBackends * sizeof(BackendSlot);
 }
 
-static void
+void
 request_shared_state(void)
 {
-	if (next_shmem_request)
-		next_shmem_request();
 	RequestAddinShmemSpace(shared_size());
+	RequestNamedLWLockTranche(TRANCHE_NAME, 1);
 }
 
-static void
+void
 attach_shared_state(void)
 {
 	bool found;
-
-	if (next_shmem_startup)
-		next_shmem_startup();
 
 	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
 	shared = ShmemInitStruct("dist_join transactions", shared_size(), &found);
 	if (!found)
 	{
 		memset(shared, 0, shared_size());
-		pg_atomic_init_u64(&shared->phases_begun, 1);
-		pg_atomic_init_u64(&shared->phases_ended, 1);
-		pg_atomic_init_u64(&shared->commits, 1);
 		pg_atomic_init_u64(&shared->doubts, 1);
+		for (int i = 0; i < NODE_STATES; i++)
+		{
+			pg_atomic_init_u64(&shared->nodes[i].commits, 0);
+			pg_atomic_init_u64(&shared->nodes[i].missed_at, 0);
+		}
+
+		shared->gate_lock = &GetNamedLWLockTranche(TRANCHE_NAME)->lock;
+		dlist_init(&shared->passes);
+		ConditionVariableInit(&shared->gate_changed);
 		SpinLockInit(&shared->mutex);
 		for (int i = 0; i < MaxBackends; i++)
 		{
@@ -66,18 +65,21 @@ backend_slot(const PGPROC *proc)
 	return &shared->backends[proc - ProcGlobal->allProcs];
 }
 
-void
-init_transactions(void)
+/* Of one of this database's datanodes. */
+NodeState *
+node_state(int bit)
 {
-	next_shmem_request = shmem_request_hook;
-	shmem_request_hook = request_shared_state;
-	next_shmem_startup = shmem_startup_hook;
-	shmem_startup_hook = attach_shared_state;
+	Assert(bit >= 0 && bit < NODE_BITS);
+	return &shared->nodes[((uint64) MyDatabaseId * NODE_BITS + bit) %
+						  NODE_STATES];
+}
 
-	init_fdw_wrapper();
-	init_commit();
-	init_snapshots();
-	init_early_snapshots();
-	init_deadlocks();
-	init_monitor();
+/* Before a participant's writes can become visible. */
+void
+count_commit(const Participant *participant)
+{
+	if (participant->bit == NO_NODE_BIT)
+		return;
+	pg_atomic_fetch_add_u64(&node_state(participant->bit)->commits, 1);
+	pg_atomic_write_u64(&node_state(participant->bit)->missed_at, 0);
 }

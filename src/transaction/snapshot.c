@@ -1,136 +1,323 @@
 /*
  * snapshot.c
- *		Giving each statement snapshots that agree on all the nodes it reads.
+ *		Snapshots of the datanodes that agree with each other.
  *
- * While a statement starts, its scans name the sessions that they will read.
- * Usually these have only just begun their transactions, within one epoch, and
- * nothing more is needed.  Otherwise their snapshots are renewed all at once,
- * with commits held off.
+ * A cluster snapshot stands for one of the coordinator's own.  It is a number, under
+ * which some datanodes each keep a snapshot of theirs, all taken inside the gate.
+ * Above READ COMMITTED there is just one, for the whole transaction.
  *
- * A snapshot cannot be renewed under an open statement, nor above READ
- * COMMITTED.  So whoever may be joined by other statements takes snapshots on
- * every datanode, for them to share.
+ * Nodes that may turn out to be needed are optional: we ask them too, but go on
+ * without one that is down or silent.  If it is needed after all, it can join
+ * late, provided that nothing has committed on it in between.
  */
 #include "postgres.h"
 
-#include "access/parallel.h"
-#include "catalog/pg_class.h"
 #include "miscadmin.h"
-#include "tcop/pquery.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
-#include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "transaction/command.h"
-#include "session/remote.h"
 #include "common/compat.h"
-#include "transaction/shared.h"
-#include "transaction/transaction.h"
 #include "common/waits.h"
+#include "transaction/shared.h"
+#include "transaction/snapshot.h"
 
-#define RESOLUTION_POLL_MS 20
+/* How long an optional node is waited for, and then how long it is left alone. */
+#define OPTIONAL_PATIENCE_MS 1000
+#define OPTIONAL_PAUSE_MS 5000
 
-/* A statement between ExecutorStart() and ExecutorEnd(). */
-typedef struct Statement
+typedef struct ClusterSnapshot
 {
-	Snapshot snapshot;
-	List *holds; /* Participants whose snapshots must stay while it is open */
-	MemoryContextCallback on_end;
-} Statement;
+	Snapshot local; /* registered; NULL for that of the transaction */
+	int number;
+	List *members;			   /* the Participants that have their part */
+	uint64 commits[NODE_BITS]; /* each node's count when it was taken */
+	bool has_newer_copies;	   /* than the coordinator's snapshot has tables */
+} ClusterSnapshot;
 
-static ExecutorStart_hook_type next_executor_start;
+static List *snapshots = NIL;
+static int last_number = 0;
 
-static List *open_statements = NIL;
-
-/* What a statement will read on the datanodes. */
-typedef struct Reads
+static ClusterSnapshot *
+find_snapshot(Snapshot local)
 {
-	List *sessions; /* Participants */
-	bool has_copies;
-} Reads;
-
-/* Those of the statement that is starting. */
-static Reads *starting_reads = NULL;
-
-/* Called as a scan of a datanode is initialized. */
-void
-will_read(Oid foreign_table, Oid userid)
-{
-	Participant *participant = enlist(foreign_table, userid);
-
-	if (starting_reads && is_managed(participant))
-		starting_reads->sessions =
-			list_append_unique_ptr(starting_reads->sessions, participant);
+	foreach_ptr (ClusterSnapshot, snapshot, snapshots)
+	{
+		if (snapshot->local == NULL || snapshot->local == local)
+			return snapshot;
+	}
+	return NULL;
 }
 
-/* The copies must be of the tables as the coordinator's snapshot has them. */
-void
-will_read_copies(void)
+bool
+has_cluster_snapshot(Snapshot local)
 {
-	if (starting_reads)
-		starting_reads->has_copies = true;
+	return find_snapshot(local) != NULL;
 }
 
+static uint64
+commits_on(int bit)
+{
+	return pg_atomic_read_u64(&node_state(bit)->commits);
+}
+
+/* Registering keeps another snapshot from getting the same address. */
+static ClusterSnapshot *
+make_snapshot(Snapshot local)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+	ClusterSnapshot *snapshot = palloc0(sizeof(ClusterSnapshot));
+
+	if (!IsolationUsesXactSnapshot())
+	{
+		snapshot->local =
+			RegisterSnapshotOnOwner(local, TopTransactionResourceOwner);
+		snapshot->number = ++last_number;
+	}
+	for (int bit = 0; bit < NODE_BITS; bit++)
+		snapshot->commits[bit] = commits_on(bit);
+
+	snapshots = lappend(snapshots, snapshot);
+	MemoryContextSwitchTo(caller);
+	return snapshot;
+}
+
+static void
+add_member(ClusterSnapshot *snapshot, Participant *participant)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+	snapshot->members = list_append_unique_ptr(snapshot->members, participant);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+drop_snapshot(ClusterSnapshot *snapshot)
+{
+	UnregisterSnapshotFromOwner(snapshot->local, TopTransactionResourceOwner);
+	snapshots = list_delete_ptr(snapshots, snapshot);
+	list_free(snapshot->members);
+	pfree(snapshot);
+}
+
+void
+release_cluster_snapshot(Snapshot local)
+{
+	ClusterSnapshot *snapshot = find_snapshot(local);
+
+	if (snapshot && snapshot->local)
+		drop_snapshot(snapshot);
+}
+
+/* Drop those that only we still refer to. */
+static void
+drop_unused_snapshots(void)
+{
+	for (int i = list_length(snapshots) - 1; i >= 0; i--)
+	{
+		ClusterSnapshot *snapshot = list_nth(snapshots, i);
+
+		if (snapshot->local && snapshot->local->regd_count == 1 &&
+			snapshot->local->active_count == 0)
+			drop_snapshot(snapshot);
+	}
+}
+
+/* For a header.  The datanode drops the others. */
+List *
+live_snapshot_numbers(void)
+{
+	List *numbers = NIL;
+
+	drop_unused_snapshots();
+	foreach_ptr (ClusterSnapshot, snapshot, snapshots)
+		numbers = lappend_int(numbers, snapshot->number);
+	return numbers;
+}
+
+/* Before a commit.  After an abort, their resource owner sees to it. */
+void
+release_cluster_snapshots(void)
+{
+	while (snapshots != NIL)
+		drop_snapshot(llast(snapshots));
+}
+
+void
+forget_cluster_snapshots(void)
+{
+	snapshots = NIL;
+	last_number = 0;
+}
+
+static NodeSet
+nodes_of(List *some_participants)
+{
+	NodeSet nodes = 0;
+
+	foreach_ptr (Participant, participant, some_participants)
+		nodes |= node_set(participant->bit);
+	return nodes;
+}
+
+static TimestampTz
+optional_deadline(void)
+{
+	return TimestampTzPlusMilliseconds(GetCurrentTimestamp(),
+									   OPTIONAL_PATIENCE_MS);
+}
+
+static void
+note_missed(int bit)
+{
+	pg_atomic_write_u64(&node_state(bit)->missed_at, GetCurrentTimestamp());
+}
+
+/* An optional node has failed us.  Nothing is lost by starting afresh later. */
+static void
+dismiss(Participant *participant)
+{
+	Assert(!participant->is_needed);
+	session_close(participant->session);
+	session_disown(participant->session);
+}
+
+/* Participants for those of the Datanodes that can be reached, and are ready. */
 static List *
-add_all_datanodes(List *sessions, Oid userid)
+enlist_optional(List *nodes, List *required)
 {
-	List *nodes = get_datanodes();
+	List *optional = NIL;
 
 	foreach_ptr (Datanode, node, nodes)
 	{
+		TimestampTz deadline = optional_deadline();
 		Participant *participant;
 
-		if (!has_user_mapping(userid, node->serverid))
+		if (!TimestampDifferenceExceeds(
+				pg_atomic_read_u64(&node_state(node_bit(node))->missed_at),
+				GetCurrentTimestamp(), OPTIONAL_PAUSE_MS))
 			continue;
-		participant = enlist(node->anchor, userid);
-		if (is_managed(participant))
-			sessions = list_append_unique_ptr(sessions, participant);
+
+		participant = try_enlist(node, deadline);
+		if (participant && list_member_ptr(required, participant))
+			continue;
+		if (participant && is_resolved_by(participant, deadline))
+			optional = lappend(optional, participant);
+		else if (participant && !participant->is_needed)
+			dismiss(participant);
+
+		if (GetCurrentTimestamp() >= deadline)
+			note_missed(node_bit(node));
 	}
-	return sessions;
+	return optional;
 }
 
-static bool
-is_held(const Participant *participant)
+/* Returns those of the optional Participants that may be asked. */
+static List *
+enter_without_doubts(List *required, List *optional, NodeSet also)
 {
-	foreach_ptr (Statement, statement, open_statements)
+	List *entered = NIL;
+	NodeSet nodes;
+	bool has_doubts;
+
+	/* A backend notes its doubt before it leaves the gate. */
+	do
 	{
-		if (list_member_ptr(statement->holds, participant))
-			return true;
+		leave_gate(~(NodeSet) 0);
+		foreach_ptr (Participant, participant, required)
+			await_resolution(participant);
+
+		nodes = enter_gate(GATE_SNAPSHOT, nodes_of(required) | also,
+						   nodes_of(optional));
+		has_doubts = false;
+		foreach_ptr (Participant, participant, required)
+			has_doubts |= !has_no_doubts(participant);
+	} while (has_doubts);
+
+	foreach_ptr (Participant, participant, optional)
+	{
+		if ((nodes & node_set(participant->bit)) && has_no_doubts(participant))
+			entered = lappend(entered, participant);
 	}
-	return participant->is_fixed;
+	return entered;
+}
+
+/* It survives savepoints, and so needs none. */
+static void
+ask_for_snapshot(Participant *participant, int number, List *live)
+{
+	Header header = {.kind = TASK_NONE,
+					 .snapshot = number,
+					 .snapshots = live,
+					 .scans = participant->scans};
+
+	queue_begin(participant, 1);
+	participant->has_had_header = true;
+	session_queue_command(participant->session, header_pack(&header), NULL,
+						  NULL, (Receiver){0});
+	session_send(participant->session);
 }
 
 static List *
-renewable(List *sessions)
+still_busy(List *some_participants)
 {
-	List *result = NIL;
+	List *busy = NIL;
 
-	foreach_ptr (Participant, participant, sessions)
+	foreach_ptr (Participant, participant, some_participants)
 	{
-		if (!is_held(participant))
-			result = lappend(result, participant);
+		if (session_is_busy(participant->session))
+			busy = lappend(busy, participant);
 	}
-	return result;
+	return busy;
 }
 
-/*
- * May the caller renew one session's snapshot, and is there reason to?  If so,
- * the next statement will not take it to agree with any other.
- */
-bool
-give_up_snapshot(Participant *participant)
+/* Leave the gate node by node, as each answers or is given up. */
+static void
+await_snapshots(List *asked)
 {
-	uint64 commits = pg_atomic_read_u64(&shared->commits);
+	TimestampTz patience_ends = optional_deadline();
+	TimestampTz deadline = node_deadline();
 
-	if (!is_managed(participant) || IsolationUsesXactSnapshot() ||
-		is_held(participant) || participant->commits >= commits)
-		return false;
+	note_nodes_asked();
+	while ((asked = still_busy(asked)) != NIL)
+	{
+		leave_gate(~nodes_of(asked));
+		CHECK_FOR_INTERRUPTS();
+		sessions_poll(sessions_of(asked), PGINVALID_SOCKET, 0, -1,
+					  wait_event(WAIT_COMMAND));
 
-	participant->epoch = 0;
-	participant->commits = commits;
-	return true;
+		foreach_ptr (Participant, participant, asked)
+		{
+			if (!session_is_busy(participant->session) ||
+				GetCurrentTimestamp() <
+					(participant->is_needed ? deadline : patience_ends))
+				continue;
+			sessions_give_up(list_make1(participant->session));
+			if (participant->bit != NO_NODE_BIT)
+				note_missed(participant->bit);
+		}
+	}
+}
+
+static void
+add_members(ClusterSnapshot *snapshot, List *asked)
+{
+	List *live = live_snapshot_numbers();
+
+	foreach_ptr (Participant, participant, asked)
+		ask_for_snapshot(participant, snapshot->number, live);
+	await_snapshots(asked);
+
+	foreach_ptr (Participant, participant, asked)
+	{
+		if (participant->session->error && !participant->is_needed)
+			dismiss(participant);
+		else
+		{
+			session_check(participant->session);
+			add_member(snapshot, participant);
+		}
+	}
 }
 
 /* Has a replicated table changed since the transaction's snapshot? */
@@ -151,353 +338,166 @@ copies_are_newer(void)
 	return false;
 }
 
-/* The coordinator's share, which must fall in the same epoch. */
-static void
-align_coordinator(List *sessions, Snapshot local)
+/* A snapshot of now, which sees the same commands of our own.  It is pushed. */
+static Snapshot
+push_newer_snapshot(Snapshot old)
 {
-	bool newer = IsolationUsesXactSnapshot() && copies_are_newer();
+	PushCopiedSnapshot(GetLatestSnapshot());
+	GetActiveSnapshot()->curcid = old->curcid;
+	return GetActiveSnapshot();
+}
 
-	if (local)
-		renew_snapshot(local);
-	foreach_ptr (Participant, participant, sessions)
-		participant->has_newer_copies = newer;
+static Snapshot
+take_inside_gate(Snapshot local, List *required, List *optional,
+				 bool renew_local)
+{
+	ClusterSnapshot *snapshot;
+
+	optional = enter_without_doubts(
+		required, optional, renew_local ? node_set(COORDINATOR_BIT) : 0);
+	if (renew_local)
+		local = push_newer_snapshot(local);
+	snapshot = make_snapshot(local);
+	snapshot->has_newer_copies =
+		IsolationUsesXactSnapshot() && copies_are_newer();
+
+	add_members(snapshot, list_concat(optional, required));
+	return local;
+}
+
+static void
+need(List *required)
+{
+	foreach_ptr (Participant, participant, required)
+		participant->is_needed = true;
 }
 
 /*
- * A node that may have missed a commit lists its prepared transactions.  The
- * list is made first, so that what is not on it is in the snapshot.
+ * Take the cluster snapshot for one of the coordinator's, on some Participants and
+ * optionally on some Datanodes.
+ *
+ * With renew_local, the coordinator's tables are to agree with them too.  Then the
+ * result is a new snapshot in place of "local", which the caller must pop.
  */
-static void
-request_snapshot(const Participant *participant, uint64 doubts)
+Snapshot
+take_cluster_snapshot(Snapshot local, List *required, List *optional,
+					  bool renew_local)
 {
-	const char *renew = "dist_join.renew_snapshot()";
+	volatile Snapshot result = NULL;
 
-	if (participant->connection->doubts == doubts)
-		send_to(participant, psprintf("SELECT NULL, %s", renew));
-	else
-		send_to(participant,
-				psprintf("SELECT (SELECT string_agg(gid, ' ') FROM (%s) p), %s",
-						 prepared_gids_query(NameStr(participant->node_id)),
-						 renew));
-}
-
-/* False if the snapshot lacks a transaction that has committed. */
-static bool
-receive_snapshot(const Participant *participant, TimestampTz deadline)
-{
-	PGconn *conn = participant->connection->conn;
-	PGresult *result;
-	char *gids;
-	bool complete = true;
-
-	await_reply(conn, deadline);
-	result = remote_last_result(NameStr(participant->name), conn);
-	gids = pstrdup(PQgetvalue(result, 0, 0));
-	PQclear(result);
-
-	for (char *rest, *gid = strtok_r(gids, " ", &rest); gid != NULL;
-		 gid = strtok_r(NULL, " ", &rest))
-	{
-		Outcome outcome = get_outcome(gid);
-
-		if (outcome != OUTCOME_UNKNOWN)
-			request_visit(MyDatabaseId, 0);
-		complete &= outcome != OUTCOME_COMMIT;
-	}
-	return complete;
-}
-
-/* Returns a participant that has yet to complete a commit, or NULL. */
-static Participant *
-try_renewing(List *sessions, Snapshot local)
-{
-	uint64 epoch = hold_off_commits();
-	uint64 commits = pg_atomic_read_u64(&shared->commits);
-	uint64 doubts = pg_atomic_read_u64(&shared->doubts);
-	TimestampTz deadline = node_deadline();
-	Participant *behind = NULL;
-
-	foreach_ptr (Participant, participant, sessions)
-	{
-		participant->epoch = 0;
-		participant->is_fixed = IsolationIsSerializable();
-		request_snapshot(participant, doubts);
-	}
-	align_coordinator(sessions, local);
-	foreach_ptr (Participant, participant, sessions)
-	{
-		if (receive_snapshot(participant, deadline))
-		{
-			participant->epoch = epoch;
-			participant->commits = commits;
-			participant->connection->doubts = doubts;
-		}
-		else
-			behind = participant;
-	}
-	allow_commits();
-	return behind;
-}
-
-static void
-renew(List *sessions, Snapshot local)
-{
-	TimestampTz deadline = node_deadline();
-	Participant *behind;
-
-	while ((behind = try_renewing(sessions, local)) != NULL)
-	{
-		if (IsolationIsSerializable() || GetCurrentTimestamp() > deadline)
-			ereport(
-				ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-				errmsg(
-					"datanode \"%s\" has yet to complete a committed transaction",
-					NameStr(behind->name)),
-				errhint(
-					"Try again. If it persists, see the view dist_join.in_doubt_transactions and the server log."));
-
-		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-				  RESOLUTION_POLL_MS, wait_event(WAIT_RESOLUTION));
-		ResetLatch(MyLatch);
-		CHECK_FOR_INTERRUPTS();
-	}
-}
-
-/* Do the snapshots have all of that many commits? */
-static bool
-are_recent(List *sessions, uint64 commits)
-{
-	uint64 doubts = pg_atomic_read_u64(&shared->doubts);
-
-	foreach_ptr (Participant, participant, sessions)
-	{
-		if (participant->commits < commits ||
-			participant->connection->doubts != doubts)
-			return false;
-	}
-	return true;
-}
-
-static bool
-are_from_epoch(List *sessions, uint64 epoch)
-{
-	foreach_ptr (Participant, participant, sessions)
-	{
-		if (participant->epoch != epoch)
-			return false;
-	}
-	return epoch != 0;
-}
-
-/*
- * A serializable transaction cannot renew the snapshot that its first command
- * on a datanode takes, so this must come before any.
- */
-void
-fix_serializable_snapshots(Oid userid)
-{
-	List *sessions;
-
-	if (!IsolationIsSerializable())
-		return;
-	sessions = renewable(
-		add_all_datanodes(NIL, OidIsValid(userid) ? userid : GetUserId()));
-	if (sessions != NIL)
-		renew(sessions, NULL);
-}
-
-/* The open statement whose snapshot this one has, as in a STABLE function. */
-static Statement *
-find_caller(const Statement *statement)
-{
-	foreach_ptr (Statement, other, open_statements)
-	{
-		if (other != statement && other->snapshot == statement->snapshot)
-			return other;
-	}
-	return NULL;
-}
-
-/* Is it a cursor, or might it call functions or fire triggers? */
-static bool
-may_be_joined(const QueryDesc *query)
-{
-	foreach_ptr (ResultRelInfo, target,
-				 query->estate->es_opened_result_relations)
-	{
-		if (target->ri_TrigDesc)
-			return true;
-	}
-	return query->plannedstmt->invalItems != NIL ||
-		   (ActivePortal && ActivePortal->visible && ActivePortal->name[0]);
-}
-
-/* The tables that a statement uses on the coordinator itself. */
-static List *
-local_tables(const EState *estate)
-{
-	List *tables = NIL;
-
-	for (int i = 0; i < estate->es_range_table_size; i++)
-	{
-		Relation rel = estate->es_relations[i];
-
-		if (rel && RELKIND_HAS_TABLE_AM(rel->rd_rel->relkind) &&
-			!RelationUsesLocalBuffers(rel))
-			tables = lappend(tables, rel);
-	}
-	return tables;
-}
-
-static void
-report_newer_copies(Oid relid)
-{
-	ereport(
-		ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-		errmsg("could not read table \"%s\" consistently with the datanodes",
-			   get_rel_name(relid)),
-		errdetail(
-			"A replicated table changed between this transaction's first statement and its first use of the datanodes."),
-		errhint("The transaction might succeed if retried."));
-}
-
-/* Before a replicated table is read here, in place of its copies. */
-void
-require_agreement(Oid relid)
-{
-	foreach_ptr (Participant, participant, participants)
-	{
-		if (participant->has_newer_copies)
-			report_newer_copies(relid);
-	}
-}
-
-static void
-check_agreement(List *reads, List *tables)
-{
-	const Participant *first = linitial(reads);
-
-	if (list_length(reads) > 1 && !are_from_epoch(reads, first->epoch))
-		ereport(
-			ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-			errmsg("could not read the datanodes consistently"),
-			errdetail(
-				"The statement needs sessions whose snapshots were taken before and after another transaction's commit."),
-			errhint(
-				"Try again. Each role has its own sessions, and a view uses its owner's unless \"security_invoker\" is set."));
-
-	foreach_ptr (RelationData, rel, tables)
-	{
-		if (first->has_newer_copies &&
-			get_table_kind(RelationGetRelid(rel)) == TABLE_REPLICATED)
-			report_newer_copies(RelationGetRelid(rel));
-	}
-}
-
-/* "commits" is how many there had been when the statement began. */
-static void
-take_snapshots(Statement *statement, const QueryDesc *query, const Reads *reads,
-			   uint64 commits)
-{
-	Statement *caller = find_caller(statement);
-	Statement *holder = caller ? caller : statement;
-	List *tables = local_tables(query->estate);
-	List *wanted = list_copy(reads->sessions);
-	List *sessions;
-	Snapshot local = NULL;
-	MemoryContext context;
-
-	if (IsolationUsesXactSnapshot() || caller || may_be_joined(query))
-	{
-		List *users = NIL;
-
-		foreach_ptr (Participant, participant, reads->sessions)
-			users = list_append_unique_oid(users, participant->userid);
-		foreach_oid (userid, users)
-			wanted = add_all_datanodes(wanted, userid);
-	}
-	sessions = renewable(wanted);
-
-	if ((tables != NIL || reads->has_copies) && !IsolationUsesXactSnapshot() &&
-		!caller && !IsInParallelMode() && IsMVCCSnapshot(query->snapshot) &&
-		list_length(sessions) == list_length(wanted))
-		local = query->snapshot;
-
-	if (sessions != NIL)
-	{
-		bool must_agree =
-			list_length(wanted) > 1 || local || IsolationUsesXactSnapshot();
-
-		align_coordinator(sessions, local);
-		if (!are_recent(sessions, commits) ||
-			(must_agree && !are_from_epoch(sessions, current_epoch())))
-			renew(sessions, local);
-	}
-	foreach_ptr (Participant, participant, sessions)
-		participant->is_fixed = IsolationUsesXactSnapshot();
-	check_agreement(reads->sessions, tables);
-
-	context = MemoryContextSwitchTo(GetMemoryChunkContext(holder));
-	holder->holds = list_concat_unique_ptr(holder->holds, wanted);
-	MemoryContextSwitchTo(context);
-}
-
-static void
-close_statement(void *statement)
-{
-	open_statements = list_delete_ptr(open_statements, statement);
-}
-
-static Statement *
-open_statement(const QueryDesc *query)
-{
-	MemoryContext context = query->estate->es_query_cxt;
-	Statement *statement = MemoryContextAllocZero(context, sizeof(Statement));
-	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
-
-	statement->snapshot = query->snapshot;
-	statement->on_end.func = close_statement;
-	statement->on_end.arg = statement;
-	MemoryContextRegisterResetCallback(context, &statement->on_end);
-	open_statements = lappend(open_statements, statement);
-	MemoryContextSwitchTo(caller);
-	return statement;
-}
-
-static void
-start_executor(QueryDesc *query, int eflags)
-{
-	uint64 commits = pg_atomic_read_u64(&shared->commits);
-	Reads *outer_reads = starting_reads;
-	Reads reads = {NIL};
-	Statement *statement;
-
-	starting_reads = &reads;
+	Assert(!has_cluster_snapshot(local));
+	need(required);
+	drop_unused_snapshots();
 	PG_TRY();
 	{
-		next_executor_start(query, eflags);
+		result = take_inside_gate(
+			local, required, enlist_optional(optional, required), renew_local);
 	}
 	PG_FINALLY();
 	{
-		starting_reads = outer_reads;
+		leave_gate(~(NodeSet) 0);
 	}
 	PG_END_TRY();
 
-	statement = open_statement(query);
-	if (reads.sessions != NIL)
-	{
-		MemoryContext caller =
-			MemoryContextSwitchTo(query->estate->es_query_cxt);
-
-		take_snapshots(statement, query, &reads, commits);
-		MemoryContextSwitchTo(caller);
-	}
+	return result;
 }
 
-void
-init_snapshots(void)
+static void
+await_earlier_commits(Participant *participant)
 {
-	next_executor_start =
-		ExecutorStart_hook ? ExecutorStart_hook : standard_ExecutorStart;
-	ExecutorStart_hook = start_executor;
+	await_commits_under_way(node_set(participant->bit));
+	await_resolution(participant);
+}
+
+/* The same for one node, which takes it with its first command. */
+void
+defer_cluster_snapshot(Snapshot local, Participant *participant)
+{
+	participant->is_needed = true;
+	await_earlier_commits(participant);
+	add_member(make_snapshot(local), participant);
+}
+
+static void
+require_no_commit_since(const ClusterSnapshot *snapshot,
+						const Participant *participant)
+{
+	if (participant->bit != NO_NODE_BIT &&
+		commits_on(participant->bit) != snapshot->commits[participant->bit])
+		ereport(
+			ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+			errmsg("could not read datanode \"%s\" as of the snapshot",
+				   session_name(participant->session)),
+			errdetail(
+				"It was out of reach, or not known to be needed, when the snapshot was taken, and a transaction has committed on it since."),
+			errhint(
+				"Try again. A function that reads tables must be STABLE or VOLATILE."));
+}
+
+static void
+join_late(ClusterSnapshot *snapshot, Participant *participant)
+{
+	List *required;
+
+	if (list_member_ptr(snapshot->members, participant))
+		return;
+
+	required = list_make1(participant);
+	need(required);
+	PG_TRY();
+	{
+		enter_without_doubts(required, NIL, 0);
+		require_no_commit_since(snapshot, participant);
+		add_members(snapshot, required);
+	}
+	PG_FINALLY();
+	{
+		leave_gate(~(NodeSet) 0);
+	}
+	PG_END_TRY();
+}
+
+/* Above READ COMMITTED, a datanode's first statement of any kind takes its snapshot. */
+void
+join_transaction_snapshot(Participant *participant)
+{
+	if (!IsolationUsesXactSnapshot() || !schema_is_current() ||
+		participant->node_id == NULL)
+		return;
+
+	if (snapshots == NIL)
+		take_cluster_snapshot(NULL, list_make1(participant), get_datanodes(),
+							  false);
+	join_late(linitial(snapshots), participant);
+}
+
+/* For the header of a command that is to read as the coordinator's snapshot does. */
+int
+snapshot_number(Snapshot local, Participant *participant)
+{
+	ClusterSnapshot *snapshot = find_snapshot(local);
+
+	if (snapshot == NULL)
+	{
+		await_earlier_commits(participant);
+		return NEW_SNAPSHOT;
+	}
+	join_late(snapshot, participant);
+	return snapshot->number;
+}
+
+/* Before a replicated table is read here, beside rows from the datanodes. */
+void
+require_agreement(Oid relid)
+{
+	if (snapshots != NIL &&
+		((ClusterSnapshot *) linitial(snapshots))->has_newer_copies)
+		ereport(
+			ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+			errmsg(
+				"could not read table \"%s\" consistently with the datanodes",
+				get_rel_name(relid)),
+			errdetail(
+				"A replicated table changed between this transaction's snapshot and that of the datanodes."),
+			errhint("The transaction might succeed if retried."));
 }

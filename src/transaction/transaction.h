@@ -1,54 +1,48 @@
 /*
  * transaction.h
- *		Transactions across nodes.  See the README in this directory.
+ *		What the files of this directory share.  See the README here.
  */
 #ifndef DIST_JOIN_TRANSACTION_H
 #define DIST_JOIN_TRANSACTION_H
 
 #include "access/xact.h"
-#include "executor/execdesc.h"
-#include "libpq-fe.h"
-#include "storage/lock.h"
+#include "utils/snapshot.h"
 
 #include "catalog/cluster.h"
+#include "session/session.h"
 
 /* How long we wait for a datanode while others may be waiting for us. */
-#define NODE_TIMEOUT_S 10
-#define NODE_TIMEOUT_MS (NODE_TIMEOUT_S * 1000)
+#define NODE_TIMEOUT_MS 10000
 
-/* The part that one of postgres_fdw's sessions has in the transaction. */
+/* Nodes, as a bit for each.  Datanodes share bits if there are too many. */
+typedef uint64 NodeSet;
+
+#define NODE_BITS 64
+#define COORDINATOR_BIT (NODE_BITS - 1)
+#define NO_NODE_BIT (-1)
+
+/* The part that one session has in the current transaction. */
 typedef struct Participant
 {
-	Oid userid; /* a user who has this session */
-	Oid anchor;
-	NameData name;	  /* of the server */
-	NameData node_id; /* empty unless it is a datanode that we have claimed */
-	struct Connection *connection;
-	SubTransactionId subxact; /* in which it was last opened */
+	Session *session;
+	uint32 generation; /* of the session; another one means that it was lost */
+	char *node_id;	   /* NULL unless it is a datanode that we have claimed */
+	int bit;		   /* in a NodeSet; NO_NODE_BIT without a node_id */
 
+	/* Levels of the remote transaction: 1 for BEGIN, and one for each savepoint. */
+	int depth;
+	int live_depth; /* those above it are yet to be released */
+	int level;		/* the deepest subtransaction of ours that has used it */
+
+	bool is_needed; /* has it done more than take snapshots, just in case? */
+	bool has_had_header; /* then plain SQL needs one too */
 	bool may_write;
-	bool is_lost; /* was the connection closed under the transaction? */
-	char *gid;	  /* set once it has been asked to prepare */
-	PQconninfoOption *login; /* how to connect again, if lost after that */
-
-	/* Its snapshot. */
-	uint64 epoch;	/* when it was taken (see gate.c), or 0 if unknown */
-	uint64 commits; /* it includes at least this many of shared->commits */
-	bool is_fixed;	/* must it last until the transaction ends? */
-	bool has_newer_copies; /* than the coordinator's snapshot of the tables */
+	bool has_run_script; /* which may have written, without a CommandStatus */
+	Oid unprivileged;	 /* the last of its users who is no superuser, if any */
+	List *scans;		 /* the numbers of those that are open */
+	List *scan_levels;	 /* of the subtransactions that they belong to */
+	char *gid;			 /* set once it has been asked to prepare */
 } Participant;
-
-/* What outlasts the transaction. */
-typedef struct Connection
-{
-	Oid umid;		   /* postgres_fdw has one session for each user mapping */
-	PGconn *conn;	   /* NULL while there is none */
-	uint32 generation; /* how many have been closed before it */
-
-	/* shared->doubts when the node was last found to have none; else 0. */
-	uint64 doubts;
-	Participant *participant; /* in the current transaction, if any */
-} Connection;
 
 typedef enum Outcome
 {
@@ -57,30 +51,51 @@ typedef enum Outcome
 	OUTCOME_ROLLBACK,
 } Outcome;
 
+typedef enum GateMode
+{
+	GATE_SNAPSHOT,
+	GATE_COMMIT
+} GateMode;
+
+static inline NodeSet
+node_set(int bit)
+{
+	return bit == NO_NODE_BIT ? 0 : (NodeSet) 1 << bit;
+}
+
 /* shared.c */
-extern void init_transactions(void);
+extern void request_shared_state(void);
+extern void attach_shared_state(void);
 
 /* participant.c */
 extern List *participants;
 
-extern Participant *enlist(Oid foreign_table, Oid userid);
-extern Participant *enlist_writer(Oid foreign_table, Oid userid);
-extern Datanode *claimed_datanode(Oid serverid);
-extern bool is_managed(const Participant *participant);
-extern void cancel_participants(SubTransactionId subxact);
+extern bool coordinates(void);
+extern int node_bit(const Datanode *node);
+extern Participant *enlist(Oid serverid, Oid userid);
+extern Participant *try_enlist(const Datanode *node, TimestampTz deadline);
+extern bool is_lost(const Participant *participant);
+extern void report_loss(const Participant *participant);
+extern void queue_begin(Participant *participant, int level);
+extern void note_writer(Participant *participant);
+extern void roll_back_to(List *some_participants, int level);
+extern void forget_scan(Participant *participant, int index);
+extern void end_remote_subtransactions(SubXactEvent event);
 extern void forget_participants(void);
-extern void send_to(const Participant *participant, const char *sql);
-extern void await_reply(PGconn *conn, TimestampTz deadline);
+extern List *sessions_of(List *some_participants);
 extern TimestampTz node_deadline(void);
 
 /* gate.c */
-extern void set_own_locktag(LOCKTAG *tag, Oid serverid, int pid);
-extern void hold_off_readers(void);
-extern void begin_commit_phase(void);
-extern void end_commit_phase(void);
-extern uint64 hold_off_commits(void);
-extern void allow_commits(void);
-extern uint64 current_epoch(void);
+extern NodeSet enter_gate(GateMode mode, NodeSet required, NodeSet optional);
+extern void note_nodes_asked(void);
+extern void leave_gate(NodeSet nodes);
+extern void await_commits_under_way(NodeSet nodes);
+
+/* doubt.c */
+extern void note_doubt(void);
+extern bool has_no_doubts(const Participant *participant);
+extern void await_resolution(Participant *participant);
+extern bool is_resolved_by(Participant *participant, TimestampTz deadline);
 
 /* decision.c */
 extern uint64 record_decision(void);
@@ -100,37 +115,20 @@ extern bool standbys_catch_up(void);
 extern void note_prepared(const char *gid);
 
 /* commit.c */
-extern void init_commit(void);
-extern void precede_fdw_commit(void);
 extern void note_copies_changed(void);
+extern void end_remote_transactions(XactEvent event);
 
 /* resolve.c */
 extern bool resolve_in_doubt(List *nodes);
 
 /* monitor.c */
 extern void init_monitor(void);
-extern void request_visit(Oid database, int delay_ms);
+extern void request_monitor(Oid database, int delay_ms);
 extern bool try_in_transaction(void (*work)(void *arg), void *arg,
 							   int timeout_ms);
-
-/* fdw.c */
-extern void init_fdw_wrapper(void);
-
-/* snapshot.c */
-extern void init_snapshots(void);
-extern void will_read(Oid foreign_table, Oid userid);
-extern bool give_up_snapshot(Participant *participant);
-extern void will_read_copies(void);
-extern void require_agreement(Oid relid);
-extern void fix_serializable_snapshots(Oid userid);
-
-/* renew.c */
-extern void init_early_snapshots(void);
-extern void renew_snapshot(Snapshot snapshot);
 
 /* deadlock.c */
 extern void init_deadlocks(void);
 extern void break_deadlocks(int nnodes);
-extern void report_if_deadlocked(void);
 
 #endif /* DIST_JOIN_TRANSACTION_H */

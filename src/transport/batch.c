@@ -45,6 +45,7 @@ typedef struct Column
 	int16 typlen;
 	char typalign;
 	Oid ioparam;
+	int32 typmod;	/* to enforce on what is read, or -1 */
 	FmgrInfo write; /* for ENCODE_BINARY and ENCODE_TEXT */
 	FmgrInfo read;
 } Column;
@@ -84,7 +85,7 @@ lacks_binary_io(Oid type)
 }
 
 static void
-choose_encoding(Column *column, Oid type)
+choose_encoding(Column *column, Oid type, bool as_text)
 {
 	bool byval;
 	bool isvarlena;
@@ -93,7 +94,7 @@ choose_encoding(Column *column, Oid type)
 
 	get_typlenbyvalalign(type, &column->typlen, &byval, &column->typalign);
 
-	if (!type_contains(type, is_node_specific))
+	if (!as_text && !type_contains(type, is_node_specific))
 	{
 		if (!byval)
 			column->encoding =
@@ -107,7 +108,7 @@ choose_encoding(Column *column, Oid type)
 		return;
 	}
 
-	if (type_contains(type, lacks_binary_io))
+	if (as_text || type_contains(type, lacks_binary_io))
 	{
 		column->encoding = ENCODE_TEXT;
 		getTypeOutputInfo(type, &write, &isvarlena);
@@ -123,9 +124,8 @@ choose_encoding(Column *column, Oid type)
 	fmgr_info(read, &column->read);
 }
 
-/* A codec for the first ncolumns of a tuple descriptor. */
-RowCodec *
-codec_create(TupleDesc desc, int ncolumns)
+static RowCodec *
+make_codec(TupleDesc desc, int ncolumns, bool as_text)
 {
 	RowCodec *codec =
 		palloc0(offsetof(RowCodec, columns) + ncolumns * sizeof(Column));
@@ -137,11 +137,14 @@ codec_create(TupleDesc desc, int ncolumns)
 
 	for (int i = 0; i < ncolumns; i++)
 	{
-		/* Outer joins put nulls in any domain, so skip its constraints. */
-		Oid type = getBaseType(TupleDescAttr(desc, i)->atttypid);
+		Form_pg_attribute given = TupleDescAttr(desc, i);
 		Column *column = &codec->columns[i];
 
-		choose_encoding(column, type);
+		/* Outer joins put nulls in any domain, so skip its constraints. */
+		Oid type = as_text ? given->atttypid : getBaseType(given->atttypid);
+
+		choose_encoding(column, type, as_text);
+		column->typmod = as_text ? given->atttypmod : -1;
 		codec->reserve += Max(column->typlen, 0) + MAXIMUM_ALIGNOF;
 		if (column->encoding < ENCODE_BINARY)
 			codec->header[2 + i] = type;
@@ -150,6 +153,20 @@ codec_create(TupleDesc desc, int ncolumns)
 				CurrentMemoryContext, "dist_join row", ALLOCSET_DEFAULT_SIZES);
 	}
 	return codec;
+}
+
+/* A codec for the first ncolumns of a tuple descriptor. */
+RowCodec *
+codec_create(TupleDesc desc, int ncolumns)
+{
+	return make_codec(desc, ncolumns, false);
+}
+
+/* One whose reader need not have the writer's types. */
+RowCodec *
+codec_create_for_text(TupleDesc desc)
+{
+	return make_codec(desc, desc->natts, true);
 }
 
 /*
@@ -405,8 +422,8 @@ read_converted(RowCodec *codec, Column *column, BatchCursor *cursor)
 	appendBinaryStringInfo(&input, take(cursor, size), size);
 
 	if (column->encoding == ENCODE_TEXT)
-		value =
-			InputFunctionCall(&column->read, input.data, column->ioparam, -1);
+		value = InputFunctionCall(&column->read, input.data, column->ioparam,
+								  column->typmod);
 	else
 		value = call_without_client_encoding(column, &column->read,
 											 PointerGetDatum(&input));

@@ -22,6 +22,7 @@ typedef struct BatchCursor
 } BatchCursor;
 
 extern RowCodec *codec_create(TupleDesc desc, int ncolumns);
+extern RowCodec *codec_create_for_text(TupleDesc desc);
 extern bool codec_reads_in_place(const RowCodec *codec);
 
 extern void batch_append(RowCodec *codec, StringInfo batch, const Datum *values,

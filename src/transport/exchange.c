@@ -11,7 +11,6 @@
 #include "storage/latch.h"
 #include "utils/timestamp.h"
 
-#include "session/watch.h"
 #include "transport/exchange.h"
 #include "common/waits.h"
 
@@ -119,7 +118,6 @@ receive_or_sleep(Exchange *exchange, pgsocket socket, int events,
 	if (exchange_receive(exchange))
 		return false;
 
-	watch_resume();
 	started = GetCurrentTimestamp();
 	events |= WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH;
 	if (socket == PGINVALID_SOCKET)

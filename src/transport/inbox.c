@@ -53,9 +53,6 @@ static dsm_segment *my_ring;
 static int last_recipient;
 static dsm_segment *recipient_ring;
 
-static shmem_request_hook_type next_shmem_request_hook;
-static shmem_startup_hook_type next_shmem_startup_hook;
-
 PG_FUNCTION_INFO_V1(dist_join_deliver);
 PG_FUNCTION_INFO_V1(dist_join_local_streams);
 
@@ -66,23 +63,17 @@ directory_size(void)
 					mul_size(MaxBackends, sizeof(Inbox)));
 }
 
-static void
-request_shmem(void)
+void
+request_inboxes(void)
 {
-	if (next_shmem_request_hook)
-		next_shmem_request_hook();
-
 	RequestAddinShmemSpace(directory_size());
 	RequestNamedLWLockTranche(TRANCHE_NAME, MaxBackends);
 }
 
-static void
-attach_shmem(void)
+void
+attach_inboxes(void)
 {
 	bool found;
-
-	if (next_shmem_startup_hook)
-		next_shmem_startup_hook();
 
 	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
 	directory = ShmemInitStruct("dist_join inboxes", directory_size(), &found);
@@ -99,15 +90,6 @@ attach_shmem(void)
 		}
 	}
 	LWLockRelease(AddinShmemInitLock);
-}
-
-void
-init_inbox(void)
-{
-	next_shmem_request_hook = shmem_request_hook;
-	shmem_request_hook = request_shmem;
-	next_shmem_startup_hook = shmem_startup_hook;
-	shmem_startup_hook = attach_shmem;
 }
 
 static Message *

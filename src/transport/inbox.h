@@ -19,7 +19,8 @@ typedef struct Traffic
 
 typedef void (*InboxHandler)(void *arg, const Message *message);
 
-extern void init_inbox(void);
+extern void request_inboxes(void);
+extern void attach_inboxes(void);
 extern Traffic *inbox_open(const Address *address, int nstreams);
 extern bool inbox_drain(InboxHandler handler, void *arg);
 extern void inbox_close(void);

@@ -9,15 +9,12 @@
 #include "postgres.h"
 
 #include "common/pg_prng.h"
-#include "libpq-fe.h"
 #include "miscadmin.h"
-#include "storage/fd.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "session/remote.h"
-#include "session/watch.h"
 #include "common/compat.h"
+#include "session/connection.h"
 #include "transport/link.h"
 #include "common/waits.h"
 
@@ -34,7 +31,7 @@ typedef struct Link
 {
 	char *node_id;
 	char *conninfo;
-	PGconn *conn;		/* NULL while closed */
+	Connection connection;
 	int unacknowledged; /* parcels sent and not known to be delivered */
 	TimestampTz last_sent;
 } Link;
@@ -63,120 +60,62 @@ static List *links = NIL; /* in TopMemoryContext */
 static void
 close_link(Link *link)
 {
-	if (link->conn)
-	{
-		PQfinish(link->conn);
-		ReleaseExternalFD();
-	}
-	link->conn = NULL;
+	connection_close(&link->connection);
 	link->unacknowledged = 0;
 }
 
 static void
 report_link_failure(const Recipient *to, PGresult *result)
 {
-	ErrorData *error = remote_error(to->datanode->name, to->link->conn, result);
+	ErrorData *error = connection_error(&to->link->connection, result);
 
 	PQclear(result);
 	close_link(to->link);
 	ThrowErrorData(error);
 }
 
-static void
-report_connect_failure(const Recipient *to, const char *reason)
+static List *
+link_options(const Link *link)
 {
-	reason = pchomp(reason);
-	close_link(to->link);
-	ereport(
-		ERROR, errcode(ERRCODE_SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION),
-		errmsg("could not open a link to datanode \"%s\"", to->datanode->name),
-		errdetail_internal("%s", reason),
-		errhint(
-			"The datanode must accept its link role from every other node: check its pg_hba.conf and \"max_connections\"."));
+	List *options = NIL;
+
+	options = add_conninfo(options, "keepalives_idle",
+						   CppAsString2(KEEPALIVE_IDLE_S));
+	options = add_conninfo(options, "keepalives_interval",
+						   CppAsString2(KEEPALIVE_INTERVAL_S));
+	options = add_conninfo(options, "keepalives_count",
+						   CppAsString2(KEEPALIVE_COUNT));
+	options = list_concat(options, conninfo_options(link->conninfo, true));
+	options = add_conninfo(options, "options", LINK_OPTIONS);
+	return add_conninfo(options, "application_name", "dist_join link");
 }
 
-/* What the peer says on closing an idle link is of no interest. */
+/* Connecting depends on no fragment, so there is no need to drain meanwhile. */
 static void
-ignore_notice(void *arg, const char *message)
-{
-}
-
-/* Waiting for a socket takes a descriptor too, so leave one for that. */
-static void
-acquire_descriptor(const Recipient *to)
-{
-	if (AcquireExternalFD())
-	{
-		bool has_spare = AcquireExternalFD();
-
-		ReleaseExternalFD();
-		if (has_spare)
-			return;
-	}
-	ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_RESOURCES),
-			errmsg("too many open files for a link to datanode \"%s\"",
-				   to->datanode->name),
-			errhint("Raise \"max_files_per_process\"."));
-}
-
-static void
-connect_link(const Outbox *outbox, const Recipient *to)
+connect_link(const Recipient *to)
 {
 	Link *link = to->link;
-	/* What comes before the connection string is a default. */
-	const char *const keywords[] = {"keepalives_idle",
-									"keepalives_interval",
-									"keepalives_count",
-									"dbname",
-									"options",
-									"application_name",
-									NULL};
-	const char *const values[] = {CppAsString2(KEEPALIVE_IDLE_S),
-								  CppAsString2(KEEPALIVE_INTERVAL_S),
-								  CppAsString2(KEEPALIVE_COUNT),
-								  link->conninfo,
-								  LINK_OPTIONS,
-								  "dist_join link",
-								  NULL};
-	TimestampTz started = GetCurrentTimestamp();
-	PostgresPollingStatusType status = PGRES_POLLING_WRITING;
 
-	acquire_descriptor(to);
-	link->conn = PQconnectStartParams(keywords, values, true);
-	if (link->conn == NULL)
-		ReleaseExternalFD();
-
-	while (status != PGRES_POLLING_OK)
+	if (!connection_open(&link->connection, to->datanode->name,
+						 link_options(link), NO_DEADLINE,
+						 wait_event(WAIT_LINK_CONNECT)))
 	{
-		int ready;
+		const char *reason = connection_failure(&link->connection);
 
-		if (PQstatus(link->conn) == CONNECTION_BAD)
-			report_connect_failure(to, PQerrorMessage(link->conn));
-		if (TimestampDifferenceExceeds(started, GetCurrentTimestamp(),
-									   node_timeout * 1000))
-			report_connect_failure(to, describe_timeout());
-
-		/* Connecting depends on no fragment, so there is no need to drain. */
-		ready = WaitLatchOrSocket(
-			MyLatch,
-			WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH |
-				(status == PGRES_POLLING_READING ? WL_SOCKET_READABLE
-												 : WL_SOCKET_WRITEABLE),
-			PQsocket(link->conn), 1000, wait_event(WAIT_LINK_CONNECT));
-		ResetLatch(MyLatch);
-		CHECK_FOR_INTERRUPTS();
-		if (ready & WL_SOCKET_MASK)
-			status = PQconnectPoll(link->conn);
+		close_link(link);
+		ereport(
+			ERROR, errcode(ERRCODE_SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION),
+			errmsg("could not open a link to datanode \"%s\"",
+				   to->datanode->name),
+			errdetail_internal("%s", reason),
+			errhint(
+				"The datanode must accept its link role from every other node: check its pg_hba.conf and \"max_connections\"."));
 	}
 
-	watch_connection(link->conn, to->datanode->name);
-
 	/* The first parcel's acknowledgement covers the preparation. */
-	PQsetNoticeProcessor(link->conn, ignore_notice, NULL);
-	if (PQsetnonblocking(link->conn, true) != 0 ||
-		!PQenterPipelineMode(link->conn) ||
-		!PQsendPrepare(link->conn, "deliver", "SELECT dist_join.deliver($1)", 0,
-					   NULL))
+	if (!PQenterPipelineMode(link->connection.conn) ||
+		!PQsendPrepare(link->connection.conn, "deliver",
+					   "SELECT dist_join.deliver($1)", 0, NULL))
 		report_link_failure(to, NULL);
 }
 
@@ -254,20 +193,23 @@ collect_acknowledgements(const Recipient *to)
 {
 	Link *link = to->link;
 
-	if (link->unacknowledged > 0 && !PQconsumeInput(link->conn))
+	if (link->unacknowledged > 0 && !PQconsumeInput(link->connection.conn))
 		report_link_failure(to, NULL);
 
-	while (link->unacknowledged > 0 && !PQisBusy(link->conn))
+	while (link->unacknowledged > 0 && !PQisBusy(link->connection.conn))
 	{
-		PGresult *result = PQgetResult(link->conn);
+		PGresult *result = PQgetResult(link->connection.conn);
 
-		if (PQstatus(link->conn) == CONNECTION_BAD ||
+		if (PQstatus(link->connection.conn) == CONNECTION_BAD ||
 			(result && PQresultStatus(result) == PGRES_FATAL_ERROR))
 			report_link_failure(to, result);
 		if (result && PQresultStatus(result) == PGRES_PIPELINE_SYNC)
 			link->unacknowledged--;
 		PQclear(result);
+		connection_heard(&link->connection);
 	}
+	if (link->unacknowledged > 0)
+		connection_watch(&link->connection);
 }
 
 static void
@@ -278,7 +220,7 @@ await_acknowledgements(const Outbox *outbox, const Recipient *to)
 		collect_acknowledgements(to);
 		if (to->link->unacknowledged == 0)
 			break;
-		outbox->wait(outbox->wait_arg, PQsocket(to->link->conn),
+		outbox->wait(outbox->wait_arg, PQsocket(to->link->connection.conn),
 					 WL_SOCKET_READABLE);
 	}
 }
@@ -289,7 +231,8 @@ is_stale(Link *link, TimestampTz now)
 {
 	/* The first read may find only the peer's last words. */
 	return TimestampDifferenceExceeds(link->last_sent, now, LINK_REUSE_MS) ||
-		   !PQconsumeInput(link->conn) || !PQconsumeInput(link->conn);
+		   !PQconsumeInput(link->connection.conn) ||
+		   !PQconsumeInput(link->connection.conn);
 }
 
 static void
@@ -312,7 +255,7 @@ send_parcel(const Outbox *outbox, Recipient *to)
 		collect_acknowledgements(to);
 
 	now = GetCurrentTimestamp();
-	if (link->conn && link->unacknowledged == 0 &&
+	if (link->connection.conn && link->unacknowledged == 0 &&
 		(to->nparcels == 0 ||
 		 TimestampDifferenceExceeds(link->last_sent, now, LINK_REUSE_MS)) &&
 		is_stale(link, now))
@@ -321,20 +264,20 @@ send_parcel(const Outbox *outbox, Recipient *to)
 	/* Counted from here, so that an error leaves no half-made link behind. */
 	link->unacknowledged++;
 	link->last_sent = now;
-	if (link->conn == NULL)
-		connect_link(outbox, to);
+	if (link->connection.conn == NULL)
+		connect_link(to);
 
 	to->nparcels++;
-	if (!PQsendQueryPrepared(link->conn, "deliver", 1, &value, &length, &binary,
-							 1) ||
-		!PQpipelineSync(link->conn))
+	if (!PQsendQueryPrepared(link->connection.conn, "deliver", 1, &value,
+							 &length, &binary, 1) ||
+		!PQpipelineSync(link->connection.conn))
 		report_link_failure(to, NULL);
 	resetStringInfo(&to->parcel);
 
 	/* Leave nothing in libpq's buffer: no one would come back to send it. */
-	while ((unflushed = PQflush(link->conn)) > 0)
+	while ((unflushed = PQflush(link->connection.conn)) > 0)
 	{
-		outbox->wait(outbox->wait_arg, PQsocket(link->conn),
+		outbox->wait(outbox->wait_arg, PQsocket(link->connection.conn),
 					 WL_SOCKET_READABLE | WL_SOCKET_WRITEABLE);
 		collect_acknowledgements(to);
 	}

@@ -8,13 +8,9 @@
 #ifndef DIST_JOIN_MESSAGE_H
 #define DIST_JOIN_MESSAGE_H
 
-#define MESSAGE_PAYLOAD_SIZE (64 * 1024)
+#include "common/fragment.h"
 
-/* Random, and new for each run of a fragment. */
-typedef struct Token
-{
-	uint8 bytes[16];
-} Token;
+#define MESSAGE_PAYLOAD_SIZE (64 * 1024)
 
 /* Names an inbox.  One server may hold several datanodes. */
 typedef struct Address

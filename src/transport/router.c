@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "common/compat.h"
+#include "transport/message.h"
 #include "transport/router.h"
 #include "common/keyhash.h"
 #include "transport/batch.h"

@@ -1,50 +1,24 @@
 /*
  * access.c
- *		Who may use a table's shards, and through which session.
- *
- * postgres_fdw has a session for each user mapping, and a view reads as its
- * owner.  So one transaction can have two sessions with a datanode, and the
- * second would miss the first one's writes or wait for ever on its locks.
+ *		Who may use the datanodes, and when.
  */
 #include "postgres.h"
 
-#include "access/xact.h"
+#include "catalog/namespace.h"
 #include "catalog/pg_authid.h"
+#include "foreign/fdwapi.h"
 #include "foreign/foreign.h"
 #include "miscadmin.h"
+#include "parser/parsetree.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
-#include "utils/lsyscache.h"
-#include "utils/memutils.h"
+#include "utils/rel.h"
 
-#include "transaction/command.h"
-#include "ddl/commands.h"
+#include "catalog/lookup.h"
+#include "catalog/tree.h"
 #include "common/compat.h"
-
-typedef struct Access
-{
-	Oid root; /* of the table's partition tree */
-	Oid userid;
-	TableUse use;
-	SubTransactionId subxact;
-} Access;
-
-/* What this transaction has done, oldest first. */
-static List *accesses = NIL;
-
-static bool
-share_sessions(Oid a, Oid b)
-{
-	List *nodes = a == b ? NIL : get_datanodes();
-
-	foreach_ptr (Datanode, node, nodes)
-	{
-		if (GetUserMapping(session_user_for(node, a), node->serverid)->umid !=
-			GetUserMapping(session_user_for(node, b), node->serverid)->umid)
-			return false;
-	}
-	return true;
-}
+#include "transaction/command.h"
+#include "write/access.h"
 
 static bool
 has_access(Oid userid, bool to_all)
@@ -59,136 +33,92 @@ has_access(Oid userid, bool to_all)
 	return to_all || nodes == NIL;
 }
 
-static void
-check_access(const Access *access)
+/* Before a statement uses a table's shards or copies. */
+void
+check_table_use(Oid userid, TableUse use)
 {
-	if (!has_access(access->userid, false) &&
-		!(access->use == USE_EXCLUSIVE && superuser_arg(access->userid)))
+	if (use != USE_READ)
+		require_datanodes();
+	if (!has_access(userid, false) &&
+		!(use == USE_ALTER && superuser_arg(userid)))
 		ereport(
 			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 			errmsg("role \"%s\" has no access to the datanodes",
-				   GetUserNameFromId(access->userid, false)),
+				   GetUserNameFromId(userid, false)),
 			errhint("A superuser can give it with dist_join.grant_access()."));
-
-	foreach_ptr (Access, earlier, accesses)
-	{
-		if (earlier->root == access->root &&
-			(earlier->use != USE_READ || access->use == USE_EXCLUSIVE) &&
-			!share_sessions(earlier->userid, access->userid))
-			ereport(
-				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg(
-					"cannot use table \"%s\" as role \"%s\" in a transaction that has %s it as role \"%s\"",
-					get_rel_name(access->root),
-					GetUserNameFromId(access->userid, false),
-					earlier->use == USE_READ ? "read" : "changed",
-					GetUserNameFromId(earlier->userid, false)),
-				errdetail(
-					"Each role has its own sessions with the datanodes, and a view uses its owner's."),
-				errhint(
-					"Commit first, or set \"security_invoker\" on the view."));
-	}
 }
 
-static bool
-is_recorded(const Access *access)
-{
-	foreach_ptr (Access, earlier, accesses)
-	{
-		if (earlier->root == access->root &&
-			earlier->userid == access->userid && earlier->use >= access->use)
-			return true;
-	}
-	return false;
-}
-
-static void
-record_access(const Access *access)
-{
-	MemoryContext caller;
-
-	if (is_recorded(access))
-		return;
-	caller = MemoryContextSwitchTo(TopTransactionContext);
-	accesses = lappend(accesses,
-					   memcpy(palloc(sizeof(Access)), access, sizeof(Access)));
-	MemoryContextSwitchTo(caller);
-}
-
-static Access *
-make_access(Oid relid, Oid userid, TableUse use)
-{
-	Access *access = palloc(sizeof(Access));
-
-	if (use != USE_READ)
-		require_datanodes();
-	*access = (Access){partition_root(relid), userid, use,
-					   GetCurrentSubTransactionId()};
-	check_access(access);
-	return access;
-}
-
-/* Announce that a statement is about to use a table's shards or copies. */
+/* Core's own refusal would name a foreign partition, and no way out. */
 void
-use_table(Oid relid, Oid userid, TableUse use)
+refuse_merge(const Query *query)
 {
-	record_access(make_access(relid, userid, use));
+	if (query->commandType == CMD_MERGE &&
+		is_distributed_table(
+			rt_fetch(query->resultRelation, query->rtable)->relid))
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("cannot MERGE into a distributed table"),
+			errhint(
+				"Use INSERT ... ON CONFLICT, or UPDATE, DELETE and INSERT in one transaction."));
 }
 
-/* A statement does not see its own writes, so it cannot miss them. */
 void
-use_planned_tables(const PlannedStmt *stmt)
+check_planned_tables(const PlannedStmt *stmt)
 {
-	List *checked = NIL;
-
 	foreach_ptr (TablePermissions, table, planned_permissions(stmt))
 	{
 		if (table->requiredPerms != 0 &&
 			OidIsValid(distributed_table_of(table->relid)))
-			checked = lappend(
-				checked,
-				make_access(table->relid,
-							OidIsValid(table->checkAsUser) ? table->checkAsUser
+			check_table_use(OidIsValid(table->checkAsUser) ? table->checkAsUser
 														   : GetUserId(),
 							table->requiredPerms == ACL_SELECT ? USE_READ
-															   : USE_WRITE));
+															   : USE_WRITE);
 	}
-	foreach_ptr (Access, access, checked)
-		record_access(access);
 }
 
 /*
- * Whose sessions to use for upkeep that takes the rights of a table's owner,
- * whichever role has caused it.  They may have more rights than that, so what
- * could run the owner's code must give those up first; see as_owner.c.
+ * A copy of a coordinator has foreign tables that lead to the original's rows.
+ * One that was made from a dump of the schema does not even know its datanodes.
+ */
+void
+check_foreign_write(Relation rel)
+{
+	const char *server;
+
+	if (get_schema_version() == NULL)
+		return;
+
+	server = GetForeignServer(GetForeignServerIdByRelId(RelationGetRelid(rel)))
+				 ->servername;
+	if (is_datanode_name(server))
+		require_datanodes();
+	else if (RelationGetNamespace(rel) ==
+			 get_namespace_oid("dist_join_shards", true))
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg(
+				"cannot write to shard \"%s\", because server \"%s\" is not a datanode of this database",
+				RelationGetRelationName(rel), server),
+			errdetail(
+				"If this database was made from a dump of another's schema, the shard holds that database's rows."),
+			errhint(
+				"Drop the table and create it anew. If the shard is this database's own, adopt the server with dist_join.add_datanode()."));
+}
+
+/*
+ * As whom to do upkeep that takes the rights of a table's owner, whichever role has
+ * caused it.  That may be more rights than needed, so what could run the owner's
+ * code must give those up first; see as_owner.c.
  */
 Oid
-owner_session_user(Oid relid)
+upkeep_user(Oid relid)
 {
-	Oid root = partition_root(relid);
 	Oid userid = current_actor();
 
-	foreach_ptr (Access, earlier, accesses)
-	{
-		if (earlier->root == root && earlier->use == USE_EXCLUSIVE)
-			return earlier->userid;
-	}
 	if (has_privs_of_role(userid, relation_owner(relid)) &&
 		has_access(userid, true))
 		return userid;
 	return BOOTSTRAP_SUPERUSERID;
-}
-
-/* execute_as_owner(table, anchor, sql) */
-PG_FUNCTION_INFO_V1(dist_join_execute_as_owner);
-Datum
-dist_join_execute_as_owner(PG_FUNCTION_ARGS)
-{
-	Datanode *node = datanode_of(PG_GETARG_OID(1));
-
-	run_admin_command(node, owner_session_user(PG_GETARG_OID(0)),
-					  text_to_cstring(PG_GETARG_TEXT_PP(2)));
-	PG_RETURN_VOID();
 }
 
 /* reserve_table(table), before the caller changes its definition. */
@@ -196,29 +126,6 @@ PG_FUNCTION_INFO_V1(dist_join_reserve_table);
 Datum
 dist_join_reserve_table(PG_FUNCTION_ARGS)
 {
-	use_table(PG_GETARG_OID(0), current_actor(), USE_EXCLUSIVE);
+	check_table_use(current_actor(), USE_ALTER);
 	PG_RETURN_VOID();
-}
-
-static void
-end_transaction(XactEvent event, void *arg)
-{
-	if (event != XACT_EVENT_PRE_COMMIT && event != XACT_EVENT_PRE_PREPARE)
-		accesses = NIL;
-}
-
-static void
-end_subtransaction(SubXactEvent event, SubTransactionId subxact,
-				   SubTransactionId parent, void *arg)
-{
-	while (event == SUBXACT_EVENT_ABORT_SUB && accesses != NIL &&
-		   ((Access *) llast(accesses))->subxact >= subxact)
-		accesses = list_delete_last(accesses);
-}
-
-void
-init_access(void)
-{
-	RegisterXactCallback(end_transaction, NULL);
-	RegisterSubXactCallback(end_subtransaction, NULL);
 }

@@ -1,35 +1,24 @@
 /*
  * copy_in.c
- *		COPY FROM STDIN on postgres_fdw's sessions.
+ *		COPY FROM STDIN on datanodes.
  *
- * One set of commands runs at a time, until it is ended or somebody borrows a
- * session.  postgres_fdw's abort would loop for ever on a session in COPY mode,
- * so any error meanwhile must be followed by abandon_copies().
+ * One set of them runs at a time, until it is ended or somebody needs a session.
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
-#include "storage/ipc.h"
-#include "storage/latch.h"
 #include "utils/memutils.h"
 
-#include "session/cancel.h"
-#include "session/remote.h"
-#include "session/session.h"
-#include "write/copy_in.h"
 #include "common/compat.h"
-#include "common/waits.h"
-
-/* How long one full socket keeps us from looking at the others. */
-#define POLL_MS 2
+#include "write/copy_in.h"
 
 static List *running = NIL;
+static List *sessions = NIL; /* theirs */
+static int running_level;	 /* of their subtransaction */
 
-static void
-check_sent(const CopyIn *copy, bool success)
+static Session *
+session_of(const CopyIn *copy_in)
 {
-	if (!success)
-		ThrowErrorData(remote_error(copy->node_name, copy->conn, NULL));
+	return copy_in->command.participant->session;
 }
 
 /*
@@ -37,60 +26,39 @@ check_sent(const CopyIn *copy, bool success)
  * line that our own has reached since; neither is the bad one.
  */
 static void
-await_answer(const CopyIn *copy)
+await_answers(void)
 {
 	MemoryContext caller = CurrentMemoryContext;
 
-	PG_TRY();
+	foreach_ptr (Session, session, sessions)
 	{
-		PQclear(remote_last_result(copy->node_name, copy->conn));
-	}
-	PG_CATCH();
-	{
-		ErrorData *error;
-
-		MemoryContextSwitchTo(caller);
-		error = CopyErrorData();
-		FlushErrorState();
-		error->context =
-			psprintf("while storing rows on datanode \"%s\"", copy->node_name);
-		ReThrowError(error);
-	}
-	PG_END_TRY();
-}
-
-static void
-await_socket(PGconn *conn)
-{
-	WaitLatchOrSocket(MyLatch,
-					  WL_LATCH_SET | WL_SOCKET_WRITEABLE | WL_TIMEOUT |
-						  WL_EXIT_ON_PM_DEATH,
-					  PQsocket(conn), POLL_MS, wait_event(WAIT_COMMAND));
-	ResetLatch(MyLatch);
-}
-
-/* A datanode that waits for a lock stops reading, so this can be canceled. */
-static void
-flush_copies(void)
-{
-	for (;;)
-	{
-		PGconn *full = NULL;
-
-		foreach_ptr (CopyIn, copy, running)
+		PG_TRY();
 		{
-			int unsent = PQflush(copy->conn);
-
-			check_sent(copy,
-					   unsent >= 0 && PQstatus(copy->conn) == CONNECTION_OK);
-			if (unsent)
-				full = copy->conn;
+			session_await(session);
 		}
-		if (full == NULL)
-			return;
-		await_socket(full);
-		CHECK_FOR_INTERRUPTS();
+		PG_CATCH();
+		{
+			ErrorData *error;
+
+			MemoryContextSwitchTo(caller);
+			error = CopyErrorData();
+			FlushErrorState();
+			error->context = psprintf("while storing rows on datanode \"%s\"",
+									  session_name(session));
+			ReThrowError(error);
+		}
+		PG_END_TRY();
 	}
+}
+
+/* After a subtransaction of this level has failed.  Its rollback ends them. */
+void
+forget_copy_ins(int level)
+{
+	if (running == NIL || running_level < level)
+		return;
+	running = sessions = NIL;
+	session_release_hook = NULL;
 }
 
 /*
@@ -104,7 +72,7 @@ release_for_others(void)
 
 	PG_TRY();
 	{
-		end_copies();
+		end_copy_ins();
 	}
 	PG_CATCH();
 	{
@@ -113,106 +81,70 @@ release_for_others(void)
 
 		first->failure = CopyErrorData();
 		MemoryContextSwitchTo(caller);
-		abandon_copies();
+		sessions_abandon(sessions);
+		forget_copy_ins(running_level);
 		PG_RE_THROW();
 	}
 	PG_END_TRY();
 }
 
-static void
-abandon_at_exit(int code, Datum arg)
-{
-	abandon_copies();
-}
-
-/* Start these CopyIns, no two of which may be on one session. */
+/* Start these CopyIns, no two of which may be on one datanode. */
 void
-start_copies(List *copies)
+start_copy_ins(List *copy_ins)
 {
-	static bool exit_callback_registered = false;
-
 	/* The signature, no flags and no header extension. */
 	static const char header[19] = "PGCOPY\n\377\r\n";
 
+	foreach_ptr (CopyIn, copy_in, copy_ins)
+		prepare_command(&copy_in->command);
+
 	Assert(running == NIL);
-	if (!exit_callback_registered)
-		before_shmem_exit(abandon_at_exit, 0);
-	exit_callback_registered = true;
-
-	running = copies;
+	running = copy_ins;
+	running_level = ((CopyIn *) linitial(running))->command.level;
 	session_release_hook = release_for_others;
-
-	foreach_ptr (CopyIn, copy, copies)
-		check_sent(copy, PQsendQuery(copy->conn, copy->command));
-	foreach_ptr (CopyIn, copy, copies)
+	foreach_ptr (CopyIn, copy_in, running)
 	{
-		await_answer(copy);
-		check_sent(copy, PQsetnonblocking(copy->conn, true) == 0);
-		if (copy->binary)
-			check_sent(copy,
-					   PQputCopyData(copy->conn, header, sizeof(header)) == 1);
-		copy->sent = 0;
+		sessions = lappend(sessions, session_of(copy_in));
+		send_script(&copy_in->command, copy_in->sql);
+	}
+
+	await_answers();
+	foreach_ptr (CopyIn, copy_in, running)
+	{
+		if (copy_in->binary)
+			session_put_copy_data(session_of(copy_in), header, sizeof(header));
+		copy_in->sent = 0;
 	}
 }
 
 bool
-copy_is_running(const CopyIn *copy)
+copy_in_is_running(const CopyIn *copy_in)
 {
-	return list_member_ptr(running, copy);
+	return list_member_ptr(running, copy_in);
 }
 
-/* Send the rows that the running commands have collected. */
+/* Send the rows that the running ones have collected. */
 void
-feed_copies(void)
+feed_copy_ins(void)
 {
-	foreach_ptr (CopyIn, copy, running)
+	foreach_ptr (CopyIn, copy_in, running)
 	{
-		check_sent(copy, PQputCopyData(copy->conn, copy->rows.data,
-									   copy->rows.len) == 1);
-		copy->sent += copy->rows.len;
-		resetStringInfo(&copy->rows);
+		session_put_copy_data(session_of(copy_in), copy_in->rows.data,
+							  copy_in->rows.len);
+		copy_in->sent += copy_in->rows.len;
+		resetStringInfo(&copy_in->rows);
 	}
-	flush_copies();
+	sessions_flush(sessions);
 }
 
 /* Wait until the rows that were sent are stored. */
 void
-end_copies(void)
+end_copy_ins(void)
 {
-	List *copies = running;
+	foreach_ptr (Session, session, sessions)
+		session_end_copy(session, NULL);
+	await_answers();
 
-	if (copies == NIL)
-		return;
-
-	foreach_ptr (CopyIn, copy, copies)
-		check_sent(copy, PQputCopyEnd(copy->conn, NULL) == 1);
-	flush_copies();
-	foreach_ptr (CopyIn, copy, copies)
-		PQsetnonblocking(copy->conn, false);
-
-	foreach_ptr (CopyIn, copy, copies)
-		await_answer(copy);
-
-	running = NIL;
-	session_release_hook = NULL;
-	list_free(copies);
-}
-
-/* Get the sessions out of COPY mode, wherever an error has caught them. */
-void
-abandon_copies(void)
-{
-	List *conns = NIL;
-
-	if (running == NIL)
-		return;
-
-	foreach_ptr (CopyIn, copy, running)
-		conns = lappend(conns, copy->conn);
-	running = NIL;
-	session_release_hook = NULL;
-
-	cancel_commands(conns);
-	foreach_ptr (PGconn, conn, conns)
-		PQsetnonblocking(conn, false);
+	list_free(sessions);
+	forget_copy_ins(running_level);
 }

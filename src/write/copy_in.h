@@ -1,29 +1,26 @@
 /*
  * copy_in.h
- *		COPY FROM STDIN on postgres_fdw's sessions.
+ *		COPY FROM STDIN on datanodes.
  */
 #ifndef DIST_JOIN_COPY_IN_H
 #define DIST_JOIN_COPY_IN_H
 
-#include "lib/stringinfo.h"
-#include "libpq-fe.h"
-#include "nodes/pg_list.h"
+#include "transaction/command.h"
 
 typedef struct CopyIn
 {
-	const char *node_name;
-	const char *command;
+	Command command; /* that comes before it, with its role and settings */
+	const char *sql;
 	bool binary;
-	PGconn *conn;		 /* borrowed by the caller */
 	StringInfoData rows; /* not yet sent */
-	Size sent;			 /* since the command began */
+	Size sent;			 /* since the COPY began */
 	ErrorData *failure;	 /* raised while ending it for someone else */
 } CopyIn;
 
-extern void start_copies(List *copies);
-extern bool copy_is_running(const CopyIn *copy);
-extern void feed_copies(void);
-extern void end_copies(void);
-extern void abandon_copies(void);
+extern void start_copy_ins(List *copy_ins);
+extern bool copy_in_is_running(const CopyIn *copy_in);
+extern void feed_copy_ins(void);
+extern void end_copy_ins(void);
+extern void forget_copy_ins(int level);
 
 #endif /* DIST_JOIN_COPY_IN_H */

@@ -1,75 +1,30 @@
 /*
  * insert.c
- *		Bulk loading for COPY FROM and INSERT.
+ *		INSERT and COPY FROM.
  *
- * Core parses the input, fills in defaults and routes each row to a foreign
- * partition, as it does for postgres_fdw.  Only the way from there is ours.
+ * Core parses the input, fills in defaults and routes each row to a foreign table.
+ * From there rows go one by one, in batches, or to shards by COPY.
  */
 #include "postgres.h"
 
 #include "access/tupconvert.h"
 #include "commands/trigger.h"
-#include "foreign/fdwapi.h"
-#include "miscadmin.h"
-#include "utils/lsyscache.h"
-#include "utils/memutils.h"
 #include "utils/rel.h"
 
-#include "transaction/command.h"
-#include "ddl/commands.h"
-#include "write/load.h"
+#include "catalog/columns.h"
+#include "catalog/lookup.h"
+#include "catalog/tree.h"
 #include "common/compat.h"
+#include "write/access.h"
+#include "write/target.h"
 
-/* The load of one statement, kept in its executor's memory. */
-typedef struct Insertion
+/* Up to here, one command is quicker than the three round trips of a COPY. */
+#define FEW_ROWS 100
+
+static const ModifyTable *
+plan_of(const Target *target)
 {
-	EState *estate;
-	Load *load;
-	MemoryContextCallback cleanup;
-} Insertion;
-
-/* Our ri_FdwState. */
-typedef struct ShardInsertion
-{
-	Load *load;
-	LoadTarget *target;
-} ShardInsertion;
-
-static List *insertions = NIL;
-
-static void
-forget_insertion(void *insertion)
-{
-	insertions = list_delete_ptr(insertions, insertion);
-}
-
-static Load *
-load_of(ModifyTableState *state)
-{
-	EState *estate = state->ps.state;
-	Insertion *insertion;
-	MemoryContext caller;
-
-	foreach_ptr (Insertion, known, insertions)
-	{
-		if (known->estate == estate)
-			return known->load;
-	}
-
-	/* COPY has no plan, whose foreign scans would take the sessions unasked. */
-	caller = MemoryContextSwitchTo(estate->es_query_cxt);
-	insertion = palloc(sizeof(Insertion));
-	insertion->estate = estate;
-	insertion->load = begin_load(state->ps.plan == NULL ? LOAD_OVERLAP : 0);
-	insertion->cleanup.func = forget_insertion;
-	insertion->cleanup.arg = insertion;
-	MemoryContextRegisterResetCallback(estate->es_query_cxt,
-									   &insertion->cleanup);
-
-	MemoryContextSwitchTo(TopMemoryContext);
-	insertions = lappend(insertions, insertion);
-	MemoryContextSwitchTo(caller);
-	return insertion->load;
+	return (const ModifyTable *) target->state->ps.plan;
 }
 
 static bool
@@ -82,81 +37,235 @@ has_insert_triggers(const ResultRelInfo *table)
 								triggers->trig_insert_after_statement);
 }
 
-/* Is a statement an INSERT of several rows, and nothing more? */
 static bool
-is_bulk_insert(const PlannedStmt *stmt)
+has_one_row(const ModifyTable *plan)
 {
-	const ModifyTable *plan = (ModifyTable *) stmt->planTree;
-
-	return IsA(plan, ModifyTable) && plan->operation == CMD_INSERT &&
-		   !stmt->hasModifyingCTE && plan->returningLists == NIL &&
-		   plan->withCheckOptionLists == NIL &&
-		   plan->onConflictAction == ONCONFLICT_NONE &&
-		   !(IsA(outerPlan(plan), Result) &&
-			 outerPlan(outerPlan(plan)) == NULL);
+	return plan && IsA(outerPlan(plan), Result) &&
+		   outerPlan(outerPlan(plan)) == NULL;
 }
 
-/* Can rows wait in a buffer, with nobody to look for them? */
+/* Only a function that is not built in can read the table, and plans note those. */
 static bool
-can_load(ModifyTableState *state, ResultRelInfo *shard)
+may_read_own_rows(const Target *target)
 {
-	return !has_insert_triggers(shard) &&
-		   !has_insert_triggers(shard->ri_RootResultRelInfo) &&
-		   (state->ps.plan == NULL ||
-			is_bulk_insert(state->ps.state->es_plannedstmt));
+	return target->state->ps.state->es_plannedstmt->invalItems != NIL;
+}
+
+static bool
+has_few_rows(const Target *target)
+{
+	const Plan *input = outerPlan(plan_of(target));
+
+	return has_one_row(plan_of(target)) ||
+		   (IsA(input, ValuesScan) && !may_read_own_rows(target) &&
+			list_length(((const ValuesScan *) input)->values_lists) <=
+				FEW_ROWS);
+}
+
+/* Is it an INSERT of many rows, and nothing more? */
+static bool
+is_bulk_insert(const Target *target)
+{
+	const ModifyTable *plan = plan_of(target);
+
+	return plan->operation == CMD_INSERT &&
+		   !target->state->ps.state->es_plannedstmt->hasModifyingCTE &&
+		   plan->returningLists == NIL && plan->withCheckOptionLists == NIL &&
+		   plan->onConflictAction == ONCONFLICT_NONE && !has_few_rows(target);
+}
+
+static bool
+can_load(const Target *target)
+{
+	const ResultRelInfo *root = target->info->ri_RootResultRelInfo;
+
+	return root != NULL && !has_insert_triggers(target->info) &&
+		   !has_insert_triggers(root) &&
+		   (plan_of(target) == NULL || is_bulk_insert(target)) &&
+		   OidIsValid(distributed_table_of(RelationGetRelid(target->rel)));
+}
+
+/* All shards of a statement share one. */
+static Load *
+load_of(const Target *target)
+{
+	foreach_ptr (ResultRelInfo, other,
+				 target->state->ps.state->es_tuple_routing_result_relations)
+	{
+		if (other->ri_FdwRoutine &&
+			other->ri_FdwRoutine->ExecForeignInsert == insert_row &&
+			other->ri_FdwState && ((Target *) other->ri_FdwState)->load)
+			return ((Target *) other->ri_FdwState)->load;
+	}
+
+	/* The scans of an INSERT's plan would keep interrupting a COPY that stays open. */
+	return begin_load(plan_of(target) == NULL ? LOAD_OVERLAP : 0,
+					  target->command_id);
+}
+
+static void
+begin_loading(Target *target)
+{
+	RemoteAccess access =
+		remote_access(target->rel, target->userid, ACL_INSERT);
+
+	target->load = load_of(target);
+	target->load_target = add_load_target(
+		target->load,
+		remote_command(&access, TASK_NONE, target->command_id, true),
+		remote_table_name(RelationGetRelid(target->rel)),
+		RelationGetDescr(target->rel));
+}
+
+/* For COPY, and when a row is first routed to a partition. */
+void
+begin_insert(ModifyTableState *state, ResultRelInfo *info)
+{
+	Target *target = begin_target(state, info);
+
+	check_foreign_write(target->rel);
+	if (can_load(target))
+		begin_loading(target);
+	else if (plan_of(target) && plan_of(target)->arbiterIndexes != NIL)
+		begin_upsert(target);
+}
+
+/* Up to where ON CONFLICT would follow. */
+char *
+insert_sql(const Target *target, List **sent)
+{
+	List *attnums = add_stored_columns(NIL, target->rel);
+	const char *table = remote_table_name(RelationGetRelid(target->rel));
+
+	if (attnums == NIL)
+		return psprintf("INSERT INTO %s DEFAULT VALUES", table);
+	return psprintf("INSERT INTO %s AS existing (%s) VALUES (%s)", table,
+					remote_column_list(target->rel, attnums, ""),
+					row_values(target, attnums, sent));
+}
+
+/* For anything but ON CONFLICT DO UPDATE. */
+RowWrite *
+row_insert(Target *target)
+{
+	const ModifyTable *plan = plan_of(target);
+	const TriggerDesc *triggers = target->info->ri_TrigDesc;
+	AclMode needs = ACL_INSERT;
+	MemoryContext caller;
+	List *sent = NIL;
+	char *sql;
+
+	if (target->insert)
+		return target->insert;
+
+	caller = MemoryContextSwitchTo(target->state->ps.state->es_query_cxt);
+	sql = insert_sql(target, &sent);
+	if (plan && plan->onConflictAction != ONCONFLICT_NONE)
+		sql = psprintf("%s ON CONFLICT %sDO NOTHING", sql,
+					   conflict_target(target));
+	if (plan && plan->arbiterIndexes != NIL)
+		needs |= ACL_SELECT;
+
+	target->insert = make_row_write(
+		target, needs, sql, sent,
+		returned_columns(target, triggers && triggers->trig_insert_after_row));
+	MemoryContextSwitchTo(caller);
+	return target->insert;
 }
 
 /*
  * Core leaves a foreign table's constraints to its server.  Checking them here
  * as well gives the error that a plain table would, with COPY's line.
  */
-static TupleTableSlot *
-insert_row(EState *estate, ResultRelInfo *shard, TupleTableSlot *slot,
+static void
+check_constraints(EState *estate, ResultRelInfo *shard, TupleTableSlot *slot)
+{
+	ResultRelInfo *root = shard->ri_RootResultRelInfo;
+	TupleConversionMap *map;
+
+	if (RelationGetDescr(root->ri_RelationDesc)->constr == NULL)
+		return;
+	if ((map = ExecGetChildToRootMap(shard)) != NULL)
+		slot = execute_attr_map_slot(map->attrMap, slot,
+									 ExecGetTriggerNewSlot(estate, root));
+	ExecConstraints(root, slot, estate);
+}
+
+/* Returns how many of them were inserted. */
+static int
+send_rows(Target *target, TupleTableSlot **slots, int count, bool is_last)
+{
+	const RowWrite *write = row_insert(target);
+	MemoryContext caller = MemoryContextSwitchTo(target->row_context);
+	List *runs = NIL;
+
+	for (int i = 0; i < count; i++)
+		runs = lappend(runs, row_params(write, slots[i]));
+	count = Min(run_row_write(target, write, runs, is_last), count);
+	MemoryContextSwitchTo(caller);
+	return count;
+}
+
+TupleTableSlot *
+insert_row(EState *estate, ResultRelInfo *info, TupleTableSlot *slot,
 		   TupleTableSlot *plan_slot)
 {
-	ShardInsertion *insertion = shard->ri_FdwState;
-	ResultRelInfo *root = shard->ri_RootResultRelInfo;
+	Target *target = info->ri_FdwState;
+	const ModifyTable *plan = plan_of(target);
 
-	if (RelationGetDescr(root->ri_RelationDesc)->constr)
+	if (target->load)
 	{
-		TupleConversionMap *map = ExecGetChildToRootMap(shard);
-
-		ExecConstraints(
-			root,
-			map ? execute_attr_map_slot(map->attrMap, slot,
-										ExecGetTriggerNewSlot(estate, root))
-				: slot,
-			estate);
+		check_constraints(estate, info, slot);
+		load_row(target->load_target, slot);
+		return slot;
 	}
-	load_row(insertion->target, slot);
-	return slot;
+
+	MemoryContextReset(target->row_context);
+	if (plan && plan->onConflictAction == ONCONFLICT_UPDATE)
+		return upsert_row(target, slot);
+	if (send_rows(target, &slot, 1, has_one_row(plan)) == 0)
+		return NULL;
+	return written_row(target, target->insert, slot);
 }
 
-static void
-end_insert(EState *estate, ResultRelInfo *shard)
+/* Rows can wait for a batch only if nothing here looks at them, or for them. */
+int
+insert_batch_size(ResultRelInfo *info)
 {
-	finish_load(((ShardInsertion *) shard->ri_FdwState)->load);
+	const Target *target = info->ri_FdwState;
+	const ModifyTable *plan = target ? plan_of(target) : NULL;
+	const TriggerDesc *triggers = info->ri_TrigDesc;
+
+	if (target == NULL || target->load ||
+		(triggers &&
+		 (triggers->trig_insert_before_row || triggers->trig_insert_after_row)))
+		return 1;
+	if (plan && (plan->operation != CMD_INSERT || plan->returningLists != NIL ||
+				 plan->withCheckOptionLists != NIL ||
+				 plan->onConflictAction == ONCONFLICT_UPDATE ||
+				 has_one_row(plan) || may_read_own_rows(target)))
+		return 1;
+
+	/* Core would take the first rows for those that had no conflict. */
+	if (plan && plan->onConflictAction != ONCONFLICT_NONE &&
+		target->state->mt_transition_capture)
+		return 1;
+	return real_option(table_options(RelationGetRelid(target->rel)),
+					   "batch_size", 1);
 }
 
-/* Returns false if the rows must go one at a time. */
-bool
-begin_bulk_insert(ModifyTableState *state, ResultRelInfo *shard)
+TupleTableSlot **
+insert_rows(EState *estate, ResultRelInfo *info, TupleTableSlot **slots,
+			TupleTableSlot **plan_slots, int *count)
 {
-	Relation rel = shard->ri_RelationDesc;
-	ShardInsertion *insertion;
-	Datanode *node;
+	Target *target = info->ri_FdwState;
 
-	if (!can_load(state, shard))
-		return false;
+	/* A batch that is not full is sent at the end, or before a trigger fires. */
+	bool is_last = *count < info->ri_BatchSize &&
+				   list_length(estate->es_tuple_routing_result_relations) <= 1;
 
-	node = datanode_of(RelationGetRelid(rel));
-	insertion = palloc(sizeof(ShardInsertion));
-	insertion->load = load_of(state);
-	insertion->target = add_load_target(
-		insertion->load, node, result_relation_user(shard, state->ps.state),
-		qualified_name(distributed_table_of(RelationGetRelid(rel))),
-		RelationGetDescr(rel));
-
-	take_over_insert(shard, insertion, insert_row, end_insert);
-	return true;
+	MemoryContextReset(target->row_context);
+	*count = send_rows(target, slots, *count, is_last);
+	remote_query_clear(target->insert->query);
+	return slots;
 }

@@ -4,11 +4,15 @@
  *
  * Rows collect in a buffer per target, in COPY's format.  Each COPY should take
  * many: in a new table, 16 and later leave up to 64 pages empty after each.
+ *
+ * Rows in a buffer count as written.  So they are sent before any command that would
+ * see them, such as one of a volatile function in a column's default.
  */
 #include "postgres.h"
 
 #include "access/heaptoast.h"
 #include "access/htup_details.h"
+#include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "libpq/pqformat.h"
 #include "mb/pg_wchar.h"
@@ -19,12 +23,11 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
-#include "transaction/command.h"
-#include "session/session.h"
-#include "write/copy_in.h"
-#include "write/load.h"
+#include "catalog/lookup.h"
 #include "common/compat.h"
 #include "common/settings.h"
+#include "write/copy_in.h"
+#include "write/load.h"
 
 /* How much a target collects if its COPY stays open, and if it does not. */
 #define OVERLAP_CHUNK_BYTES (64 * 1024)
@@ -43,8 +46,6 @@ typedef struct LoadColumn
 struct LoadTarget
 {
 	Load *load;
-	const Datanode *node;
-	Oid userid;
 	CopyIn copy;
 	TupleDesc desc;
 	int ncolumns;
@@ -59,17 +60,25 @@ struct Load
 	MemoryContext row_context;
 	MemoryContext tuple_context;
 	int options;
+	CommandId command_id;
+	int level; /* of its subtransaction */
 	List *targets;
 	Size buffered;
+	ErrorData *failure; /* raised while flushing it for someone else */
 };
 
 /*
- * With LOAD_OVERLAP, the datanodes store rows while the caller produces more.
- * The caller then must not use a session without borrowing it, and must call
- * abandon_copies() after any error.
+ * The one that has rows in its buffers, if any.  Its memory may be gone by the time
+ * that we learn of a rollback, so its level is kept apart.
  */
+static Load *unflushed = NULL;
+static int unflushed_level;
+
+static void flush_for_command(CommandId command_id);
+
+/* With LOAD_OVERLAP, the datanodes store rows while the caller produces more. */
 Load *
-begin_load(int options)
+begin_load(int options, CommandId command_id)
 {
 	Load *load = palloc0(sizeof(Load));
 
@@ -79,6 +88,8 @@ begin_load(int options)
 	load->tuple_context = AllocSetContextCreate(
 		load->context, "dist_join load tuples", ALLOCSET_DEFAULT_SIZES);
 	load->options = options;
+	load->command_id = command_id;
+	load->level = GetCurrentTransactionNestLevel();
 	return load;
 }
 
@@ -124,19 +135,22 @@ has_portable_binary_form(Oid type)
 		   pg_get_client_encoding() == PG_SQL_ASCII;
 }
 
-/* The table on the datanode has the columns of "desc", by name. */
+/*
+ * The table on the datanode has the columns of "desc", by name.  The Command says
+ * where that is, and gives the role and the settings.
+ */
 LoadTarget *
-add_load_target(Load *load, const Datanode *node, Oid userid, const char *table,
-				TupleDesc desc)
+add_load_target(Load *load, Command command, const char *table, TupleDesc desc)
 {
 	MemoryContext caller = MemoryContextSwitchTo(load->context);
 	LoadTarget *target = palloc0(sizeof(LoadTarget));
 	StringInfoData names;
 
 	target->load = load;
-	target->node = node;
-	target->userid = userid;
-	target->copy.node_name = node->name;
+	command.level = load->level;
+	command.header.command_id = load->command_id;
+	command.header.settings = add_input_settings(command.header.settings);
+	target->copy.command = command;
 	target->desc = CreateTupleDescCopy(desc);
 	target->columns = palloc(desc->natts * sizeof(LoadColumn));
 	target->copy.binary = true;
@@ -154,7 +168,7 @@ add_load_target(Load *load, const Datanode *node, Oid userid, const char *table,
 		target->columns[target->ncolumns++].index = i;
 		target->copy.binary &= has_portable_binary_form(column->atttypid);
 	}
-	target->copy.command =
+	target->copy.sql =
 		psprintf("COPY %s %s%s FROM STDIN (FORMAT %s%s%s)", table, names.data,
 				 names.len ? ")" : "", target->copy.binary ? "binary" : "text",
 				 load->options & LOAD_FREEZE ? ", FREEZE" : "",
@@ -186,9 +200,15 @@ add_load_targets(Load *load, List *nodes, Oid userid, Relation rel)
 	List *targets = NIL;
 
 	foreach_ptr (Datanode, node, nodes)
-		targets = lappend(
-			targets, add_load_target(load, node, session_user_for(node, userid),
-									 name, RelationGetDescr(rel)));
+	{
+		Command command = {
+			.serverid = node->serverid,
+			.userid = session_user_for(node, userid),
+			.header = {.writes = true, .settings = script_settings()}};
+
+		targets = lappend(targets, add_load_target(load, command, name,
+												   RelationGetDescr(rel)));
+	}
 	return targets;
 }
 
@@ -293,22 +313,19 @@ static List *
 next_round(Load *load)
 {
 	List *round = NIL;
-	List *conns = NIL;
+	List *servers = NIL;
 
 	foreach_ptr (LoadTarget, target, load->targets)
 	{
-		if (target->copy.rows.len == 0)
-			continue;
+		Oid serverid = target->copy.command.serverid;
 
-		target->copy.conn =
-			borrow_session(target->node->anchor, target->userid);
-		if (!list_member_ptr(conns, target->copy.conn))
+		if (target->copy.rows.len > 0 && !list_member_oid(servers, serverid))
 		{
-			conns = lappend(conns, target->copy.conn);
+			servers = lappend_oid(servers, serverid);
 			round = lappend(round, &target->copy);
 		}
 	}
-	list_free(conns);
+	list_free(servers);
 	return round;
 }
 
@@ -319,17 +336,25 @@ send_buffers(Load *load)
 
 	foreach_ptr (LoadTarget, target, load->targets)
 	{
-		if (copy_is_running(&target->copy) &&
+		if (copy_in_is_running(&target->copy) &&
 			target->copy.sent > MAX_COPY_BYTES)
-			end_copies();
+			end_copy_ins();
 	}
 
-	feed_copies();
+	feed_copy_ins();
 	while ((round = next_round(load)) != NIL)
 	{
-		start_copies(round);
-		feed_copies();
+		start_copy_ins(round);
+		feed_copy_ins();
 	}
+}
+
+static void
+set_unflushed(Load *load)
+{
+	unflushed = load;
+	unflushed_level = load ? load->level : 0;
+	before_command_hook = load ? flush_for_command : NULL;
 }
 
 static void
@@ -337,6 +362,10 @@ flush_load(Load *load, bool wait)
 {
 	MemoryContext caller = MemoryContextSwitchTo(load->context);
 
+	if (load == unflushed)
+		set_unflushed(NULL);
+	if (load->failure)
+		ReThrowError(load->failure);
 	foreach_ptr (LoadTarget, target, load->targets)
 	{
 		if (target->copy.failure)
@@ -348,19 +377,49 @@ flush_load(Load *load, bool wait)
 	load->buffered = 0;
 	MemoryContextReset(load->tuple_context);
 
+	send_buffers(load);
+	if (wait)
+		end_copy_ins();
+	MemoryContextSwitchTo(caller);
+}
+
+/* The other code may catch an error, so keep it for the load to raise again. */
+static void
+flush_for_others(void)
+{
+	Load *load = unflushed;
+
 	PG_TRY();
 	{
-		send_buffers(load);
-		if (wait)
-			end_copies();
+		flush_load(load, false);
 	}
 	PG_CATCH();
 	{
-		abandon_copies();
+		MemoryContextSwitchTo(load->context);
+		load->failure = CopyErrorData();
 		PG_RE_THROW();
 	}
 	PG_END_TRY();
-	MemoryContextSwitchTo(caller);
+}
+
+/* Rows that went after a savepoint would be lost by a rollback to it. */
+static void
+flush_for_command(CommandId command_id)
+{
+	if (command_id <= unflushed->command_id &&
+		GetCurrentTransactionNestLevel() == unflushed_level)
+		return;
+	flush_for_others();
+	release_sessions();
+}
+
+/* After a subtransaction of this level has failed. */
+void
+forget_loads(int level)
+{
+	if (unflushed_level >= level)
+		set_unflushed(NULL);
+	forget_copy_ins(level);
 }
 
 void
@@ -370,6 +429,13 @@ load_row(LoadTarget *target, TupleTableSlot *slot)
 	MemoryContext caller = MemoryContextSwitchTo(load->row_context);
 	bool overlap = load->options & LOAD_OVERLAP;
 	Size size;
+
+	if (unflushed != load)
+	{
+		if (unflushed)
+			flush_for_others();
+		set_unflushed(load);
+	}
 
 	slot_getallattrs(slot);
 	if (target->copy.binary)

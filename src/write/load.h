@@ -8,7 +8,7 @@
 #include "executor/tuptable.h"
 #include "utils/relcache.h"
 
-#include "catalog/cluster.h"
+#include "transaction/command.h"
 
 typedef struct Load Load;
 typedef struct LoadTarget LoadTarget;
@@ -20,12 +20,13 @@ typedef struct LoadTarget LoadTarget;
 /* The option of COPY by which a datanode is told of LOAD_AS_OWNER. */
 #define AS_OWNER_OPTION "dist_join_as_owner"
 
-extern Load *begin_load(int options);
-extern LoadTarget *add_load_target(Load *load, const Datanode *node, Oid userid,
+extern Load *begin_load(int options, CommandId command_id);
+extern LoadTarget *add_load_target(Load *load, Command command,
 								   const char *table, TupleDesc desc);
 extern List *add_load_targets(Load *load, List *nodes, Oid userid,
 							  Relation rel);
 extern void load_row(LoadTarget *target, TupleTableSlot *slot);
 extern void finish_load(Load *load);
+extern void forget_loads(int level);
 
 #endif /* DIST_JOIN_LOAD_H */

@@ -12,6 +12,7 @@
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "commands/progress.h"
+#include "funcapi.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "utils/builtins.h"
@@ -20,14 +21,13 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "transaction/command.h"
-#include "ddl/commands.h"
-#include "write/copy_in.h"
-#include "write/load.h"
-#include "write/move.h"
+#include "catalog/lookup.h"
 #include "common/compat.h"
 #include "common/keyhash.h"
 #include "common/settings.h"
+#include "write/load.h"
+#include "write/move.h"
+#include "write/read_as_owner.h"
 
 #define FETCH_BYTES (4 * 1024 * 1024)
 #define PROGRESS_ROWS 1024
@@ -128,23 +128,15 @@ send_table(Relation rel, List *nodes, Oid userid, AttrNumber key, bool is_new)
 {
 	Progress progress = start_progress(rel, PROGRESS_COPY_COMMAND_TO);
 	Load *load =
-		begin_load(LOAD_OVERLAP | LOAD_AS_OWNER | (is_new ? LOAD_FREEZE : 0));
+		begin_load(LOAD_OVERLAP | LOAD_AS_OWNER | (is_new ? LOAD_FREEZE : 0),
+				   GetCurrentCommandId(true));
 	List *targets = add_load_targets(load, nodes, userid, rel);
 	TableScanDesc scan;
 
 	PushActiveSnapshot(GetLatestSnapshot());
 	scan = table_beginscan(rel, GetActiveSnapshot(), 0, NULL);
-	PG_TRY();
-	{
-		send_rows(scan, targets, key, &progress);
-		finish_load(load);
-	}
-	PG_CATCH();
-	{
-		abandon_copies();
-		PG_RE_THROW();
-	}
-	PG_END_TRY();
+	send_rows(scan, targets, key, &progress);
+	finish_load(load);
 	table_endscan(scan);
 	PopActiveSnapshot();
 
@@ -173,8 +165,8 @@ column_list(TupleDesc desc)
 	return list.data;
 }
 
-/* A row that run_command() returned for a column_list(). */
-HeapTuple
+/* A row that run_script() returned for a column_list(). */
+static HeapTuple
 tuple_from_row(AttInMetadata *input, List *row)
 {
 	char **values = palloc(list_length(row) * sizeof(char *));
@@ -220,11 +212,11 @@ fetch_shard(Relation rel, const Datanode *node, Progress *progress)
 	int wanted = 1;
 	bool more = true;
 
-	run_command(node, userid, as_owner_command(name, declare));
+	run_script(node, userid, as_owner_command(name, declare));
 	while (more)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(batch_context);
-		List *rows = run_command(
+		List *rows = run_script(
 			node, userid,
 			read_as_owner_command(
 				name, psprintf("FETCH %d FROM dist_join_rows", wanted),
@@ -241,7 +233,7 @@ fetch_shard(Relation rel, const Datanode *node, Progress *progress)
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(batch_context);
 	}
-	run_command(node, userid, "CLOSE dist_join_rows");
+	run_script(node, userid, "CLOSE dist_join_rows");
 
 	FreeBulkInsertState(bulk);
 	MemoryContextDelete(batch_context);

@@ -5,7 +5,7 @@
 #ifndef DIST_JOIN_MOVE_H
 #define DIST_JOIN_MOVE_H
 
-#include "funcapi.h"
+#include "access/tupdesc.h"
 #include "utils/relcache.h"
 
 extern int64 send_table(Relation rel, List *nodes, Oid userid, AttrNumber key,
@@ -13,6 +13,5 @@ extern int64 send_table(Relation rel, List *nodes, Oid userid, AttrNumber key,
 extern void fetch_table(Relation rel, List *nodes);
 
 extern char *column_list(TupleDesc desc);
-extern HeapTuple tuple_from_row(AttInMetadata *input, List *row);
 
 #endif /* DIST_JOIN_MOVE_H */

@@ -15,8 +15,9 @@
 #include "parser/parsetree.h"
 #include "utils/builtins.h"
 
-#include "ddl/commands.h"
+#include "catalog/cluster.h"
 #include "common/compat.h"
+#include "write/policy.h"
 
 PG_FUNCTION_INFO_V1(dist_join_violate_policy);
 Datum

@@ -1,6 +1,6 @@
 /*
  * read_as_owner.c
- *		Reading a shard with the rights of its owner; see cluster/as_owner.c.
+ *		Reading a shard with the rights of its owner; see catalog/as_owner.c.
  *
  * For a sample, the datanode can also be told to send only so many bytes of wide
  * values.  Each value then begins with NARROW_PREFIX or WIDE_PREFIX, and one that is left out is
@@ -15,8 +15,8 @@
 #include "utils/memutils.h"
 
 #include "catalog/as_owner.h"
-#include "ddl/commands.h"
 #include "common/compat.h"
+#include "write/read_as_owner.h"
 
 #define FETCH_ROWS 100
 

@@ -4,7 +4,7 @@
  *
  * A trigger collects the rows that a transaction adds to and removes from each
  * table, and they are sent just before it commits.  Until then it reads the
- * table itself (see cluster/copies.c).  Sending late lets writers work side by
+ * table itself (see catalog/copies.c).  Sending late lets writers work side by
  * side, and makes the order of their changes irrelevant: a copy is a multiset
  * without unique keys, to which we add and from which we remove.
  */
@@ -24,15 +24,16 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
-#include "transaction/command.h"
 #include "catalog/copy_version.h"
-#include "session/session.h"
-#include "ddl/commands.h"
+#include "catalog/lookup.h"
+#include "common/compat.h"
+#include "common/literal.h"
+#include "common/settings.h"
+#include "write/access.h"
 #include "write/load.h"
 #include "write/move.h"
-#include "common/compat.h"
-#include "common/settings.h"
-#include "transaction/transaction.h"
+#include "write/read_as_owner.h"
+#include "write/replicate.h"
 
 /* More changes than this, or than work_mem, and the whole table is sent. */
 #define MAX_CHANGE_BYTES (64 * 1024 * 1024)
@@ -53,8 +54,6 @@ typedef struct ChangedTable
 } ChangedTable;
 
 static List *changed_tables = NIL;
-
-static void watch_transactions(void);
 
 static ChangedTable *
 find_changed_table(Oid relid)
@@ -103,8 +102,7 @@ dist_join_note_change(PG_FUNCTION_ARGS)
 	if (get_table_kind(relid) != TABLE_REPLICATED || !datanodes_are_claimed())
 		return PointerGetDatum(NULL);
 
-	require_current_schema();
-	watch_transactions();
+	require_datanodes();
 	caller = MemoryContextSwitchTo(TopTransactionContext);
 
 	table = find_changed_table(relid);
@@ -193,7 +191,7 @@ net_changes(List *changes, List **added, List **removed)
 static void
 add_rows(Relation rel, List *nodes, Oid userid, List *images)
 {
-	Load *load = begin_load(LOAD_AS_OWNER);
+	Load *load = begin_load(LOAD_AS_OWNER, GetCurrentCommandId(true));
 	List *targets = add_load_targets(load, nodes, userid, rel);
 	TupleTableSlot *slot =
 		MakeSingleTupleTableSlot(RelationGetDescr(rel), &TTSOpsVirtual);
@@ -352,7 +350,7 @@ static void
 send_changes(const ChangedTable *table)
 {
 	Relation rel = table_open(table->relid, RowExclusiveLock);
-	Oid userid = owner_session_user(table->relid);
+	Oid userid = upkeep_user(table->relid);
 	int64 version = new_copy_version();
 
 	/* From here to its commit, one writer at a time. */
@@ -407,21 +405,10 @@ send_changes_to_copies(void)
 	PreCommit_CheckForSerializationFailure();
 }
 
-static void
-end_transaction(XactEvent event, void *arg)
+/* Forget what a subtransaction that has failed, and those within it, did. */
+void
+forget_changes_since(SubTransactionId subxact)
 {
-	if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
-		send_changes_to_copies();
-	changed_tables = NIL;
-}
-
-static void
-end_subtransaction(SubXactEvent event, SubTransactionId subxact,
-				   SubTransactionId parent, void *arg)
-{
-	if (event != SUBXACT_EVENT_ABORT_SUB)
-		return;
-
 	foreach_ptr (ChangedTable, table, changed_tables)
 	{
 		while (table->changes != NIL &&
@@ -430,23 +417,9 @@ end_subtransaction(SubXactEvent event, SubTransactionId subxact,
 	}
 }
 
-/*
- * Callbacks run newest first, and postgres_fdw registers the one that commits
- * when it first connects.  Ours must come after that.
- */
-static void
-watch_transactions(void)
+/* After a transaction has failed. */
+void
+forget_changed_tables(void)
 {
-	static bool watching = false;
-	Datanode *node;
-
-	if (watching)
-		return;
-
-	require_datanodes();
-	node = linitial(get_datanodes());
-	borrow_session(node->anchor, relation_owner(node->anchor));
-	RegisterXactCallback(end_transaction, NULL);
-	RegisterSubXactCallback(end_subtransaction, NULL);
-	watching = true;
+	changed_tables = NIL;
 }

@@ -3,167 +3,28 @@
  *		INSERT ... ON CONFLICT (key) on a distributed table.
  *
  * Every unique key holds the distribution column, so a conflict can only be on
- * the row's own shard.  The shard finds and locks the other row.  What becomes
- * of it is computed here, with the expressions that core has prepared, so SET
- * and WHERE may use any parameter, function or subquery.
+ * the row's own shard.  The shard finds the other row, locks it and sends it back.
+ * What becomes of it is computed here, with the expressions that core has prepared,
+ * so SET and WHERE may use any parameter, function or subquery.
  */
 #include "postgres.h"
 
 #include "access/genam.h"
 #include "access/table.h"
-#include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/partition.h"
-#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "utils/builtins.h"
 #include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
 
-#include "transaction/command.h"
-#include "ddl/commands.h"
-#include "write/load.h"
-#include "write/move.h"
+#include "catalog/columns.h"
+#include "catalog/tree.h"
 #include "common/compat.h"
 #include "common/settings.h"
-
-/* Our ri_FdwState. */
-typedef struct Upsert
-{
-	ModifyTableState *state;
-	Datanode *node;
-	Oid userid;
-	char *table;
-	char *conflict; /* the ON CONFLICT clause for the shard */
-	char *columns;
-	List *inserted; /* attnums in the foreign partition */
-	List *updated;
-	AttInMetadata *input;
-
-	/* The executor's is reset by any write that SET or WHERE sets off. */
-	MemoryContext row_context;
-} Upsert;
-
-static const char *
-column_name(const Upsert *upsert, AttrNumber attnum)
-{
-	return quote_identifier(
-		NameStr(TupleDescAttr(upsert->input->tupdesc, attnum - 1)->attname));
-}
-
-/* "(names) between (values)" for some columns of a row. */
-static char *
-assignment(const Upsert *upsert, List *attnums, const char *between,
-		   TupleTableSlot *slot)
-{
-	int settings = push_portable_settings();
-	StringInfoData names, values;
-
-	initStringInfo(&names);
-	initStringInfo(&values);
-	foreach_int (attnum, attnums)
-	{
-		Form_pg_attribute column =
-			TupleDescAttr(upsert->input->tupdesc, attnum - 1);
-		const char *comma = names.len > 0 ? ", " : "";
-		bool isnull, varlena;
-		Datum value = slot_getattr(slot, attnum, &isnull);
-		Oid output;
-
-		getTypeOutputInfo(column->atttypid, &output, &varlena);
-		appendStringInfo(&names, "%s%s", comma, column_name(upsert, attnum));
-		appendStringInfo(&values, "%s%s", comma,
-						 column->attgenerated ? "DEFAULT"
-						 : isnull			  ? "NULL"
-											  : quote_literal_cstr(
-													OidOutputFunctionCall(output, value)));
-	}
-	pop_settings(settings);
-	return psprintf("(%s) %s (%s)", names.data, between, values.data);
-}
-
-static void
-store_row(const Upsert *upsert, List *row, TupleTableSlot *slot)
-{
-	int settings = push_portable_settings();
-
-	ExecForceStoreHeapTuple(tuple_from_row(upsert->input, row), slot, false);
-	ExecMaterializeSlot(slot);
-	pop_settings(settings);
-}
-
-/* Returns false if the row is left as it is. */
-static bool
-update_row(const Upsert *upsert, OnConflictSetState *action, const char *ctid,
-		   TupleTableSlot *slot)
-{
-	ExprContext *context = upsert->state->ps.ps_ExprContext;
-	CommandId command = GetCurrentCommandId(false);
-	List *rows;
-
-	context->ecxt_scantuple = action->oc_Existing;
-	context->ecxt_innertuple = slot;
-	if (!ExecQual(action->oc_WhereClause, context))
-		return false;
-
-	rows = run_command(upsert->node, upsert->userid,
-					   psprintf("UPDATE %s SET %s WHERE ctid = %s RETURNING %s",
-								upsert->table,
-								assignment(upsert, upsert->updated, "= ROW",
-										   ExecProject(action->oc_ProjInfo)),
-								quote_literal_cstr(ctid), upsert->columns));
-
-	/*
-	 * We hold its lock, so only SET or WHERE can have changed it.  As in core, a
-	 * WITH query of this statement has the last word, and a function must not.
-	 */
-	if (rows == NIL && GetCurrentCommandId(false) != command)
-		ereport(
-			ERROR, errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
-			errmsg(
-				"tuple to be updated was already modified by an operation triggered by the current command"));
-	if (rows != NIL)
-		store_row(upsert, linitial(rows), slot);
-	return rows != NIL;
-}
-
-static bool
-upsert_row(ResultRelInfo *shard, TupleTableSlot *slot)
-{
-	const Upsert *upsert = shard->ri_FdwState;
-	List *rows = run_command(
-		upsert->node, upsert->userid,
-		psprintf("INSERT INTO %s AS existing %s %s", upsert->table,
-				 assignment(upsert, upsert->inserted, "VALUES", slot),
-				 upsert->conflict));
-	List *row = rows ? linitial(rows) : NIL;
-
-	if (upsert->updated == NIL)
-		return row != NIL;
-
-	/* A row that was just inserted has not been locked. */
-	if (strcmp(linitial(row), "0") == 0)
-		return true;
-	store_row(upsert, list_copy_tail(row, 2),
-			  shard->ri_onConflict->oc_Existing);
-	return update_row(upsert, shard->ri_onConflict, lsecond(row), slot);
-}
-
-static TupleTableSlot *
-insert_row(EState *estate, ResultRelInfo *shard, TupleTableSlot *slot,
-		   TupleTableSlot *plan_slot)
-{
-	MemoryContext row_context = ((Upsert *) shard->ri_FdwState)->row_context;
-	MemoryContext caller = MemoryContextSwitchTo(row_context);
-	bool written = upsert_row(shard, slot);
-
-	MemoryContextSwitchTo(caller);
-	MemoryContextReset(row_context);
-	return written ? slot : NULL;
-}
+#include "write/target.h"
 
 /* What a table, which may be a partition, calls its share of a key. */
 static char *
@@ -252,16 +113,24 @@ inference_target(List *arbiters)
 	return target;
 }
 
-/* Another key may have the same columns, and one WITHOUT OVERLAPS is not inferred. */
-static char *
-conflict_target(Oid relid, List *arbiters)
+/*
+ * What goes between ON CONFLICT and DO.  Another key may have the same columns, and
+ * one WITHOUT OVERLAPS is not inferred, so a constraint is named where there is one.
+ */
+char *
+conflict_target(const Target *target)
 {
+	List *arbiters = ((ModifyTable *) target->state->ps.plan)->arbiterIndexes;
+
+	if (arbiters == NIL)
+		return "";
 	if (list_length(arbiters) == 1 &&
 		OidIsValid(get_index_constraint(linitial_oid(arbiters))))
-		return psprintf(
-			"ON CONSTRAINT %s",
-			quote_identifier(key_name(relid, linitial_oid(arbiters))));
-	return inference_target(arbiters);
+		return psprintf("ON CONSTRAINT %s ",
+						quote_identifier(key_name(
+							distributed_table_of(RelationGetRelid(target->rel)),
+							linitial_oid(arbiters))));
+	return psprintf("%s ", inference_target(arbiters));
 }
 
 /* To core an updated row looks like an inserted one. */
@@ -292,59 +161,107 @@ check_update(const ModifyTable *plan, const ResultRelInfo *shard)
 				"UPDATE the row, and then INSERT it with ON CONFLICT DO NOTHING."));
 }
 
-/* Returns false unless the statement has a conflict target. */
-bool
-begin_upsert(ModifyTableState *state, ResultRelInfo *shard)
+/* When a row is first routed to a shard, in a statement with a conflict target. */
+void
+begin_upsert(Target *target)
 {
-	const ModifyTable *plan = (ModifyTable *) state->ps.plan;
-	ResultRelInfo *root = shard->ri_RootResultRelInfo;
-	Oid relid = RelationGetRelid(shard->ri_RelationDesc);
-	TupleDesc desc = RelationGetDescr(shard->ri_RelationDesc);
-	Upsert *upsert;
-	char *action = "NOTHING RETURNING true";
+	const ModifyTable *plan = (ModifyTable *) target->state->ps.plan;
 
-	if (plan == NULL || plan->arbiterIndexes == NIL)
-		return false;
-
-	upsert = palloc0(sizeof(Upsert));
-	upsert->state = state;
-	upsert->row_context = AllocSetContextCreate(
-		CurrentMemoryContext, "dist_join upsert", ALLOCSET_DEFAULT_SIZES);
-	upsert->node = datanode_of(relid);
-	upsert->userid = result_relation_user(shard, state->ps.state);
-	upsert->table = qualified_name(distributed_table_of(relid));
-	upsert->columns = column_list(desc);
-	upsert->input = TupleDescGetAttInMetadata(desc);
-	for (int i = 0; i < desc->natts; i++)
-	{
-		if (!TupleDescAttr(desc, i)->attisdropped)
-			upsert->inserted = lappend_int(upsert->inserted, i + 1);
-	}
-	foreach_int (attnum, plan->onConflictCols)
-		upsert->updated = lappend_int(
-			upsert->updated,
-			get_attnum(relid,
-					   get_attname(RelationGetRelid(root->ri_RelationDesc),
-								   attnum, false)));
-
-	/* Only an update, even one that changes nothing, returns the other row. */
-	if (upsert->updated != NIL)
-	{
-		const char *name = column_name(upsert, linitial_int(upsert->updated));
-
-		check_update(plan, shard);
-		action =
-			psprintf("UPDATE SET %s = existing.%s RETURNING xmax, ctid, %s",
-					 name, name, upsert->columns);
-	}
-	upsert->conflict = psprintf(
-		"ON CONFLICT %s DO %s",
-		conflict_target(distributed_table_of(relid), plan->arbiterIndexes),
-		action);
+	if (plan->onConflictAction == ONCONFLICT_UPDATE)
+		check_update(plan, target->info);
 
 	/* Core is about to look for these among the foreign table's indexes. */
-	root->ri_onConflictArbiterIndexes = NIL;
+	target->info->ri_RootResultRelInfo->ri_onConflictArbiterIndexes = NIL;
+}
 
-	take_over_insert(shard, upsert, insert_row, NULL);
-	return true;
+/* Those of SET, as the shard's foreign table numbers them. */
+static List *
+updated_columns(const Target *target)
+{
+	Oid root =
+		RelationGetRelid(target->info->ri_RootResultRelInfo->ri_RelationDesc);
+	List *attnums = NIL;
+
+	foreach_int (attnum,
+				 ((ModifyTable *) target->state->ps.plan)->onConflictCols)
+		attnums =
+			lappend_int(attnums, get_attnum(RelationGetRelid(target->rel),
+											get_attname(root, attnum, false)));
+	return attnums;
+}
+
+/* The SET is never carried out, but decides how strong the lock is. */
+static void
+prepare_upsert(Target *target)
+{
+	MemoryContext caller =
+		MemoryContextSwitchTo(target->state->ps.state->es_query_cxt);
+	List *updated = updated_columns(target);
+	List *whole = add_whole_version(NIL, target->rel);
+	List *sent = NIL;
+	StringInfoData sql;
+
+	initStringInfo(&sql);
+	appendStringInfo(&sql, "%s ON CONFLICT %sDO UPDATE",
+					 insert_sql(target, &sent), conflict_target(target));
+	foreach_int (attnum, updated)
+		appendStringInfo(
+			&sql, "%s %s = DEFAULT",
+			foreach_current_index(attnum) == 0 ? " SET" : ",",
+			remote_column_list(target->rel, list_make1_int(attnum), ""));
+	appendStringInfo(&sql, " WHERE dist_join_internal.send_conflict(ROW(%s))",
+					 remote_column_list(target->rel, whole, "existing."));
+
+	target->insert =
+		make_row_write(target, ACL_INSERT | ACL_UPDATE, sql.data, sent, whole);
+	target->change =
+		make_update(target, updated, returned_columns(target, false));
+	MemoryContextSwitchTo(caller);
+}
+
+/* Returns NULL if the row that is in the way is left as it is. */
+static TupleTableSlot *
+update_existing(Target *target, TupleTableSlot *existing,
+				TupleTableSlot *excluded)
+{
+	OnConflictSetState *action = target->info->ri_onConflict;
+	ExprContext *context = target->state->ps.ps_ExprContext;
+	const RowWrite *update = target->change;
+	TupleTableSlot *updated;
+	List *params;
+
+	ExecCopySlot(action->oc_Existing, existing);
+	context->ecxt_scantuple = action->oc_Existing;
+	context->ecxt_innertuple = excluded;
+	if (!ExecQual(action->oc_WhereClause, context))
+		return NULL;
+
+	updated = ExecProject(action->oc_ProjInfo);
+	params =
+		lappend(row_params(update, updated),
+				ctid_param(update->query, PointerGetDatum(&existing->tts_tid)));
+	if (run_row_write(target, update, list_make1(params), false) == 0)
+		return NULL;
+	return written_row(target, update, updated);
+}
+
+/* ON CONFLICT DO UPDATE, for one row. */
+TupleTableSlot *
+upsert_row(Target *target, TupleTableSlot *slot)
+{
+	MemoryContext caller = MemoryContextSwitchTo(target->row_context);
+	bool is_new;
+	TupleTableSlot *row;
+
+	if (target->insert == NULL)
+		prepare_upsert(target);
+	is_new =
+		run_row_write(target, target->insert,
+					  list_make1(row_params(target->insert, slot)), false) > 0;
+	row = written_row(target, target->insert, NULL);
+	if (row && !is_new)
+		row = update_existing(target, row, slot);
+
+	MemoryContextSwitchTo(caller);
+	return row;
 }

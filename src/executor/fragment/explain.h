@@ -1,22 +1,15 @@
 /*
  * explain.h
- *		EXPLAIN for Streaming nodes.
+ *		EXPLAIN for a fragment and its streams, on a datanode.
  */
 #ifndef DIST_JOIN_EXPLAIN_H
 #define DIST_JOIN_EXPLAIN_H
 
 #include "executor/execdesc.h"
 
+#include "common/compat.h"
 #include "executor/fragment/stream.h"
 
-/* On the coordinator. */
-extern ExplainRequest explain_analyze_request(List *options);
-extern ExplainRequest auto_explain_request(void);
-extern void explain_gather(CustomScanState *node, const Fragment *fragment,
-						   int pinned_node, List *ancestors, ExplainState *es);
-extern PlanState *explain_stand_in(const char *plan_text);
-
-/* On a datanode. */
 extern int explain_instrument_options(const ExplainRequest *request);
 extern void explain_stream(CustomScanState *node, const Stream *stream,
 						   List *ancestors, ExplainState *es);

@@ -7,6 +7,8 @@
 
 #include "datatype/timestamp.h"
 #include "nodes/execnodes.h"
+#include "nodes/extensible.h"
+#include "utils/selfuncs.h"
 
 #include "transport/router.h"
 #include "transport/exchange.h"
@@ -71,7 +73,11 @@ extern void report_overrun(int fallback);
 
 /* stream_plan.c */
 extern StreamSet *current_streams;
-extern void init_stream_plan(void);
+extern void set_stream_paths(PlannerInfo *root, RelOptInfo *rel,
+							 const RangeTblEntry *rte);
+extern bool get_stream_stats(PlannerInfo *root, RangeTblEntry *rte,
+							 AttrNumber attnum, VariableStatData *vardata);
+extern void claim_producers(PlannerInfo *root, UpperRelationKind stage);
 
 /* stream_scan.c */
 extern const CustomScanMethods stream_scan_methods[STREAM_KINDS];

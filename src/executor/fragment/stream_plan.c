@@ -25,10 +25,6 @@
 
 StreamSet *current_streams = NULL;
 
-static set_rel_pathlist_hook_type next_set_rel_pathlist_hook;
-static create_upper_paths_hook_type next_create_upper_paths_hook;
-static get_relation_stats_hook_type next_get_relation_stats_hook;
-
 static Stream *
 stream_named(const PlannerInfo *root, const char *name)
 {
@@ -84,15 +80,12 @@ static const CustomPathMethods stream_path_methods = {
 };
 
 /* Scan the stream, believing the coordinator about how much will arrive. */
-static void
-set_stream_pathlist(PlannerInfo *root, RelOptInfo *rel, Index rti,
-					RangeTblEntry *rte)
+void
+set_stream_paths(PlannerInfo *root, RelOptInfo *rel, const RangeTblEntry *rte)
 {
 	const Stream *stream = stream_of(root, rte);
 	CustomPath *path;
 
-	if (next_set_rel_pathlist_hook)
-		next_set_rel_pathlist_hook(root, rel, rti, rte);
 	if (stream == NULL || IS_DUMMY_REL(rel))
 		return;
 
@@ -115,15 +108,14 @@ set_stream_pathlist(PlannerInfo *root, RelOptInfo *rel, Index rti,
 }
 
 /* Order, uniqueness and local statistics do not survive a stream. */
-static bool
+bool
 get_stream_stats(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attnum,
 				 VariableStatData *vardata)
 {
 	const Stream *stream = stream_of(root, rte);
 
 	if (stream == NULL)
-		return next_get_relation_stats_hook &&
-			   next_get_relation_stats_hook(root, rte, attnum, vardata);
+		return false;
 
 	if (attnum >= 1 && attnum <= stream->spec->ncolumns &&
 		stream->spec->ndistinct[attnum - 1] > 0)
@@ -147,12 +139,9 @@ get_stream_stats(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attnum,
 }
 
 /* Note each producer's subplan, which is ours to run and not an initplan. */
-static void
-claim_producers(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
-				RelOptInfo *output, void *extra)
+void
+claim_producers(PlannerInfo *root, UpperRelationKind stage)
 {
-	if (next_create_upper_paths_hook)
-		next_create_upper_paths_hook(root, stage, input, output, extra);
 	if (stage != UPPERREL_FINAL || root->parent_root != NULL)
 		return;
 
@@ -173,15 +162,4 @@ claim_producers(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
 					foreach_delete_current(root->init_plans, cell);
 		}
 	}
-}
-
-void
-init_stream_plan(void)
-{
-	next_set_rel_pathlist_hook = set_rel_pathlist_hook;
-	set_rel_pathlist_hook = set_stream_pathlist;
-	next_create_upper_paths_hook = create_upper_paths_hook;
-	create_upper_paths_hook = claim_producers;
-	next_get_relation_stats_hook = get_relation_stats_hook;
-	get_relation_stats_hook = get_stream_stats;
 }

@@ -2,37 +2,31 @@
  * dispatch.c
  *		Running a fragment on the datanodes, from the coordinator.
  *
- * At most one run is active, meaning that it occupies the borrowed sessions.
- * Whoever needs them next has the rest of its rows spooled first.  No run stays
- * active past the executor call that started it; see guard.c.
+ * At most one run is active, meaning that it occupies the sessions.  Whoever needs
+ * them next has the rest of its rows spooled first.  No run stays active past the
+ * executor call that started it; see gather_run.c.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "storage/ipc.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "session/cancel.h"
-#include "transaction/copies.h"
-#include "session/remote.h"
-#include "session/session.h"
-#include "session/watch.h"
 #include "common/compat.h"
-#include "executor/gather/dispatch.h"
-#include "transport/router.h"
-#include "transport/link.h"
-#include "transport/spool.h"
 #include "common/waits.h"
+#include "executor/gather/dispatch.h"
+#include "executor/gather/gather_copy.h"
+#include "transport/link.h"
+#include "transport/router.h"
+#include "transport/spool.h"
 
 /* How long a fragment that is stopped early may take to report its figures. */
 #define EXPLAIN_GRACE_MS 250
 
 typedef struct NodeRun
 {
-	const Datanode *datanode;
-	PGconn *conn;
-	bool busy; /* are results still to come? */
+	Dispatch *dispatch;
+	Command command; /* has no participant if the node takes no part */
 	Spool *spool;
 	SpoolReader *reader;
 } NodeRun;
@@ -42,9 +36,8 @@ struct Dispatch
 	MemoryContext context;
 	const Fragment *fragment;
 	Request request;
-
-	/* Only with a savepoint can we cancel and keep the remote transaction. */
-	bool has_savepoint;
+	List *commands; /* of the nodes that take part */
+	List *sessions;
 	bool stopped;
 	ErrorData *failure; /* raised while spooling for someone else */
 
@@ -71,87 +64,22 @@ set_active(Dispatch *dispatch)
 }
 
 static void
-report_failure(const NodeRun *node, PGresult *result)
+accept_reply(void *arg, char kind, const char *data, int size)
 {
-	ErrorData *error = remote_error(node->datanode->name, node->conn, result);
+	NodeRun *node = arg;
+	Dispatch *dispatch = node->dispatch;
+	MemoryContext caller = MemoryContextSwitchTo(dispatch->context);
 
-	/* A copy may not be what we took it for. */
-	if (error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE)
-		forget_copy_versions();
-	PQclear(result);
-	ThrowErrorData(error);
-}
-
-/* Run a short command on all nodes at once. */
-static void
-command_all(Dispatch *dispatch, const char *sql)
-{
-	for (int i = 0; i < dispatch->nnodes; i++)
+	if (kind == REPLY_BATCH)
 	{
-		NodeRun *node = &dispatch->nodes[i];
-
-		if (node->conn && !PQsendQuery(node->conn, sql))
-			report_failure(node, NULL);
-		node->busy = node->conn != NULL;
-	}
-	for (int i = 0; i < dispatch->nnodes; i++)
-	{
-		NodeRun *node = &dispatch->nodes[i];
-
-		if (node->busy)
-			PQclear(remote_last_result(node->datanode->name, node->conn));
-		node->busy = false;
-	}
-}
-
-static void
-accept_row(Dispatch *dispatch, NodeRun *node, const PGresult *result)
-{
-	const char *reply = PQgetvalue(result, 0, 0);
-	int size = PQgetlength(result, 0, 0) - 1;
-
-	if (size >= 0 && reply[0] == REPLY_BATCH)
-	{
-		spool_append(node->spool, reply + 1, size);
+		spool_append(node->spool, data, size);
 		dispatch->has_rows = true;
 	}
-	else if (size >= 0 && reply[0] == REPLY_OVERRUN)
-		dispatch->fallback = atoi(reply + 1);
-	else if (size >= 0 && reply[0] == REPLY_PLAN)
-		dispatch->plan_text = pnstrdup(reply + 1, size);
-}
-
-/* Spool what a node has sent, without waiting. */
-static void
-receive(Dispatch *dispatch, NodeRun *node)
-{
-	bool connected = PQconsumeInput(node->conn);
-
-	while (node->busy && !PQisBusy(node->conn))
-	{
-		PGresult *result = PQgetResult(node->conn);
-
-		if (result == NULL)
-			node->busy = false;
-		else if (PQresultStatus(result) == PGRES_SINGLE_TUPLE)
-		{
-			PG_TRY();
-			{
-				accept_row(dispatch, node, result);
-			}
-			PG_FINALLY();
-			{
-				PQclear(result);
-			}
-			PG_END_TRY();
-		}
-		else if (PQresultStatus(result) == PGRES_TUPLES_OK)
-			PQclear(result);
-		else
-			report_failure(node, result);
-	}
-	if (!connected)
-		report_failure(node, NULL);
+	else if (kind == REPLY_OVERRUN)
+		dispatch->fallback = atoi(data);
+	else if (kind == REPLY_PLAN)
+		dispatch->plan_text = pnstrdup(data, size);
+	MemoryContextSwitchTo(caller);
 }
 
 /*
@@ -159,50 +87,10 @@ receive(Dispatch *dispatch, NodeRun *node)
  * we did not read might block, and with it the peers that it has to send to.
  */
 static void
-wait_for_nodes(Dispatch *dispatch, pgsocket socket, int socket_events,
-			   long timeout_ms)
+wait_for_nodes(Dispatch *dispatch, pgsocket socket, int events, long timeout_ms)
 {
-	MemoryContext caller = MemoryContextSwitchTo(dispatch->context);
-	int capacity = dispatch->nnodes + 3;
-	WaitEvent *events = palloc(capacity * sizeof(WaitEvent));
-	WaitEventSet *set = CreateWaitEventSetCompat(capacity);
-	volatile int nevents = 0;
-
-	watch_resume();
-	PG_TRY();
-	{
-		AddWaitEventToSet(set, WL_LATCH_SET, PGINVALID_SOCKET, MyLatch, NULL);
-		AddWaitEventToSet(set, WL_EXIT_ON_PM_DEATH, PGINVALID_SOCKET, NULL,
-						  NULL);
-		if (socket != PGINVALID_SOCKET)
-			AddWaitEventToSet(set, socket_events, socket, NULL, NULL);
-		for (int i = 0; i < dispatch->nnodes; i++)
-		{
-			NodeRun *node = &dispatch->nodes[i];
-
-			if (node->busy)
-				AddWaitEventToSet(set, WL_SOCKET_READABLE, PQsocket(node->conn),
-								  NULL, node);
-		}
-		nevents = WaitEventSetWait(set, timeout_ms, events, capacity,
-								   wait_event(WAIT_GATHER));
-	}
-	PG_FINALLY();
-	{
-		FreeWaitEventSet(set);
-	}
-	PG_END_TRY();
-
-	ResetLatch(MyLatch);
-	CHECK_FOR_INTERRUPTS();
-
-	for (int i = 0; i < nevents; i++)
-	{
-		if (events[i].user_data)
-			receive(dispatch, events[i].user_data);
-	}
-	pfree(events);
-	MemoryContextSwitchTo(caller);
+	sessions_wait(dispatch->sessions, socket, events, timeout_ms,
+				  wait_event(WAIT_GATHER));
 }
 
 static void
@@ -214,43 +102,38 @@ wait_for_link(void *arg, pgsocket socket, int events)
 static bool
 any_node_is_busy(const Dispatch *dispatch)
 {
-	for (int i = 0; i < dispatch->nnodes; i++)
-	{
-		if (dispatch->nodes[i].busy)
-			return true;
-	}
-	return false;
+	return dispatch == active && sessions_are_busy(dispatch->sessions);
 }
 
-/* After an error: leave the sessions idle, for postgres_fdw to roll back. */
-void
-dispatch_abandon_active(void)
+static bool
+node_is_busy(const NodeRun *node)
 {
-	Dispatch *dispatch = active;
-	List *conns = NIL;
+	return node->dispatch == active && node->command.participant &&
+		   session_is_busy(node->command.participant->session);
+}
 
-	if (dispatch == NULL)
-		return;
-
+static void
+deactivate(Dispatch *dispatch)
+{
 	set_active(NULL);
 	dispatch->stopped = true;
 	if (dispatch->outbox)
 		outbox_close(dispatch->outbox);
-
-	for (int i = 0; i < dispatch->nnodes; i++)
-	{
-		if (dispatch->nodes[i].busy)
-			conns = lappend(conns, dispatch->nodes[i].conn);
-		dispatch->nodes[i].busy = false;
-	}
-	cancel_commands(conns);
-	list_free(conns);
 }
 
-static void
-abandon_at_exit(int code, Datum arg)
+/* After an error.  A rollback will follow. */
+void
+dispatch_abandon_active(void)
 {
-	dispatch_abandon_active();
+	Dispatch *dispatch = active;
+
+	if (dispatch == NULL)
+		return;
+	deactivate(dispatch);
+	sessions_abandon(dispatch->sessions);
+
+	/* The error may be that a copy is not what we took it for. */
+	forget_copy_versions();
 }
 
 /* Wait for every node to end, keeping their rows. */
@@ -262,8 +145,8 @@ dispatch_complete(Dispatch *dispatch)
 
 	while (any_node_is_busy(dispatch))
 		wait_for_nodes(dispatch, PGINVALID_SOCKET, 0, -1);
-	if (dispatch->has_savepoint)
-		command_all(dispatch, "RELEASE SAVEPOINT dist_join");
+	foreach_ptr (Session, session, dispatch->sessions)
+		session_check(session);
 	set_active(NULL);
 }
 
@@ -310,41 +193,42 @@ dispatch_stop_active(void)
 													  deadline)) > 0)
 		wait_for_nodes(dispatch, PGINVALID_SOCKET, 0, timeout);
 
-	if (!dispatch->has_savepoint || !any_node_is_busy(dispatch))
+	if (((Command *) linitial(dispatch->commands))->may_cancel &&
+		any_node_is_busy(dispatch))
 	{
-		dispatch_complete(dispatch);
-		return;
+		cancel_commands(dispatch->commands);
+		deactivate(dispatch);
 	}
-
-	dispatch_abandon_active();
-	command_all(dispatch,
-				"ROLLBACK TO SAVEPOINT dist_join; RELEASE SAVEPOINT dist_join");
+	else
+		dispatch_complete(dispatch);
 }
 
 static void
-send_fragment(NodeRun *node, const bytea *packed, const bytea *packed_request)
+prepare_node(Dispatch *dispatch, int number, const Command *pattern)
 {
-	const char *const values[] = {VARDATA(packed), VARDATA(packed_request)};
-	const int lengths[] = {VARSIZE(packed) - VARHDRSZ,
-						   VARSIZE(packed_request) - VARHDRSZ};
-	const int binary[] = {1, 1};
+	NodeRun *node = &dispatch->nodes[number];
 
-	if (!PQsendQueryParams(node->conn, "SELECT dist_join.run_fragment($1, $2)",
-						   2, NULL, values, lengths, binary, 1))
-		report_failure(node, NULL);
-	node->busy = true;
-	PQsetSingleRowMode(node->conn);
+	node->command = *pattern;
+	node->command.serverid =
+		((Datanode *) list_nth(dispatch->fragment->datanodes, number))
+			->serverid;
+	node->command.receiver = (Receiver){accept_reply, node, true};
+	prepare_command(&node->command);
+
+	dispatch->commands = lappend(dispatch->commands, &node->command);
+	dispatch->sessions =
+		lappend(dispatch->sessions, node->command.participant->session);
 }
 
 /*
- * Start a fragment.  request->node is the node that explains its plan, if that
- * is wanted, and the only one to run if request->alone.
+ * Start a fragment, with a Command like "pattern" for each node.  request->node is
+ * the one that explains its plan, if that is wanted, and the only one to run if
+ * request->alone.
  */
 Dispatch *
-dispatch_start(const Fragment *fragment, const bytea *packed, Oid userid,
-			   const Request *request)
+dispatch_start(const Fragment *fragment, const bytea *packed,
+			   const Request *request, const Command *pattern)
 {
-	static bool exit_callback_registered = false;
 	MemoryContext context = AllocSetContextCreate(
 		CurrentMemoryContext, "dist_join dispatch", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
@@ -352,42 +236,36 @@ dispatch_start(const Fragment *fragment, const bytea *packed, Oid userid,
 	Dispatch *dispatch =
 		palloc0(offsetof(Dispatch, nodes) + nnodes * sizeof(NodeRun));
 
-	if (!exit_callback_registered)
-		before_shmem_exit(abandon_at_exit, 0);
-	exit_callback_registered = true;
-
 	dispatch->context = context;
 	dispatch->fragment = fragment;
 	dispatch->request = *request;
 	dispatch->nnodes = nnodes;
-	if (!pg_strong_random(&dispatch->request.token, sizeof(Token)))
+	if (fragment->streams != NIL &&
+		!pg_strong_random(&dispatch->request.token, sizeof(Token)))
 		elog(ERROR, "could not generate a random token");
 
 	for (int i = 0; i < nnodes; i++)
 	{
 		NodeRun *node = &dispatch->nodes[i];
 
-		node->datanode = list_nth(fragment->datanodes, i);
+		node->dispatch = dispatch;
+		if (request->alone && i != request->node)
+			continue;
 		node->spool = spool_create(false);
 		node->reader = spool_reader(node->spool);
-		if (!request->alone || i == request->node)
-			node->conn = borrow_session_to_read(node->datanode->anchor, userid);
+		prepare_node(dispatch, i, pattern);
 	}
 
 	set_active(dispatch);
-	if (request->may_cancel)
-		command_all(dispatch, "SAVEPOINT dist_join");
-	dispatch->has_savepoint = request->may_cancel;
-
 	for (int i = 0; i < nnodes; i++)
 	{
 		Request own = dispatch->request;
 
 		own.node = i;
 		own.explain.node = request->node;
-		if (dispatch->nodes[i].conn)
-			send_fragment(&dispatch->nodes[i], packed,
-						  request_pack(&own, fragment));
+		if (dispatch->nodes[i].command.participant)
+			send_command(&dispatch->nodes[i].command, packed,
+						 request_pack(&own, fragment));
 	}
 
 	MemoryContextSwitchTo(caller);
@@ -460,6 +338,12 @@ dispatch_await_fallback(Dispatch *dispatch)
 }
 
 static bool
+read_node(const NodeRun *node, BatchCursor *batch)
+{
+	return node->reader && spool_read(node->reader, batch);
+}
+
+static bool
 read_any_node(Dispatch *dispatch, BatchCursor *batch)
 {
 	for (int n = 0; n < dispatch->nnodes; n++)
@@ -467,7 +351,7 @@ read_any_node(Dispatch *dispatch, BatchCursor *batch)
 		int i = dispatch->next_node;
 
 		dispatch->next_node = (i + 1) % dispatch->nnodes;
-		if (spool_read(dispatch->nodes[i].reader, batch))
+		if (read_node(&dispatch->nodes[i], batch))
 			return true;
 	}
 	return false;
@@ -484,7 +368,7 @@ read_batch(Dispatch *dispatch, int node, BatchCursor *batch)
 	for (;;)
 	{
 		if (node == ANY_NODE ? read_any_node(dispatch, batch)
-							 : spool_read(dispatch->nodes[node].reader, batch))
+							 : read_node(&dispatch->nodes[node], batch))
 			return true;
 
 		if (!any_node_is_busy(dispatch))
@@ -492,7 +376,7 @@ read_batch(Dispatch *dispatch, int node, BatchCursor *batch)
 			dispatch_complete(dispatch);
 			return false;
 		}
-		if (node != ANY_NODE && !dispatch->nodes[node].busy)
+		if (node != ANY_NODE && !node_is_busy(&dispatch->nodes[node]))
 			return false;
 		wait_for_nodes(dispatch, PGINVALID_SOCKET, 0, -1);
 	}
@@ -528,7 +412,10 @@ dispatch_end(Dispatch *dispatch)
 		dispatch_stop_active();
 
 	for (int i = 0; i < dispatch->nnodes; i++)
-		spool_destroy(dispatch->nodes[i].spool);
+	{
+		if (dispatch->nodes[i].spool)
+			spool_destroy(dispatch->nodes[i].spool);
+	}
 	plan_text = dispatch->plan_text ? pstrdup(dispatch->plan_text) : NULL;
 	MemoryContextDelete(dispatch->context);
 	return plan_text;

@@ -8,6 +8,7 @@
 #include "utils/tuplestore.h"
 
 #include "common/fragment.h"
+#include "transaction/command.h"
 #include "transport/batch.h"
 
 #define ANY_NODE (-1)
@@ -24,7 +25,7 @@ typedef struct StreamFeed
 } StreamFeed;
 
 extern Dispatch *dispatch_start(const Fragment *fragment, const bytea *packed,
-								Oid userid, const Request *request);
+								const Request *request, const Command *pattern);
 extern StreamFeed *make_stream_feed(int stream, TupleDesc desc,
 									Tuplestorestate *rows);
 extern void dispatch_feed(Dispatch *dispatch, StreamFeed *feed);

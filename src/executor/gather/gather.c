@@ -4,26 +4,21 @@
  */
 #include "postgres.h"
 
-#include "catalog/objectaccess.h"
-#include "catalog/pg_proc.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
-#include "utils/acl.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
-#include "catalog/cluster.h"
 #include "common/compat.h"
-#include "executor/gather/dispatch.h"
-#include "executor/fragment/explain.h"
-#include "executor/gather/gather.h"
-#include "executor/gather/gather_copy.h"
-#include "executor/gather/gather_param.h"
-#include "executor/gather/merge.h"
 #include "common/keyhash.h"
 #include "common/settings.h"
-#include "transaction/transaction.h"
+#include "executor/gather/dispatch.h"
+#include "executor/gather/gather.h"
+#include "executor/gather/gather_copy.h"
+#include "executor/gather/gather_explain.h"
+#include "executor/gather/gather_param.h"
+#include "executor/gather/merge.h"
+#include "transaction/statement.h"
 
 typedef struct GatherScanState
 {
@@ -85,8 +80,8 @@ unpack_fragment(const GatherScanState *state, int number)
 	Fragment *fragment = fragment_unpack(packed_fragment(state, number));
 
 	foreach_ptr (Datanode, datanode, fragment->datanodes)
-		datanode->anchor = list_nth_oid(private_item(state, GATHER_ANCHORS),
-										foreach_current_index(datanode));
+		datanode->serverid = list_nth_oid(private_item(state, GATHER_SERVERS),
+										  foreach_current_index(datanode));
 	return fragment;
 }
 
@@ -132,27 +127,7 @@ announce_reads(const GatherScanState *state)
 	{
 		if (state->pinned < 0 ||
 			state->pinned == foreach_current_index(datanode))
-			will_read(datanode->anchor, gather_user(state));
-	}
-	if (state->fragment->copies != NIL)
-		will_read_copies();
-}
-
-/* As core does when it prepares the expressions that it evaluates itself. */
-static void
-check_functions(List *functions)
-{
-	foreach_oid (function, functions)
-	{
-		AclResult result = function_aclcheck(function, GetUserId());
-
-		if (result != ACLCHECK_OK)
-			aclcheck_error(result,
-						   get_func_prokind(function) == PROKIND_AGGREGATE
-							   ? OBJECT_AGGREGATE
-							   : OBJECT_FUNCTION,
-						   get_func_name(function));
-		InvokeFunctionExecuteHook(function);
+			will_read(datanode->serverid, gather_user(state), false);
 	}
 }
 
@@ -191,10 +166,9 @@ begin_gather(CustomScanState *node, EState *estate, int eflags)
 							   : list_nth(state->children, next_child++));
 
 	if (estate->es_instrument)
-		state->explain = guard_explain_request();
+		state->explain = wanted_explain();
 	state->context = AllocSetContextCreate(
 		CurrentMemoryContext, "dist_join gather", ALLOCSET_DEFAULT_SIZES);
-	guard_note_gather();
 
 	/* auto_explain asks for the plan when there is no snapshot to compute with. */
 	state->pinned = pinned_node(state, true);
@@ -213,60 +187,64 @@ make_request(const GatherScanState *state, int node, ExplainRequest explain)
 			node >= 0 ? node : intVal(private_item(state, GATHER_SHOWN_NODE)),
 		.alone = node >= 0,
 		.explain = explain,
-		.params = last_params(&state->params),
-		.settings = settings_to_carry(state->fragment->uses_locale)};
+		.params = last_params(&state->params)};
 }
 
-static Dispatch *
-start_fragment(const GatherScanState *state, int number, Request *request)
+static Command
+make_command(const GatherScanState *state)
 {
-	const Fragment *fragment =
-		number == 0 ? state->fragment : unpack_fragment(state, number);
+	Snapshot snapshot = state->css.ss.ps.state->es_snapshot;
 
-	/* A fallback has the same copies, in an order of its own. */
-	if (number > 0)
-		request->copy_versions =
-			wanted_copy_versions(fragment, state->css.ss.ps.state->es_snapshot);
-	return dispatch_start(fragment, packed_fragment(state, number),
-						  gather_user(state), request);
+	return (Command){
+		.userid = gather_user(state),
+		.snapshot = snapshot,
+		.header = {.kind = TASK_FRAGMENT,
+				   .command_id = snapshot->curcid,
+				   .settings = settings_to_carry(state->fragment->uses_locale)},
+		.may_cancel = state->use == GATHER_PARTIAL,
+		.stands_alone = true};
 }
 
 /*
  * Start the fragment, and start over if a broadcast in it proves far too large.
  */
 static Dispatch *
-start_best_fragment(GatherScanState *state, Request *request)
+start_best_fragment(GatherScanState *state, Request *request, Command *command)
 {
 	bool has_fallbacks = list_length(private_item(state, GATHER_FRAGMENTS)) > 1;
+	const Fragment *other;
 	Dispatch *dispatch;
 	int fallback;
 
-	request->may_cancel = request->send_early || has_fallbacks;
-	dispatch = start_fragment(state, 0, request);
+	command->may_cancel |= has_fallbacks;
+	dispatch = dispatch_start(state->fragment, packed_fragment(state, 0),
+							  request, command);
 	fallback = has_fallbacks ? dispatch_await_fallback(dispatch) : 0;
 	if (fallback <= 0 || packed_fragment(state, fallback) == NULL)
 		return dispatch;
 
 	dispatch_end(dispatch);
 	state->restarts++;
-	return start_fragment(state, fallback, request);
+
+	/* A fallback has the same copies, in an order of its own. */
+	other = unpack_fragment(state, fallback);
+	request->copy_versions = wanted_copy_versions(other, command->snapshot);
+	return dispatch_start(other, packed_fragment(state, fallback), request,
+						  command);
 }
 
 /* Start the fragment with the coordinator's rows in place of its copies. */
 static Dispatch *
 start_without_copies(const GatherScanState *state, Request *request,
-					 List **feeds)
+					 const Command *command, List **feeds)
 {
 	Fragment *fragment = unpack_fragment(state, 0);
 
-	*feeds = list_concat(
-		*feeds, replace_copies(fragment, state->css.ss.ps.state->es_snapshot));
+	*feeds = list_concat(*feeds, replace_copies(fragment, command->snapshot));
 
 	/* A stream goes to every node. */
 	request->alone = false;
-	request->may_cancel = request->send_early;
-	return dispatch_start(fragment, fragment_pack(fragment), gather_user(state),
-						  request);
+	return dispatch_start(fragment, fragment_pack(fragment), request, command);
 }
 
 /* Run an input to its end now, since it may need the sessions itself. */
@@ -312,7 +290,7 @@ static void
 start_run(GatherScanState *state)
 {
 	MemoryContext caller = MemoryContextSwitchTo(state->context);
-	Snapshot snapshot = state->css.ss.ps.state->es_snapshot;
+	Command command = make_command(state);
 	TupleDesc desc = state->css.ss.ss_ScanTupleSlot->tts_tupleDescriptor;
 	List *order = private_item(state, GATHER_MERGE_ORDER);
 	Request request;
@@ -323,17 +301,19 @@ start_run(GatherScanState *state)
 		state, state->pinned >= 0 ? state->pinned : pinned_node(state, false),
 		state->explain);
 	request.send_early = state->use == GATHER_PARTIAL;
-	request.copy_versions = wanted_copy_versions(state->fragment, snapshot);
+	request.copy_versions =
+		wanted_copy_versions(state->fragment, command.snapshot);
 	feeds = collect_inputs(state);
 
-	if (copies_will_do(state->fragment, gather_user(state), &request))
-		state->dispatch = start_best_fragment(state, &request);
+	if (copies_will_do(state->fragment, &request, &command))
+		state->dispatch = start_best_fragment(state, &request, &command);
 	else
-		state->dispatch = start_without_copies(state, &request, &feeds);
+		state->dispatch =
+			start_without_copies(state, &request, &command, &feeds);
 	foreach_ptr (StreamFeed, feed, feeds)
 		dispatch_feed(state->dispatch, feed);
 
-	if (state->use == GATHER_SHARED)
+	if (state->use == GATHER_SPOOLED)
 		dispatch_complete(state->dispatch);
 
 	if (order != NIL)
@@ -433,14 +413,18 @@ fetch_plan(GatherScanState *state, const ExplainState *es)
 							  .costs = es->costs,
 							  .format = es->format};
 	Request request = make_request(state, state->pinned, explain);
+	Command command = make_command(state);
 	char *volatile plan = NULL;
 
+	command.snapshot = NULL;
+	command.may_cancel = false;
 	request.alone = true;
 	request.copy_versions =
 		palloc0(list_length(state->fragment->copies) * sizeof(int64));
 	PG_TRY();
 	{
-		Dispatch *dispatch = start_fragment(state, 0, &request);
+		Dispatch *dispatch = dispatch_start(
+			state->fragment, packed_fragment(state, 0), &request, &command);
 
 		dispatch_complete(dispatch);
 		plan = dispatch_end(dispatch);
@@ -480,6 +464,13 @@ is_gather(const PlanState *node)
 		   ((const CustomScanState *) node)->methods == &gather_exec_methods;
 }
 
+bool
+is_gather_plan(const Plan *plan)
+{
+	return IsA(plan, CustomScan) &&
+		   ((const CustomScan *) plan)->methods == &gather_scan_methods;
+}
+
 void
 gather_set_use(PlanState *node, GatherUse use)
 {
@@ -499,9 +490,3 @@ const CustomScanMethods gather_scan_methods = {
 	.CustomName = "Streaming (type: GATHER)",
 	.CreateCustomScanState = create_gather,
 };
-
-void
-init_gather(void)
-{
-	RegisterCustomScanMethods(&gather_scan_methods);
-}

@@ -5,26 +5,57 @@
 #ifndef DIST_JOIN_GATHER_H
 #define DIST_JOIN_GATHER_H
 
-#include "nodes/execnodes.h"
+#include "executor/execdesc.h"
+#include "nodes/extensible.h"
 
 #include "common/fragment.h"
+
+/*
+ * The custom_private list of a GATHER.  Its custom_exprs are described below.
+ */
+typedef enum GatherPrivate
+{
+	GATHER_FRAGMENTS,	/* Consts: the packed Fragment, then any fallbacks */
+	GATHER_SERVERS,		/* OID list: each Datanode's foreign server */
+	GATHER_USER,		/* Integer: whose rights to use, or 0 */
+	GATHER_SHOWN_NODE,	/* Integer: the node whose plan EXPLAIN shows */
+	GATHER_ALL_NODES,	/* Boolean: does every datanode take part? */
+	GATHER_MERGE_ORDER, /* SortGroupClauses, their refs being column numbers */
+	GATHER_INPUTS,		/* integer list, see below */
+	GATHER_PIN_KEYS,  /* Integer: how many values decide the only node, or 0 */
+	GATHER_PIN_ROUTE, /* integer list: the route for their hash */
+	GATHER_FALLIBLE_PARAMS, /* integer list: those that could raise an error */
+	GATHER_FUNCTIONS, /* OID list: those that the user must be allowed to call */
+	GATHER_PRIVATE_ITEMS
+} GatherPrivate;
+
+/*
+ * custom_exprs holds the fragment's parameters, then the values that pin it to
+ * one node, then any SubPlans that feed streams.  GATHER_INPUTS has an entry
+ * for each stream from the coordinator: the plan_id of its SubPlan, or 0 for
+ * the next custom_plan.
+ */
+extern const CustomScanMethods gather_scan_methods;
 
 /* How the rest of the statement treats a GATHER. */
 typedef enum GatherUse
 {
-	GATHER_SHARED,	/* postgres_fdw needs the sessions too: spool all at once */
+	GATHER_SPOOLED, /* there is no telling: fetch all rows at once */
 	GATHER_DRAINED, /* all rows will be read */
 	GATHER_PARTIAL	/* the reader may stop early */
 } GatherUse;
 
 /* gather.c */
-extern void init_gather(void);
 extern bool is_gather(const PlanState *node);
+extern bool is_gather_plan(const Plan *plan);
 extern void gather_set_use(PlanState *node, GatherUse use);
 
-/* guard.c */
-extern void init_guard(void);
-extern void guard_note_gather(void);
-extern ExplainRequest guard_explain_request(void);
+/* gather_run.c */
+extern const ExplainStmt *current_explain;
+
+extern ExplainRequest wanted_explain(void);
+extern void set_gather_uses(QueryDesc *query);
+extern void pause_gathers(const QueryDesc *query, uint64 count);
+extern List *planned_reads(const PlannedStmt *statement);
 
 #endif /* DIST_JOIN_GATHER_H */

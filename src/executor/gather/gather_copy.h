@@ -8,10 +8,12 @@
 #include "utils/snapshot.h"
 
 #include "common/fragment.h"
+#include "transaction/command.h"
 
 extern int64 *wanted_copy_versions(const Fragment *fragment, Snapshot snapshot);
-extern bool copies_will_do(const Fragment *fragment, Oid userid,
-						   const Request *request);
+extern bool copies_will_do(const Fragment *fragment, const Request *request,
+						   const Command *pattern);
+extern void forget_copy_versions(void);
 extern List *replace_copies(Fragment *fragment, Snapshot snapshot);
 
 #endif /* DIST_JOIN_GATHER_COPY_H */

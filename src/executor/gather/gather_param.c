@@ -1,6 +1,6 @@
 /*
  * gather_param.c
- *		The values that the coordinator computes for a fragment.
+ *		The values that the coordinator computes for a datanode.
  *
  * They are computed before any row is read.  But in CASE WHEN n > 0 THEN 1 / $1
  * END there may be no row that needs the value, and then it must raise no error.
@@ -9,7 +9,11 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/objectaccess.h"
+#include "catalog/pg_proc.h"
+#include "miscadmin.h"
 #include "optimizer/optimizer.h"
+#include "utils/acl.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
@@ -48,15 +52,7 @@ evaluate(ExprState *expr, ExprContext *econtext, ParamValue *result)
 	Datum value = ExecEvalExprSwitchContext(expr, econtext, &isnull);
 
 	if (!isnull)
-	{
-		int nest_level = push_portable_settings();
-		Oid output;
-		bool isvarlena;
-
-		getTypeOutputInfo(exprType((Node *) expr->expr), &output, &isvarlena);
-		result->text = OidOutputFunctionCall(output, value);
-		pop_settings(nest_level);
-	}
+		result->text = portable_text(exprType((Node *) expr->expr), value);
 	result->is_known = true;
 }
 
@@ -161,4 +157,22 @@ last_params(const GatherParams *params)
 	while (list_length(values) < list_length(params->exprs))
 		values = lappend(values, palloc0(sizeof(ParamValue)));
 	return values;
+}
+
+/* As core does when it prepares the expressions that it evaluates itself. */
+void
+check_functions(List *functions)
+{
+	foreach_oid (function, functions)
+	{
+		AclResult result = function_aclcheck(function, GetUserId());
+
+		if (result != ACLCHECK_OK)
+			aclcheck_error(result,
+						   get_func_prokind(function) == PROKIND_AGGREGATE
+							   ? OBJECT_AGGREGATE
+							   : OBJECT_FUNCTION,
+						   get_func_name(function));
+		InvokeFunctionExecuteHook(function);
+	}
 }

@@ -1,6 +1,6 @@
 /*
  * gather_param.h
- *		The values that the coordinator computes for a fragment.
+ *		The values that the coordinator computes for a datanode.
  */
 #ifndef DIST_JOIN_GATHER_PARAM_H
 #define DIST_JOIN_GATHER_PARAM_H
@@ -22,5 +22,6 @@ extern bool is_known_at_start(const ExprState *expr,
 							  const ExprContext *econtext);
 extern List *evaluate_params(GatherParams *params, bool plan_only);
 extern List *last_params(const GatherParams *params);
+extern void check_functions(List *functions);
 
 #endif /* DIST_JOIN_GATHER_PARAM_H */

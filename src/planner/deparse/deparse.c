@@ -24,6 +24,7 @@
 
 #include "common/compat.h"
 #include "planner/deparse/deparse.h"
+#include "planner/paths/ship.h"
 #include "planner/paths/paths.h"
 #include "common/settings.h"
 
@@ -116,7 +117,9 @@ build_scan(Deparser *deparser, Candidate *scan, List *wanted)
 {
 	Scope scope = scope_over(deparser, scan, NULL, resolve_in_table);
 	Query *query = make_select(deparser, translate_list(&scope, wanted));
-	List *quals = translate_list(&scope, scan->quals);
+	List *quals = translate_quals(
+		&scope, scan->quals,
+		bms_num_members(deparser->nodes) == 1 ? hash_keys(scan->rel) : NIL);
 
 	set_from(query, shard_entry(&scope, scope.sources[0].columns), quals);
 	return query;
@@ -562,6 +565,7 @@ deparse_fragment(Candidate *candidate, List *outputs, List *fallbacks,
 
 	deparser->fragment = fragment;
 	deparser->nodes = nodes;
+	deparser->first_param_id = FIRST_VALUE_PARAM_ID;
 	deparser->fallbacks = fallbacks;
 	deparser->params = first ? list_copy(first->params) : NIL;
 	deparser->shard_items = palloc(nnodes * sizeof(StringInfoData));

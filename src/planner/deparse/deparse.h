@@ -22,8 +22,9 @@ typedef struct Deparser
 	Bitmapset *nodes;
 	List *fallbacks; /* Fallbacks for its broadcasts */
 	List *params;	 /* expressions for its parameters */
-	List *feeds;	 /* Feeds, in the order of the streams */
-	List *subroots;	 /* subqueries that core will now not plan */
+	int first_param_id;
+	List *feeds;	/* Feeds, in the order of the streams */
+	List *subroots; /* subqueries that core will now not plan */
 
 	StringInfoData *shard_items; /* per node */
 	StringInfoData stream_items;
@@ -74,7 +75,10 @@ extern List *ask_all(Source *source, List *exprs);
 extern Node *translate_expr(Scope *scope, Node *expr);
 extern Node *translate_parts(Scope *scope, Node *expr);
 extern Node *parameter_for(Deparser *deparser, Node *value);
+extern Node *collate(Node *expr, Oid collation);
 extern Node *null_like(const Node *expr);
+extern List *translate_quals(Scope *scope, List *quals, List *keys);
+extern List *fallible_params(List *params);
 
 /* deparse_query.c */
 extern Query *make_select(Deparser *deparser, List *exprs);
@@ -96,6 +100,7 @@ extern char *next_name(Deparser *deparser, const char *prefix);
 extern Query *build_stream(Deparser *deparser, Candidate *stream, List *wanted);
 
 /* deparse_shard.c */
+extern List *hash_keys(const RelOptInfo *rel);
 extern RangeTblEntry *shard_entry(Scope *scope, List *columns);
 
 #endif /* DIST_JOIN_DEPARSE_H */

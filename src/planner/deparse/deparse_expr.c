@@ -9,13 +9,15 @@
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "optimizer/tlist.h"
 #include "rewrite/rewriteManip.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "common/compat.h"
 #include "planner/deparse/deparse.h"
-#include "planner/paths/paths.h"
+#include "planner/paths/ship.h"
 #include "common/typewalk.h"
 
 typedef struct Substitution
@@ -65,7 +67,7 @@ null_like(const Node *expr)
 	return (Node *) makeNullConst(type, typmod, exprCollation(expr));
 }
 
-static Node *
+Node *
 collate(Node *expr, Oid collation)
 {
 	CollateExpr *result = makeNode(CollateExpr);
@@ -244,7 +246,7 @@ parameter_for(Deparser *deparser, Node *value)
 
 	param->paramkind = PARAM_EXTERN;
 	param->paramid =
-		FIRST_VALUE_PARAM_ID - 1 + ((Var *) ask(&values, value))->varattno;
+		deparser->first_param_id - 1 + ((Var *) ask(&values, value))->varattno;
 	param->paramtype = exprType(value);
 	param->paramtypmod = -1;
 	param->paramcollid = get_typcollation(param->paramtype);
@@ -402,18 +404,9 @@ translate_subplan(Scope *scope, Node *node)
 }
 
 static bool
-is_money(Oid type)
-{
-	return type == MONEYOID;
-}
-
-static bool
 depends_on_locale(Node *node)
 {
-	Oid type = exprType(node);
-
-	return type == MONEYOID || type == MONEYARRAYOID ||
-		   (type >= FirstGenbkiObjectId && type_contains(type, is_money)) ||
+	return type_has_money(exprType(node)) ||
 		   (IsA(node, FuncExpr) &&
 			strncmp(get_func_name(((FuncExpr *) node)->funcid), "to_", 3) == 0);
 }
@@ -469,4 +462,58 @@ Node *
 translate_expr(Scope *scope, Node *expr)
 {
 	return translate_node(strip_nulling(expr), scope);
+}
+
+static bool
+is_key_lookup(const Node *qual, List *keys)
+{
+	const OpExpr *op = (const OpExpr *) qual;
+
+	if (!IsA(qual, OpExpr) || get_oprrest(op->opno) != F_EQSEL)
+		return false;
+	foreach_ptr (Expr, operand, op->args)
+	{
+		if (list_member(keys, strip_relabel(operand)))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * translate_expr(), but in "key = 42" the constant becomes a parameter.  Then clients
+ * that spell out their values still let a datanode use one plan for every key.
+ */
+List *
+translate_quals(Scope *scope, List *quals, List *keys)
+{
+	List *translated = (List *) translate_expr(scope, (Node *) quals);
+
+	foreach_ptr (OpExpr, op, translated)
+	{
+		ListCell *cell;
+
+		if (!IsA(op, OpExpr) ||
+			!is_key_lookup(list_nth(quals, foreach_current_index(op)), keys))
+			continue;
+		foreach (cell, op->args)
+		{
+			if (IsA(lfirst(cell), Const))
+				lfirst(cell) = parameter_for(scope->deparser, lfirst(cell));
+		}
+	}
+	return translated;
+}
+
+/* The places of those that could raise an error. */
+List *
+fallible_params(List *params)
+{
+	List *places = NIL;
+
+	foreach_ptr (Node, param, params)
+	{
+		if (may_fail(param) && !contain_volatile_functions(param))
+			places = lappend_int(places, foreach_current_index(param));
+	}
+	return places;
 }

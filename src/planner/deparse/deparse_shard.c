@@ -8,8 +8,6 @@
  */
 #include "postgres.h"
 
-#include "commands/defrem.h"
-#include "foreign/foreign.h"
 #include "nodes/makefuncs.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
@@ -17,18 +15,23 @@
 #include "utils/ruleutils.h"
 
 #include "catalog/cluster.h"
+#include "catalog/lookup.h"
 #include "common/compat.h"
 #include "planner/deparse/deparse.h"
 
-static const char *
-option_or(List *options, const char *name, const char *otherwise)
+/* What a table is partitioned on, if that is by hash. */
+List *
+hash_keys(const RelOptInfo *rel)
 {
-	foreach_node (DefElem, option, options)
+	List *keys = NIL;
+
+	if (rel->part_scheme &&
+		rel->part_scheme->strategy == PARTITION_STRATEGY_HASH)
 	{
-		if (strcmp(option->defname, name) == 0)
-			return defGetString(option);
+		for (int i = 0; i < rel->part_scheme->partnatts; i++)
+			keys = list_concat(keys, rel->partexprs[i]);
 	}
-	return otherwise;
+	return keys;
 }
 
 /* Give a value the type and collation that the coordinator takes it to have. */
@@ -49,7 +52,6 @@ append_shard(StringInfo sql, const RangeTblEntry *table, const Shard *shard,
 {
 	bool is_foreign = shard->node >= 0;
 	bool is_hand_built = is_foreign && !is_distributed_table(table->relid);
-	List *options = is_foreign ? GetForeignTable(shard->relid)->options : NIL;
 
 	appendStringInfoString(sql, "SELECT ");
 	foreach_node (Var, column, columns)
@@ -57,9 +59,8 @@ append_shard(StringInfo sql, const RangeTblEntry *table, const Shard *shard,
 		const char *name = get_attname(table->relid, column->varattno, false);
 
 		if (is_foreign)
-			name = option_or(GetForeignColumnOptions(
-								 shard->relid, get_attnum(shard->relid, name)),
-							 "column_name", name);
+			name = remote_column_name(shard->relid,
+									  get_attnum(shard->relid, name));
 		appendStringInfo(sql, "%s%s",
 						 foreach_current_index(column) > 0 ? ", " : "",
 						 quote_identifier(name));
@@ -67,13 +68,10 @@ append_shard(StringInfo sql, const RangeTblEntry *table, const Shard *shard,
 			append_cast(sql, column);
 	}
 
-	appendStringInfo(
-		sql, " FROM %s %s%s",
-		quote_qualified_identifier(
-			option_or(options, "schema_name",
-					  get_namespace_name(get_rel_namespace(shard->relid))),
-			option_or(options, "table_name", get_rel_name(shard->relid))),
-		quote_identifier(table->eref->aliasname), sample);
+	appendStringInfo(sql, " FROM %s %s%s",
+					 is_foreign ? remote_table_name(shard->relid)
+								: qualified_name(shard->relid),
+					 quote_identifier(table->eref->aliasname), sample);
 }
 
 /* OFFSET keeps the nulls from being folded into a full join's condition. */

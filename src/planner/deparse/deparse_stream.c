@@ -9,7 +9,7 @@
 
 #include "common/compat.h"
 #include "planner/deparse/deparse.h"
-#include "planner/paths/paths.h"
+#include "planner/paths/gather_path.h"
 
 static char *
 describe_decision(const Decision *decision)

@@ -16,8 +16,10 @@
 
 #include "catalog/cluster.h"
 #include "common/compat.h"
+#include "executor/gather/gather.h"
 #include "planner/deparse/deparse.h"
-#include "planner/paths/paths.h"
+#include "planner/deparse/plans.h"
+#include "planner/paths/gather_path.h"
 
 /* A plan node to be tidied up once core has set its references. */
 typedef struct Unfinished
@@ -209,19 +211,6 @@ pack_fragments(const Deparser *first, List *outputs)
 	return packed;
 }
 
-static List *
-fallible_params(List *params)
-{
-	List *places = NIL;
-
-	foreach_ptr (Node, param, params)
-	{
-		if (may_fail(param) && !contain_volatile_functions(param))
-			places = lappend_int(places, foreach_current_index(param));
-	}
-	return places;
-}
-
 static Plan *
 plan_gather(PlannerInfo *root, RelOptInfo *rel, CustomPath *best_path,
 			List *tlist, List *clauses, List *custom_plans)
@@ -236,7 +225,7 @@ plan_gather(PlannerInfo *root, RelOptInfo *rel, CustomPath *best_path,
 										  plan_fallbacks(candidate), NULL);
 	List *pins = pinning_values(candidate);
 	List *route = NIL;
-	List *anchors = NIL;
+	List *servers = NIL;
 	void *private[GATHER_PRIVATE_ITEMS];
 
 	foreach_ptr (Expr, output, outputs.columns)
@@ -254,7 +243,7 @@ plan_gather(PlannerInfo *root, RelOptInfo *rel, CustomPath *best_path,
 	foreach_int (node, candidate->dist.route)
 		route = lappend_int(route, node_number(deparser, node));
 	foreach_ptr (Datanode, datanode, deparser->fragment->datanodes)
-		anchors = lappend_oid(anchors, datanode->anchor);
+		servers = lappend_oid(servers, datanode->serverid);
 
 	if (path->filters)
 		scan->scan.plan.qual = extract_actual_clauses(clauses, false);
@@ -264,12 +253,12 @@ plan_gather(PlannerInfo *root, RelOptInfo *rel, CustomPath *best_path,
 	scan->custom_exprs = list_concat_copy(deparser->params, pins);
 
 	private[GATHER_FRAGMENTS] = pack_fragments(deparser, outputs.columns);
-	private[GATHER_ANCHORS] = anchors;
+	private[GATHER_SERVERS] = servers;
 	private[GATHER_USER] = makeInteger(candidate->needs.user);
 	private[GATHER_SHOWN_NODE] = makeInteger(
 		candidate->dist.kind == DIST_SINGLE ? linitial_int(route) : 0);
 	private[GATHER_ALL_NODES] =
-		makeBoolean(list_length(anchors) == list_length(planning->datanodes));
+		makeBoolean(list_length(servers) == list_length(planning->datanodes));
 	private[GATHER_MERGE_ORDER] = order;
 	private[GATHER_INPUTS] = attach_inputs(
 		root, scan, deparser->feeds, best_path->custom_paths, custom_plans);

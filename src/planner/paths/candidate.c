@@ -8,7 +8,7 @@
 #include "optimizer/optimizer.h"
 
 #include "common/compat.h"
-#include "planner/paths/paths.h"
+#include "planner/paths/ship.h"
 
 /* Costs that differ by less than this fraction differ by rounding alone. */
 #define COST_EPSILON 1e-12

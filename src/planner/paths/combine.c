@@ -17,6 +17,7 @@
 #include "optimizer/tlist.h"
 
 #include "common/compat.h"
+#include "planner/paths/gather_path.h"
 #include "planner/paths/paths.h"
 
 typedef union Combiner

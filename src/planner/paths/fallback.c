@@ -14,6 +14,7 @@
 
 #include "common/compat.h"
 #include "common/config.h"
+#include "planner/paths/gather_path.h"
 #include "planner/paths/paths.h"
 
 /*

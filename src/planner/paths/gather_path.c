@@ -6,18 +6,18 @@
 
 #include <math.h>
 
-#include "commands/defrem.h"
 #include "foreign/foreign.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/paths.h"
-#include "utils/guc.h"
 
 #include "catalog/cluster.h"
+#include "catalog/lookup.h"
 #include "common/compat.h"
 #include "common/config.h"
-#include "planner/paths/paths.h"
+#include "planner/paths/ship.h"
+#include "planner/paths/gather_path.h"
 
 /*
  * In fractions of a Foreign Scan's startup cost: a fragment takes fewer round
@@ -29,27 +29,18 @@
 /* A close call goes to the datanodes, where an underestimate hurts less. */
 #define JOIN_MARGIN 1.05
 
-/*
- * Read postgres_fdw's cost settings, so that its scans and ours are priced
- * alike.
- */
+/* Read the options by which a Foreign Scan is priced, to price ours alike. */
 static void
 look_up_fdw_costs(void)
 {
 	const Datanode *first = linitial(planning->datanodes);
+	List *options = GetForeignServer(first->serverid)->options;
 
 	planning->has_fdw_costs = true;
-	planning->fdw_startup_cost = DEFAULT_FDW_STARTUP_COST;
-	planning->fdw_tuple_cost = DEFAULT_FDW_TUPLE_COST;
-	foreach_node (DefElem, option, GetForeignServer(first->serverid)->options)
-	{
-		if (strcmp(option->defname, "fdw_startup_cost") == 0)
-			parse_real(defGetString(option), &planning->fdw_startup_cost, 0,
-					   NULL);
-		else if (strcmp(option->defname, "fdw_tuple_cost") == 0)
-			parse_real(defGetString(option), &planning->fdw_tuple_cost, 0,
-					   NULL);
-	}
+	planning->fdw_startup_cost =
+		real_option(options, "fdw_startup_cost", DEFAULT_FDW_STARTUP_COST);
+	planning->fdw_tuple_cost =
+		real_option(options, "fdw_tuple_cost", DEFAULT_FDW_TUPLE_COST);
 }
 
 /* The values that confine a whole fragment to one node at run time, or NIL. */
@@ -196,7 +187,7 @@ create_streaming_path(RelOptInfo *rel, Candidate *candidate, PathTarget *target)
 	path->custom.path.pathtarget = target;
 	path->custom.flags = CUSTOMPATH_SUPPORT_PROJECTION;
 	path->custom.custom_paths = input_paths(candidate);
-	path->custom.methods = &gather_path_methods;
+	path->custom.methods = planning->gather_methods;
 	if (!planning->has_fdw_costs)
 		look_up_fdw_costs();
 	cost_streaming(&path->custom.path, path->candidate);

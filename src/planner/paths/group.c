@@ -19,6 +19,8 @@
 
 #include "common/compat.h"
 #include "common/config.h"
+#include "planner/paths/ship.h"
+#include "planner/paths/gather_path.h"
 #include "planner/paths/paths.h"
 
 typedef struct Grouping

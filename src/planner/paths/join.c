@@ -13,6 +13,7 @@
 #include "utils/memutils.h"
 
 #include "common/compat.h"
+#include "planner/paths/ship.h"
 #include "planner/paths/paths.h"
 
 /* In a query of more tables, a join keeps only its cheapest few candidates. */

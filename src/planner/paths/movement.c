@@ -12,7 +12,7 @@
 
 #include "common/compat.h"
 #include "common/config.h"
-#include "planner/paths/paths.h"
+#include "planner/paths/candidate.h"
 
 /* A row's fixed cost in a stream, as that of so many bytes. */
 #define ROW_OVERHEAD_BYTES 32

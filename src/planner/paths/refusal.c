@@ -8,8 +8,9 @@
 
 #include "common/compat.h"
 #include "common/config.h"
-#include "common/fragment.h"
-#include "planner/paths/paths.h"
+#include "common/plan_tree.h"
+#include "executor/gather/gather.h"
+#include "planner/paths/planning.h"
 
 typedef struct Refusal
 {
@@ -60,9 +61,7 @@ fetches_rows(const Plan *plan, bool *joined)
 		return false;
 	check_stack_depth();
 
-	fetches = IsA(plan, ForeignScan) ||
-			  (IsA(plan, CustomScan) &&
-			   ((const CustomScan *) plan)->methods == &gather_scan_methods);
+	fetches = IsA(plan, ForeignScan) || is_gather_plan(plan);
 	foreach_ptr (Plan, child, plan_children(plan))
 		fetches |= fetches_rows(child, joined);
 

@@ -19,6 +19,7 @@
 #include "catalog/cluster.h"
 #include "catalog/placement.h"
 #include "common/compat.h"
+#include "planner/paths/gather_path.h"
 #include "planner/paths/paths.h"
 
 /* Is it a sample of a table that has rows on datanodes? */

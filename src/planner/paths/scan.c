@@ -16,9 +16,10 @@
 #include "utils/syscache.h"
 
 #include "catalog/cluster.h"
-#include "transaction/copies.h"
+#include "catalog/copies.h"
 #include "catalog/placement.h"
 #include "common/compat.h"
+#include "planner/paths/ship.h"
 #include "planner/paths/paths.h"
 
 static bool
@@ -151,6 +152,19 @@ place_distributed_table(Candidate *scan, Oid relid)
 	return true;
 }
 
+/* One that the query names itself, whether or not it is also a partition. */
+static void
+place_foreign_table(Candidate *scan)
+{
+	int node;
+
+	add_shards(scan, scan->rel);
+	node = bms_singleton_member(scan->needs.nodes);
+	scan->dist = single_node(node);
+	scan->needs.home = list_make1_int(node);
+	add_work(scan, scan->scanned * cpu_tuple_cost);
+}
+
 static void
 place_replicated_table(Candidate *scan, Oid relid)
 {
@@ -229,6 +243,9 @@ unfiltered_scan(PlannerInfo *root, RelOptInfo *rel)
 			(rte->tablesample && !can_ship_sample(scan, rte->tablesample)))
 			return NULL;
 	}
+	else if (rte->relkind == RELKIND_FOREIGN_TABLE && !rte->inh &&
+			 get_partition_node(rte->relid, planning->datanodes) >= 0)
+		place_foreign_table(scan);
 	/* Each copy would have a sample of its own. */
 	else if (rte->relkind == RELKIND_RELATION && !rte->inh &&
 			 !rte->tablesample && may_read_copies(rte->relid))

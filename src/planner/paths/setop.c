@@ -16,6 +16,7 @@
 #include "parser/parse_coerce.h"
 
 #include "common/compat.h"
+#include "planner/paths/ship.h"
 #include "planner/paths/paths.h"
 
 static Candidate *

@@ -20,7 +20,7 @@
 #include "utils/regproc.h"
 
 #include "common/compat.h"
-#include "planner/paths/paths.h"
+#include "planner/paths/ship.h"
 #include "common/portable.h"
 #include "common/typewalk.h"
 

@@ -32,7 +32,7 @@
 
 #include "catalog/cluster.h"
 #include "common/compat.h"
-#include "planner/paths/paths.h"
+#include "planner/paths/ship.h"
 #include "common/portable.h"
 #include "common/typewalk.h"
 

@@ -15,7 +15,7 @@
 
 #include "common/compat.h"
 #include "common/keyhash.h"
-#include "planner/paths/paths.h"
+#include "planner/paths/candidate.h"
 
 /*
  * A key is hot if it adds this much to a node's even share, and this many rows.

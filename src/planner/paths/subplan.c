@@ -17,7 +17,7 @@
 #include "utils/lsyscache.h"
 
 #include "common/compat.h"
-#include "planner/paths/paths.h"
+#include "planner/paths/ship.h"
 #include "common/portable.h"
 
 #define SUBQUERY_HINT \

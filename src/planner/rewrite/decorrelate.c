@@ -26,6 +26,7 @@
 
 #include "common/compat.h"
 #include "planner/paths/paths.h"
+#include "planner/rewrite/rewrite.h"
 
 #define MAX_COPIED_SUBQUERIES 3
 

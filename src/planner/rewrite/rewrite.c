@@ -14,6 +14,7 @@
 
 #include "common/compat.h"
 #include "planner/paths/paths.h"
+#include "planner/rewrite/rewrite.h"
 
 /*
  * How many tables the copies of one WITH query may read in all.  In a chain of

@@ -1,0 +1,124 @@
+/*
+ * lookup.c
+ *		Names, owners and options, from PostgreSQL's own catalogs.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_foreign_server.h"
+#include "commands/defrem.h"
+#include "foreign/foreign.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "catalog/lookup.h"
+#include "common/compat.h"
+
+Oid
+relation_owner(Oid relid)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
+	Oid owner;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for relation %u", relid);
+	owner = ((Form_pg_class) GETSTRUCT(tuple))->relowner;
+	ReleaseSysCache(tuple);
+	return owner;
+}
+
+bool
+has_user_mapping(Oid userid, Oid serverid)
+{
+	return SearchSysCacheExists2(USERMAPPINGUSERSERVER,
+								 ObjectIdGetDatum(userid),
+								 ObjectIdGetDatum(serverid)) ||
+		   SearchSysCacheExists2(USERMAPPINGUSERSERVER,
+								 ObjectIdGetDatum(InvalidOid),
+								 ObjectIdGetDatum(serverid));
+}
+
+bool
+uses_our_wrapper(Oid serverid)
+{
+	return GetSysCacheOid1(FOREIGNSERVEROID, Anum_pg_foreign_server_srvfdw,
+						   ObjectIdGetDatum(serverid)) ==
+		   get_foreign_data_wrapper_oid(WRAPPER_NAME, true);
+}
+
+/* Also what a datanode calls its copy of a replicated table. */
+char *
+qualified_name(Oid relid)
+{
+	return quote_qualified_identifier(
+		get_namespace_name(get_rel_namespace(relid)), get_rel_name(relid));
+}
+
+/* What its datanode calls a shard, or any other foreign table.  Quoted. */
+char *
+remote_table_name(Oid foreign_table)
+{
+	List *options = GetForeignTable(foreign_table)->options;
+	const char *schema = find_option(options, "schema_name");
+	const char *table = find_option(options, "table_name");
+
+	return quote_qualified_identifier(
+		schema ? schema : get_namespace_name(get_rel_namespace(foreign_table)),
+		table ? table : get_rel_name(foreign_table));
+}
+
+/* Not quoted. */
+char *
+remote_column_name(Oid foreign_table, AttrNumber attnum)
+{
+	char *name =
+		attnum > 0 ? find_option(GetForeignColumnOptions(foreign_table, attnum),
+								 "column_name")
+				   : NULL;
+
+	return name ? name : get_attname(foreign_table, attnum, false);
+}
+
+/* The first of that name in a list of DefElems, or NULL. */
+char *
+find_option(List *options, const char *name)
+{
+	foreach_node (DefElem, option, options)
+	{
+		if (strcmp(option->defname, name) == 0)
+			return defGetString(option);
+	}
+	return NULL;
+}
+
+/* The wrapper's validator has seen to the syntax of these. */
+bool
+bool_option(List *options, const char *name, bool otherwise)
+{
+	const char *text = find_option(options, name);
+	bool value;
+
+	return text && parse_bool(text, &value) ? value : otherwise;
+}
+
+double
+real_option(List *options, const char *name, double otherwise)
+{
+	const char *text = find_option(options, name);
+	double value;
+
+	return text && parse_real(text, &value, 0, NULL) ? value : otherwise;
+}
+
+/* A foreign table's options, and after them its server's. */
+List *
+table_options(Oid foreign_table)
+{
+	const ForeignTable *table = GetForeignTable(foreign_table);
+
+	return list_concat(table->options,
+					   GetForeignServer(table->serverid)->options);
+}

@@ -1,0 +1,16 @@
+/*
+ * tree.h
+ *		Finding one's way in a distributed table's partition tree.
+ */
+#ifndef DIST_JOIN_TREE_H
+#define DIST_JOIN_TREE_H
+
+#include "nodes/pg_list.h"
+
+extern Oid distributed_table_of(Oid relid);
+extern Oid partition_root(Oid relid);
+extern List *distributed_tree(Oid relid);
+extern List *shards_of(Oid relid);
+extern List *datanodes_of_shards(List *shards);
+
+#endif /* DIST_JOIN_TREE_H */

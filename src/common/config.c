@@ -1,0 +1,85 @@
+/*
+ * config.c
+ *		The settings of dist_join.
+ */
+#include "postgres.h"
+
+#include <limits.h>
+
+#include "utils/guc.h"
+
+#include "common/config.h"
+
+/* A ping has half of the timeout, and takes two seconds; see connection.c. */
+#define MIN_NODE_TIMEOUT_S 4
+
+bool dist_join_enabled = true;
+bool dist_join_enable_broadcast = true;
+bool dist_join_enable_redistribute = true;
+bool dist_join_force = false;
+bool dist_join_explain_refusals = false;
+bool dist_join_propagate_ddl = true;
+bool dist_join_analyze_after_load = true;
+int node_timeout = 20;
+
+static bool dump_without_shards = false;
+static char *library_version;
+
+static void
+define_planner_switch(const char *name, const char *description, bool *variable)
+{
+	DefineCustomBoolVariable(name, description, NULL, variable, *variable,
+							 PGC_USERSET, GUC_EXPLAIN, NULL, NULL, NULL);
+}
+
+void
+define_settings(void)
+{
+	define_planner_switch("dist_join.enabled",
+						  "Enables the planner's use of distributed plans.",
+						  &dist_join_enabled);
+	define_planner_switch("dist_join.enable_broadcast",
+						  "Enables the planner's use of BROADCAST streams.",
+						  &dist_join_enable_broadcast);
+	define_planner_switch("dist_join.enable_redistribute",
+						  "Enables the planner's use of REDISTRIBUTE streams.",
+						  &dist_join_enable_redistribute);
+	define_planner_switch(
+		"dist_join.force",
+		"Takes any legal distributed plan, whatever it costs.",
+		&dist_join_force);
+	define_planner_switch(
+		"dist_join.explain_refusals",
+		"Reports why a query's work stays on the coordinator.",
+		&dist_join_explain_refusals);
+
+	DefineCustomBoolVariable(
+		"dist_join.propagate_ddl",
+		"Carries DDL to the shards and copies, and refuses what would break them.",
+		NULL, &dist_join_propagate_ddl, true, PGC_SUSET, 0, NULL, NULL, NULL);
+	DefineCustomBoolVariable(
+		"dist_join.analyze_after_load",
+		"Analyzes a distributed table after a COPY or INSERT that grew it noticeably.",
+		NULL, &dist_join_analyze_after_load, true, PGC_USERSET, 0, NULL, NULL,
+		NULL);
+	DefineCustomBoolVariable(
+		"dist_join.dump_without_shards",
+		"Lets pg_dump dump a coordinator, although rows are on the datanodes.",
+		NULL, &dump_without_shards, false, PGC_USERSET, 0, NULL, NULL, NULL);
+	DefineCustomIntVariable(
+		"dist_join.node_timeout",
+		"Sets how long a datanode may be silent before it counts as lost.",
+		"A datanode that is merely busy answers pings.", &node_timeout,
+		node_timeout, MIN_NODE_TIMEOUT_S, INT_MAX / 1000, PGC_USERSET,
+		GUC_UNIT_S, NULL, NULL, NULL);
+
+	/* Reported to each client, so a coordinator knows it without asking. */
+	DefineCustomStringVariable(
+		LIBRARY_VERSION_SETTING,
+		"Shows the release of dist_join that is loaded.", NULL,
+		&library_version, DIST_JOIN_VERSION, PGC_INTERNAL,
+		GUC_REPORT | GUC_NOT_IN_SAMPLE | GUC_DISALLOW_IN_FILE, NULL, NULL,
+		NULL);
+
+	MarkGUCPrefixReserved("dist_join");
+}

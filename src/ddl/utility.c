@@ -1,0 +1,58 @@
+/*
+ * utility.c
+ *		Telling which utility statements concern the datanodes.
+ */
+#include "postgres.h"
+
+#include "catalog/cluster.h"
+#include "common/config.h"
+#include "ddl/utility.h"
+
+/* Run a utility statement as if we were not here. */
+void
+run_utility(const UtilityCall *call)
+{
+	call->next(call->pstmt, call->query, call->read_only_tree, call->context,
+			   call->params, call->environment, call->dest, call->completion);
+}
+
+static bool
+is_ddl(const UtilityCall *call)
+{
+	Node *stmt = call->pstmt->utilityStmt;
+
+	return dist_join_propagate_ddl && !IsA(stmt, ExplainStmt) &&
+		   !IsA(stmt, ExecuteStmt) && !IsA(stmt, PrepareStmt) &&
+		   GetCommandLogLevel(stmt) == LOGSTMT_DDL;
+}
+
+void
+process_utility(const UtilityCall *call)
+{
+	Node *stmt = call->pstmt->utilityStmt;
+
+	hand_back_servers(stmt);
+	if (is_copy_as_owner(stmt))
+		process_copy_as_owner(call);
+
+	/* Looking at the catalogs takes a working transaction. */
+	else if (IsA(stmt, TransactionStmt) || IsA(stmt, VariableSetStmt) ||
+			 !has_datanodes())
+		run_utility(call);
+	else if (IsA(stmt, CopyStmt))
+		process_copy(call);
+	else if (IsA(stmt, TruncateStmt))
+		process_truncate(call);
+	else if (IsA(stmt, VacuumStmt))
+		process_vacuum(call);
+	else if (IsA(stmt, ReindexStmt))
+		process_reindex(call);
+	else if (IsA(stmt, ClusterStmt))
+		process_cluster(call);
+	else if (is_own_update(stmt))
+		process_update(call);
+	else if (is_ddl(call))
+		process_ddl(call);
+	else
+		run_utility(call);
+}

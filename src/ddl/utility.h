@@ -1,0 +1,48 @@
+/*
+ * utility.h
+ *		Utility statements on distributed and replicated tables.
+ */
+#ifndef DIST_JOIN_UTILITY_H
+#define DIST_JOIN_UTILITY_H
+
+#include "tcop/utility.h"
+
+/* The arguments of ProcessUtility(), and whom to pass them on to. */
+typedef struct UtilityCall
+{
+	PlannedStmt *pstmt;
+	const char *query;
+	bool read_only_tree;
+	ProcessUtilityContext context;
+	ParamListInfo params;
+	QueryEnvironment *environment;
+	DestReceiver *dest;
+	QueryCompletion *completion;
+	ProcessUtility_hook_type next;
+} UtilityCall;
+
+/* utility.c */
+extern void process_utility(const UtilityCall *call);
+extern void run_utility(const UtilityCall *call);
+
+/* ddl.c */
+extern void process_ddl(const UtilityCall *call);
+extern void note_dropped_object(Oid class, Oid object, int column);
+
+/* maintain.c */
+extern bool is_copy_as_owner(const Node *stmt);
+extern void process_copy_as_owner(const UtilityCall *call);
+extern void process_copy(const UtilityCall *call);
+extern void process_truncate(const UtilityCall *call);
+extern void process_vacuum(const UtilityCall *call);
+extern void process_reindex(const UtilityCall *call);
+extern void process_cluster(const UtilityCall *call);
+
+/* update.c */
+extern bool is_own_update(const Node *stmt);
+extern void process_update(const UtilityCall *call);
+
+/* server.c */
+extern void hand_back_servers(const Node *stmt);
+
+#endif /* DIST_JOIN_UTILITY_H */

@@ -1,0 +1,333 @@
+/*
+ * hooks.c
+ *		Where PostgreSQL calls dist_join.
+ *
+ * Each hook is installed once, and its function here lists its users in order.
+ */
+#include "postgres.h"
+
+#include "access/parallel.h"
+#include "catalog/objectaccess.h"
+#include "miscadmin.h"
+#include "storage/ipc.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/copies.h"
+#include "common/compat.h"
+#include "ddl/analyze.h"
+#include "ddl/utility.h"
+#include "executor/fragment/role.h"
+#include "executor/fragment/serve.h"
+#include "executor/fragment/stream.h"
+#include "executor/gather/dispatch.h"
+#include "executor/gather/gather.h"
+#include "hooks.h"
+#include "planner/planner.h"
+#include "transaction/snapshot.h"
+#include "transaction/statement.h"
+#include "transport/inbox.h"
+#include "write/access.h"
+#include "write/load.h"
+#include "write/lock_rows.h"
+#include "write/policy.h"
+#include "write/replicate.h"
+
+/* What was installed before us.  Where core has a standard function, never NULL. */
+static struct
+{
+	shmem_request_hook_type request_memory;
+	shmem_startup_hook_type attach_memory;
+	planner_hook_type planner;
+	set_rel_pathlist_hook_type scan_paths;
+	set_join_pathlist_hook_type join_paths;
+	join_search_hook_type join_search;
+	create_upper_paths_hook_type upper_paths;
+	get_relation_stats_hook_type statistics;
+	ExecutorStart_hook_type start;
+	ExecutorRun_hook_type run;
+	ExecutorFinish_hook_type finish;
+	ExecutorEnd_hook_type end;
+	ProcessUtility_hook_type utility;
+	object_access_hook_type object_access;
+} next;
+
+static void
+on_request_memory(void)
+{
+	if (next.request_memory)
+		next.request_memory();
+	request_shared_state();
+	request_inboxes();
+}
+
+static void
+on_attach_memory(void)
+{
+	if (next.attach_memory)
+		next.attach_memory();
+	attach_shared_state();
+	attach_inboxes();
+}
+
+static PlannedStmt *
+on_planner(Query *query, const char *sql, int options, ParamListInfo params)
+{
+	bool scrolls = might_scroll(query, options);
+	PlannedStmt *statement;
+
+	refuse_merge(query);
+	enforce_policies(query);
+	statement = plan_distributed(next.planner, query, sql, options, params);
+	add_row_locks(statement);
+	if (scrolls)
+		allow_scrolling(statement);
+	return statement;
+}
+
+static void
+on_scan_paths(PlannerInfo *root, RelOptInfo *rel, Index rtindex,
+			  RangeTblEntry *rte)
+{
+	if (next.scan_paths)
+		next.scan_paths(root, rel, rtindex, rte);
+	set_scan_paths(root, rel, rte);
+	set_stream_paths(root, rel, rte);
+}
+
+static void
+on_join_paths(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer,
+			  RelOptInfo *inner, JoinType type, JoinPathExtraData *extra)
+{
+	if (next.join_paths)
+		next.join_paths(root, rel, outer, inner, type, extra);
+	set_join_paths(root, rel, outer, inner, type, extra);
+}
+
+static RelOptInfo *
+on_join_search(PlannerInfo *root, int levels_needed, List *initial_rels)
+{
+	return search_joins(root, levels_needed, initial_rels, next.join_search,
+						next.join_paths != NULL);
+}
+
+static void
+on_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
+			   RelOptInfo *output, void *extra)
+{
+	if (next.upper_paths)
+		next.upper_paths(root, stage, input, output, extra);
+	set_upper_paths(root, stage, input, output, extra);
+	claim_producers(root, stage);
+}
+
+static bool
+on_statistics(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attnum,
+			  VariableStatData *data)
+{
+	return get_stream_stats(root, rte, attnum, data) ||
+		   (next.statistics && next.statistics(root, rte, attnum, data));
+}
+
+static void
+on_executor_start(QueryDesc *query, int eflags)
+{
+	const PlannedStmt *statement = query->plannedstmt;
+
+	release_sessions();
+	if ((eflags & EXEC_FLAG_EXPLAIN_ONLY) || IsParallelWorker() ||
+		!has_datanodes())
+	{
+		next.start(query, eflags);
+		return;
+	}
+
+	check_planned_tables(statement);
+	start_with_snapshots(query, eflags, next.start,
+						 mixes_nodes(statement) ? planned_reads(statement)
+												: NIL);
+	set_gather_uses(query);
+}
+
+/*
+ * Around each call that runs a plan.  Functions must see the snapshot that
+ * start_with_snapshots() may have given it, which its caller does not know of.
+ */
+static bool
+enter_executor(const QueryDesc *query)
+{
+	bool pushes =
+		has_cluster_snapshot(query->snapshot) &&
+		!(ActiveSnapshotSet() && GetActiveSnapshot() == query->snapshot);
+
+	release_sessions();
+	if (pushes)
+		PushActiveSnapshot(query->snapshot);
+	enter_statement(false);
+	return pushes;
+}
+
+/* After an error too. */
+static void
+leave_executor(void)
+{
+	leave_statement(false);
+	dispatch_abandon_active();
+}
+
+static void
+on_executor_run(EXECUTOR_RUN_PARAMS)
+{
+	bool has_pushed = enter_executor(query);
+
+	PG_TRY();
+	{
+		next.run(EXECUTOR_RUN_ARGS);
+		pause_gathers(query, count);
+	}
+	PG_FINALLY();
+	{
+		leave_executor();
+	}
+	PG_END_TRY();
+
+	if (has_pushed)
+		PopActiveSnapshot();
+}
+
+static void
+on_executor_finish(QueryDesc *query)
+{
+	bool has_pushed = enter_executor(query);
+
+	PG_TRY();
+	{
+		next.finish(query);
+	}
+	PG_FINALLY();
+	{
+		leave_executor();
+	}
+	PG_END_TRY();
+
+	if (has_pushed)
+		PopActiveSnapshot();
+}
+
+static void
+on_executor_end(QueryDesc *query)
+{
+	uint64 rows = query->estate->es_processed;
+	Oid loaded = rows > 0 ? inserted_table(query->plannedstmt) : InvalidOid;
+
+	release_sessions();
+	next.end(query);
+
+	/* A rule's next statement will advance this very snapshot. */
+	if (query->operation != CMD_SELECT || !query->plannedstmt->canSetTag)
+		release_cluster_snapshot(query->snapshot);
+	if (OidIsValid(loaded))
+		analyze_after_load(loaded, rows);
+}
+
+static void
+on_utility(PlannedStmt *statement, const char *sql, bool read_only_tree,
+		   ProcessUtilityContext context, ParamListInfo params,
+		   QueryEnvironment *environment, DestReceiver *dest,
+		   QueryCompletion *completion)
+{
+	const Node *stmt = statement->utilityStmt;
+	const ExplainStmt *outer_explain = current_explain;
+	bool is_execute = IsA(stmt, ExecuteStmt) && !is_nested_statement();
+
+	release_sessions();
+	check_roles_utility(stmt);
+	if (IsA(stmt, TransactionStmt) &&
+		((const TransactionStmt *) stmt)->kind == TRANS_STMT_PREPARE)
+		note_prepared(((const TransactionStmt *) stmt)->gid);
+
+	enter_statement(is_execute);
+	PG_TRY();
+	{
+		if (IsA(stmt, ExplainStmt))
+			current_explain = (const ExplainStmt *) stmt;
+		process_utility(&(UtilityCall){statement, sql, read_only_tree, context,
+									   params, environment, dest, completion,
+									   next.utility});
+	}
+	PG_FINALLY();
+	{
+		current_explain = outer_explain;
+		leave_statement(is_execute);
+	}
+	PG_END_TRY();
+}
+
+static void
+on_object_access(ObjectAccessType access, Oid class, Oid object, int column,
+				 void *arg)
+{
+	if (next.object_access)
+		next.object_access(access, class, object, column, arg);
+	if (access == OAT_DROP)
+		note_dropped_object(class, object, column);
+	else if (access == OAT_FUNCTION_EXECUTE)
+		will_call(object);
+}
+
+static void
+on_transaction(XactEvent event, void *arg)
+{
+	if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
+		send_changes_to_copies();
+	else
+	{
+		forget_loads(1);
+		forget_changed_tables();
+		forget_statements();
+		discard_transient_plans();
+	}
+	end_remote_transactions(event);
+	end_serving(event);
+}
+
+static void
+on_subtransaction(SubXactEvent event, SubTransactionId subxact,
+				  SubTransactionId parent, void *arg)
+{
+	if (event == SUBXACT_EVENT_ABORT_SUB)
+	{
+		forget_loads(GetCurrentTransactionNestLevel());
+		forget_changes_since(subxact);
+	}
+	end_remote_subtransactions(event);
+}
+
+#define INSTALL(hook, own, previous, standard) \
+	((previous) = (hook) ? (hook) : (standard), (hook) = (own))
+
+void
+install_hooks(void)
+{
+	INSTALL(shmem_request_hook, on_request_memory, next.request_memory, NULL);
+	INSTALL(shmem_startup_hook, on_attach_memory, next.attach_memory, NULL);
+
+	INSTALL(planner_hook, on_planner, next.planner, standard_planner);
+	INSTALL(set_rel_pathlist_hook, on_scan_paths, next.scan_paths, NULL);
+	INSTALL(set_join_pathlist_hook, on_join_paths, next.join_paths, NULL);
+	INSTALL(join_search_hook, on_join_search, next.join_search, NULL);
+	INSTALL(create_upper_paths_hook, on_upper_paths, next.upper_paths, NULL);
+	INSTALL(get_relation_stats_hook, on_statistics, next.statistics, NULL);
+
+	INSTALL(ExecutorStart_hook, on_executor_start, next.start,
+			standard_ExecutorStart);
+	INSTALL(ExecutorRun_hook, on_executor_run, next.run, standard_ExecutorRun);
+	INSTALL(ExecutorFinish_hook, on_executor_finish, next.finish,
+			standard_ExecutorFinish);
+	INSTALL(ExecutorEnd_hook, on_executor_end, next.end, standard_ExecutorEnd);
+	INSTALL(ProcessUtility_hook, on_utility, next.utility,
+			standard_ProcessUtility);
+	INSTALL(object_access_hook, on_object_access, next.object_access, NULL);
+
+	RegisterXactCallback(on_transaction, NULL);
+	RegisterSubXactCallback(on_subtransaction, NULL);
+}

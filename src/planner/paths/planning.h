@@ -1,0 +1,51 @@
+/*
+ * planning.h
+ *		What we know during one run of core's planner.
+ */
+#ifndef DIST_JOIN_PLANNING_H
+#define DIST_JOIN_PLANNING_H
+
+#include "nodes/extensible.h"
+#include "utils/hsearch.h"
+
+#include "planner/paths/candidate.h"
+
+/* The state of one run of the standard planner. */
+typedef struct Planning
+{
+	MemoryContext context;
+	List *datanodes;
+	const CustomPathMethods *gather_methods; /* turn a path into a plan */
+	bool has_fdw_costs;						 /* looked up once, on first use */
+	Cost fdw_startup_cost;
+	Cost fdw_tuple_cost;
+	HTAB *rels;			 /* RelStates */
+	List *known_objects; /* OIDs of types, collations and extensions */
+	List *functions;	 /* OIDs of those that fragments may call */
+	List *refusals;		 /* see refusal.c */
+	List *gathers;		 /* the plan nodes made so far, */
+	List *combiners;	 /* to be tidied up at the end */
+	Bitmapset *absorbed; /* plan_ids of SubPlans that run inside fragments */
+} Planning;
+
+/* What we know about a RelOptInfo. */
+typedef struct RelState
+{
+	RelOptInfo *rel;
+	List *candidates;		  /* the cheapest for each useful distribution */
+	Candidate *offered;		  /* the last one that became a path */
+	bool prefers_coordinator; /* did its aggregates best finish there? */
+} RelState;
+
+/* planning.c */
+extern Planning *planning; /* NULL unless distributed plans are possible */
+extern RelState *rel_state(RelOptInfo *rel);
+extern List *rel_candidates(RelOptInfo *rel);
+
+/* refusal.c */
+extern bool refuse(const char *hint, const char *format, ...)
+	pg_attribute_printf(2, 3);
+extern void report_refusals(const Planning *finished,
+							const PlannedStmt *statement);
+
+#endif /* DIST_JOIN_PLANNING_H */

@@ -1,0 +1,47 @@
+/*
+ * ship.h
+ *		Which expressions mean the same on a datanode as here.
+ */
+#ifndef DIST_JOIN_SHIP_H
+#define DIST_JOIN_SHIP_H
+
+#include "planner/paths/planning.h"
+
+/* ship.c */
+typedef struct Shipment
+{
+	PlannerInfo *root;
+	Needs needs;
+	Cost once; /* for the subqueries in it */
+	Cost per_row;
+	bool may_vary;	/* could two nodes get different results for one row? */
+	int guards;		/* CASEs and the like around the node being looked at */
+	int conditions; /* those, and also ANDs and ORs */
+} Shipment;
+
+extern bool take_shipment(Candidate *candidate, const Shipment *shipment,
+						  double rows);
+extern bool can_ship(Node *node, Shipment *shipment);
+extern bool can_ship_columns(int count);
+extern bool can_ship_keys(Keys keys, Shipment *shipment);
+extern bool can_ship_full_join(List *restrictlist);
+extern bool is_coordinator_value(Node *node);
+extern bool is_indivisible(Node *node, List *grouped);
+
+/* ship_object.c */
+extern void note_table_objects(Oid relid, bool is_on_all_nodes);
+extern bool can_ship_type(Oid type);
+extern bool can_ship_collation(Oid collation);
+extern bool can_ship_column(Expr *expr);
+extern bool can_ship_function(Oid function);
+extern bool can_ship_operator(Oid operator);
+extern bool can_ship_cast(Oid source, Oid target);
+extern bool is_standard_search_config(Oid config);
+
+/* subplan.c */
+extern SubPlan *choose_subplan(Node *node);
+extern Candidate *subplan_candidate(PlannerInfo *root, SubPlan *subplan);
+extern bool initplan_may_fail(const PlannerInfo *root, int paramid);
+extern bool can_ship_subplan(SubPlan *subplan, Shipment *shipment);
+
+#endif /* DIST_JOIN_SHIP_H */

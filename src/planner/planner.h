@@ -1,0 +1,31 @@
+/*
+ * planner.h
+ *		Where core's planner calls ours.
+ */
+#ifndef DIST_JOIN_PLANNER_H
+#define DIST_JOIN_PLANNER_H
+
+#include "optimizer/paths.h"
+#include "optimizer/planner.h"
+
+/* planner.c */
+extern PlannedStmt *plan_distributed(planner_hook_type plan, Query *query,
+									 const char *sql, int options,
+									 ParamListInfo params);
+extern void set_scan_paths(PlannerInfo *root, RelOptInfo *rel,
+						   RangeTblEntry *rte);
+extern void set_join_paths(PlannerInfo *root, RelOptInfo *joinrel,
+						   RelOptInfo *outerrel, RelOptInfo *innerrel,
+						   JoinType jointype, JoinPathExtraData *extra);
+extern RelOptInfo *search_joins(PlannerInfo *root, int levels_needed,
+								List *initial_rels,
+								join_search_hook_type search,
+								bool others_make_joins);
+extern void set_upper_paths(PlannerInfo *root, UpperRelationKind stage,
+							RelOptInfo *input, RelOptInfo *output, void *extra);
+
+/* scroll.c */
+extern bool might_scroll(const Query *query, int options);
+extern void allow_scrolling(PlannedStmt *statement);
+
+#endif /* DIST_JOIN_PLANNER_H */

@@ -1,0 +1,13 @@
+/*
+ * rewrite.h
+ *		Other forms of a query, which may distribute better.
+ */
+#ifndef DIST_JOIN_REWRITE_H
+#define DIST_JOIN_REWRITE_H
+
+#include "nodes/parsenodes.h"
+
+extern Query *rewrite_for_distribution(Query *query);
+extern bool decorrelate_subqueries(Query *query);
+
+#endif /* DIST_JOIN_REWRITE_H */
