@@ -1,7 +1,7 @@
 """Compares the answers to random queries on distributed tables with those on plain tables.
 
 A round is a schema and its queries, all made from one seed. A run is the rounds of
-consecutive seeds.
+consecutive seeds. With --writes or --sessions the statements also change the tables.
 """
 
 from __future__ import annotations
@@ -11,30 +11,75 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from itertools import count
 from random import randrange
 from threading import Event
+
+import psycopg2
 
 from cluster import Cluster, start_cluster
 from report import Report
 from rounds import Round
+from sessions import SessionRound
 from settings import OBSERVERS
+from topics import Race, TopicReport, Write
+from writes import WriteRound
 
 DATANODES = 3
+
+
+def read_round(
+    cluster: Cluster, seed: int, size: int, args: argparse.Namespace, report: Report, stop: Event
+) -> None:
+    with closing(Round(cluster, seed, args.observed, report)) as round_:
+        for number in range(size) if args.only is None else [args.only]:
+            if stop.is_set() or round_.lost_a_node:
+                return
+            round_.check(number, args.every_mode, verbose=args.only is not None)
+
+
+def write_round(
+    cluster: Cluster,
+    seed: int,
+    size: int,
+    args: argparse.Namespace,
+    report: TopicReport,
+    stop: Event,
+) -> None:
+    """Its parts are episodes or schedules. Each starts from what the earlier ones have left."""
+    flags = [
+        f"--{name}" for name in ("writes", "sessions", "control", "observed") if vars(args)[name]
+    ]
+    kind: type[WriteRound | SessionRound] = WriteRound if args.writes else SessionRound
+    with closing(kind(cluster, seed, args.control, report)) as round_:
+        for number in count() if args.only is None else range(args.only + 1):
+            if stop.is_set() or (args.only is None and size <= 0):
+                return
+            options = " ".join([*flags, f"--seed {seed} --only {number}"])
+            again = f'to repeat: make differential OPTIONS="{options}"'
+            try:
+                length, problem = round_.check(number)
+            except psycopg2.Error as error:  # such as a lost node, after which all would fail
+                report.fail(f"{error.pgcode} {error}", "\n".join([*round_.transcript, again]))
+                return
+            size -= length
+            if number == args.only:
+                print(*(f"{line};" for line in round_.describe()), "", *round_.transcript, sep="\n")
+            if problem and args.only in (None, number):
+                report.fail(problem, "\n".join([*round_.transcript, again]))
 
 
 def run_rounds(
     cluster: Cluster, seeds: Iterator[int], args: argparse.Namespace, report: Report, stop: Event
 ) -> None:
     for seed in seeds:
-        left = args.queries - (seed - args.seed) * args.per_round
-        numbers = range(min(left, args.per_round)) if args.only is None else [args.only]
-        with closing(Round(cluster, seed, args.observed, report)) as round_:
-            for number in numbers:
-                if stop.is_set():
-                    return
-                round_.check(number, args.every_mode, verbose=args.only is not None)
-                if round_.lost_a_node:
-                    break
+        size = min(args.queries - (seed - args.seed) * args.per_round, args.per_round)
+        if isinstance(report, TopicReport):
+            write_round(cluster, seed, size, args, report, stop)
+        else:
+            read_round(cluster, seed, size, args, report, stop)
+        if stop.is_set():
+            return
         cluster.await_recovery()
         for crash in cluster.new_crashes():
             report.fail(f"a server crashed\n{crash:.1000}", f"in the round of seed {seed}")
@@ -56,9 +101,22 @@ def parse_arguments() -> argparse.Namespace:
         help="load auto_explain and pg_stat_statements everywhere",
     )
     parser.add_argument(
-        "--only", type=int, metavar="N", help="run the seed's Nth query, and show its plans"
+        "--only",
+        type=int,
+        metavar="N",
+        help="show the seed's Nth query with its plans, or its Nth episode or schedule",
+    )
+    writing = parser.add_mutually_exclusive_group()
+    writing.add_argument("--writes", action="store_true", help="change the tables too")
+    writing.add_argument("--sessions", action="store_true", help="interleave two sessions")
+    parser.add_argument(
+        "--control", action="store_true", help="test the test: plain tables on both sides"
     )
     args = parser.parse_args()
+    if args.control and not (args.writes or args.sessions):
+        parser.error("--control needs --writes or --sessions")
+    if args.every_mode and (args.writes or args.sessions):
+        parser.error("--every-mode is for queries alone")
     if min(args.queries, args.per_round, args.jobs) < 1:
         parser.error("--queries, --per-round and --jobs must be positive")
     if args.only is not None:
@@ -70,6 +128,8 @@ def main() -> int:
     args = parse_arguments()
     seeds = iter(range(args.seed, args.seed + (args.queries - 1) // args.per_round + 1))
     report, stop = Report(), Event()
+    if args.writes or args.sessions:
+        report = TopicReport(Write if args.writes else Race)
     with ExitStack() as stack:
         settings = OBSERVERS if args.observed else {}
         clusters = [
