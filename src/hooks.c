@@ -244,6 +244,11 @@ on_utility(PlannedStmt *statement, const char *sql, bool read_only_tree,
 	if (IsA(stmt, TransactionStmt) &&
 		((const TransactionStmt *) stmt)->kind == TRANS_STMT_PREPARE)
 		note_prepared(((const TransactionStmt *) stmt)->gid);
+	if (IsA(stmt, VariableSetStmt) &&
+		((const VariableSetStmt *) stmt)->kind == VAR_SET_MULTI &&
+		strcmp(((const VariableSetStmt *) stmt)->name,
+			   "TRANSACTION SNAPSHOT") == 0)
+		note_imported_snapshot();
 
 	enter_statement(is_execute);
 	PG_TRY();

@@ -51,7 +51,8 @@ RETURN EXISTS (SELECT FROM dist_join.claim_catalog WHERE fingerprint = dist_join
 CREATE FUNCTION dist_join_internal.require_datanodes() RETURNS void
 LANGUAGE C AS 'MODULE_PATHNAME', 'dist_join_require_datanodes';
 
--- The foreign table through which a datanode's sessions are borrowed.
+-- A datanode's anchor: the foreign table by which our SQL names it.  Its owner is
+-- the superuser who added the node.
 CREATE FUNCTION dist_join_internal.anchor(node_id text) RETURNS regclass
 LANGUAGE sql STABLE
 RETURN to_regclass('dist_join.anchor_' || node_id);
@@ -98,11 +99,11 @@ CREATE FUNCTION dist_join_internal.execute_on(anchor regclass, sql text) RETURNS
 LANGUAGE sql
 RETURN (dist_join_internal.execute_on(ARRAY[anchor], sql))[1];
 
--- The same in the session of the superuser who added the datanode.
+-- The same as the superuser who added the datanode.
 CREATE FUNCTION dist_join_internal.execute_as_admin(anchor regclass, sql text) RETURNS text
 LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_execute_as_admin';
 
--- The same in a session that has the rights of a table's owner.
+-- The same with the rights of a table's owner.
 CREATE FUNCTION dist_join_internal.execute_as_owner(rel regclass, anchor regclass, sql text)
 RETURNS void
 LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_execute_as_owner';

@@ -25,9 +25,10 @@ LANGUAGE sql IMMUTABLE
 RETURN 'dist_join_' || node_id || '_';
 
 /*
- * The rights that let postgres_fdw do what a role may do.  It names every
- * column in an INSERT, finds the rows of an UPDATE or DELETE by locking and
- * reading their ctid, and reads the columns that policies look at.
+ * The rights on a shard that it takes to do what a role may do, also for
+ * postgres_fdw after DROP EXTENSION.  A wrapper names every column in an INSERT,
+ * finds the rows of an UPDATE or DELETE by locking and reading their ctid, and
+ * reads the columns that policies look at.
  */
 CREATE FUNCTION dist_join_internal.needed_privileges(role oid, rel regclass, as_copy boolean)
 RETURNS TABLE (privilege text, column_name name)

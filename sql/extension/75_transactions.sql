@@ -1,5 +1,5 @@
 
--- Transactions across nodes.  See src/transaction/README.
+-- Transactions across nodes.  See src/transaction/README.md.
 
 -- On a datanode: the transactions that it has lately committed in two phases.
 CREATE TABLE dist_join.commit_catalog (
@@ -100,6 +100,20 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
            'If COMMIT fails, a transaction that wrote on this datanode and elsewhere may be committed in part.',
            'Set "max_prepared_transactions" there to its "max_connections", and restart it.'
     WHERE dist_join_internal.execute_on(anchor, 'SHOW max_prepared_transactions') = '0'
+$$;
+
+CREATE FUNCTION dist_join_internal.needs_clients_keys(role regrole, anchor regclass) RETURNS boolean
+LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_needs_clients_keys';
+
+-- The monitor logs in as whoever added the datanode.
+CREATE FUNCTION dist_join_internal.check_monitor(anchor regclass) RETURNS SETOF dist_join.finding
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT 'no monitor', NULL::regclass, server,
+           'The monitor has no client whose SCRAM keys it could pass through. '
+           'So it can neither end deadlocks there nor finish interrupted commits.',
+           format('ALTER USER MAPPING FOR %s SERVER %I OPTIONS (ADD password ''...'');', relowner::regrole, server)
+    FROM pg_class, dist_join_internal.server_of(anchor) server
+    WHERE oid = anchor AND dist_join_internal.needs_clients_keys(relowner, anchor)
 $$;
 
 CREATE FUNCTION dist_join_internal.warn_unless_atomic(anchor regclass) RETURNS void

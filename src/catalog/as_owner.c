@@ -2,7 +2,7 @@
  * as_owner.c
  *		Acting on a datanode with the rights of a table's owner, and no others.
  *
- * Upkeep that some other role has caused comes over a superuser's session.  But
+ * Upkeep that some other role has caused is sent in a superuser's name.  But
  * the owner can put triggers on the table, or a view in its place.  So we do as
  * VACUUM does: unlike SET ROLE, that cannot be undone by the owner's code, nor
  * can it leave a deferred trigger, a temporary table or a setting behind.

@@ -10,6 +10,7 @@
 
 #include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
@@ -17,13 +18,53 @@
 #include "catalog/tree.h"
 #include "common/compat.h"
 
+/* An entry of a cache, since each statement asks several times for a shard's parent. */
+typedef struct Parent
+{
+	Oid partition;
+	Oid parent;
+} Parent;
+
+static Parent parents[256];
+static uint64 invalidations = 0;
+
+static void
+forget_parents(Datum arg, Oid relid)
+{
+	if (OidIsValid(relid))
+		parents[relid % lengthof(parents)].partition = InvalidOid;
+	else
+		memset(parents, 0, sizeof(parents));
+	invalidations++;
+}
+
+static Oid
+parent_of(Oid partition)
+{
+	static bool is_watching = false;
+	Parent *entry = &parents[partition % lengthof(parents)];
+	uint64 seen = invalidations;
+	Oid parent;
+
+	if (entry->partition == partition)
+		return entry->parent;
+	if (!is_watching)
+		CacheRegisterRelcacheCallback(forget_parents, 0);
+	is_watching = true;
+
+	parent = get_partition_parent(partition, true);
+	if (seen == invalidations)
+		*entry = (Parent){partition, parent};
+	return parent;
+}
+
 /* The table itself, or its parent if it is a foreign partition of ours. */
 Oid
 distributed_table_of(Oid relid)
 {
 	if (get_rel_relkind(relid) == RELKIND_FOREIGN_TABLE &&
 		get_rel_relispartition(relid))
-		relid = get_partition_parent(relid, true);
+		relid = parent_of(relid);
 	return is_distributed_table(relid) ? relid : InvalidOid;
 }
 

@@ -9,13 +9,16 @@
 
 #include "commands/defrem.h"
 #include "commands/user.h"
+#include "foreign/foreign.h"
 #include "funcapi.h"
 #include "nodes/makefuncs.h"
 #include "access/reloptions.h"
 #include "utils/builtins.h"
 
+#include "catalog/lookup.h"
 #include "common/compat.h"
 #include "session/connection.h"
+#include "session/login.h"
 
 #define PASSWORD_BYTES 24
 
@@ -86,4 +89,16 @@ dist_join_reset_password(PG_FUNCTION_ARGS)
 		list_make1(makeDefElem("password", (Node *) makeString(password), -1));
 	AlterRole(make_parsestate(NULL), stmt);
 	PG_RETURN_TEXT_P(cstring_to_text(password));
+}
+
+/* needs_clients_keys(role, foreign_table): has its mapping only SCRAM pass-through? */
+PG_FUNCTION_INFO_V1(dist_join_needs_clients_keys);
+Datum
+dist_join_needs_clients_keys(PG_FUNCTION_ARGS)
+{
+	Oid userid = PG_GETARG_OID(0);
+	Oid serverid = GetForeignTable(PG_GETARG_OID(1))->serverid;
+
+	PG_RETURN_BOOL(has_user_mapping(userid, serverid) &&
+				   needs_clients_keys(userid, serverid));
 }

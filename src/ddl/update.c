@@ -61,6 +61,6 @@ dist_join_require_same_library(PG_FUNCTION_ARGS)
 	const Datanode *node = datanode_of(PG_GETARG_OID(0));
 
 	require_same_library(
-		enlist(node->serverid, session_user_for(node, GetUserId()))->session);
+		enlist(node->serverid, mapped_user_for(node, GetUserId()))->session);
 	PG_RETURN_VOID();
 }

@@ -79,7 +79,7 @@ acquire_descriptor(const char *node_name)
 			errhint("Raise \"max_files_per_process\"."));
 }
 
-/* What a node says between commands, as on closing an idle link, is no news. */
+/* Every node would repeat what the coordinator has told the client already. */
 static void
 ignore_notice(void *arg, const char *message)
 {
@@ -100,7 +100,7 @@ start_connecting(Connection *connection, const char *node_name, List *options)
 
 	connection_close(connection);
 	namestrcpy(&connection->node_name, node_name);
-	connection->timed_out = false;
+	connection->timed_out = connection->has_own_timeout = false;
 	acquire_descriptor(node_name);
 	connection->conn = PQconnectStartParams(keywords, values, false);
 	if (connection->conn == NULL)
@@ -186,6 +186,7 @@ connection_open(Connection *connection, const char *node_name, List *options,
 		if (finish_connecting(connection, Min(host_deadline, deadline),
 							  wait_event))
 			return true;
+		connection->has_own_timeout = given > 0 && given < node_timeout;
 		if (!connection->timed_out || host_deadline >= deadline ||
 			!skip_host(options))
 			return false;
@@ -198,6 +199,10 @@ connection_close(Connection *connection)
 	if (connection->conn == NULL)
 		return;
 	connection_heard(connection);
+
+	/* Closing a socket with unread data would reset the connection. */
+	if (PQstatus(connection->conn) == CONNECTION_OK)
+		PQconsumeInput(connection->conn);
 	PQfinish(connection->conn);
 	ReleaseExternalFD();
 	connection->conn = NULL;
@@ -314,6 +319,8 @@ connection_give_up(Connection *connection)
 char *
 connection_failure(const Connection *connection)
 {
+	if (connection->timed_out && connection->has_own_timeout)
+		return pstrdup("The datanode did not answer within its \"connect_timeout\".");
 	if (connection->timed_out)
 		return psprintf(
 			"The datanode did not answer within \"dist_join.node_timeout\" (%d s).",

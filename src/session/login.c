@@ -63,6 +63,17 @@ needs_clients_keys(Oid userid, Oid serverid)
 	return passes_scram_through(options) && !has_password(options);
 }
 
+/* The client's keys are of no use for logging in as somebody else. */
+static List *
+scram_options(Oid userid, List *options)
+{
+	return passes_scram_through(options) &&
+				   (userid == GetAuthenticatedUserId() ||
+					!has_password(options))
+			   ? client_scram_options()
+			   : NIL;
+}
+
 static const char *
 escape_value(char letter)
 {
@@ -105,7 +116,7 @@ expand_application_name(const char *pattern)
 }
 
 static List *
-libpq_options(List *given)
+libpq_options(Oid userid, List *given)
 {
 	const char *startup = find_option(given, "options");
 	const char *name = find_option(given, "application_name");
@@ -128,9 +139,7 @@ libpq_options(List *given)
 	if (name)
 		options = add_conninfo(options, "application_name",
 							   expand_application_name(name));
-	return passes_scram_through(given)
-			   ? list_concat(options, client_scram_options())
-			   : options;
+	return list_concat(options, scram_options(userid, given));
 }
 
 /* Only a superuser can turn password_required off, or alter a mapping that has. */
@@ -146,7 +155,7 @@ static void
 require_credentials(Oid userid, List *options, PGconn *conn)
 {
 	if (is_trusted(userid, options) || client_delegates_gssapi(conn) ||
-		(passes_scram_through(options) && client_scram_options() != NIL) ||
+		scram_options(userid, options) != NIL ||
 		(has_password(options) &&
 		 (conn == NULL || PQconnectionUsedPassword(conn))))
 		return;
@@ -173,8 +182,8 @@ log_in(Connection *connection, Oid userid, Oid serverid, TimestampTz deadline)
 	require_credentials(userid, options, NULL);
 	PG_TRY();
 	{
-		if (connection_open(connection, name, libpq_options(options), deadline,
-							wait_event(WAIT_CONNECT)))
+		if (connection_open(connection, name, libpq_options(userid, options),
+							deadline, wait_event(WAIT_CONNECT)))
 			require_credentials(userid, options, connection->conn);
 		else if (deadline != NO_DEADLINE)
 			connection_close(connection);

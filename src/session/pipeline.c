@@ -243,12 +243,16 @@ session_receive(Session *session)
 	/* A datanode's last words say more than that it has gone. */
 	while (session_is_busy(session) && !PQisBusy(conn))
 	{
+		const Pending *pending = linitial(session->pending);
+
 		PQclear(session->current);
 		session->current = PQgetResult(conn);
-		if (session->current == NULL)
+
+		/* A commit at the end of a batch can fail, and the end is still to come. */
+		if (session->current)
+			accept_result(session, pending);
+		else if (pending->kind != PENDING_SYNC)
 			finish_pending(session);
-		else
-			accept_result(session, linitial(session->pending));
 
 		if (PQstatus(conn) == CONNECTION_BAD)
 			break;

@@ -7,6 +7,7 @@
 #include <poll.h>
 
 #include "foreign/foreign.h"
+#include "storage/ipc.h"
 #include "utils/inval.h"
 #include "utils/syscache.h"
 
@@ -38,6 +39,14 @@ note_catalog_change(Datum arg, int cache, uint32 hash)
 		session->is_outdated |= cache != AUTHOID;
 }
 
+/* Else each datanode would log a lost connection. */
+static void
+close_at_exit(int code, Datum arg)
+{
+	foreach_ptr (Session, session, all_sessions)
+		connection_close(&session->connection);
+}
+
 /* It may not be connected yet. */
 Session *
 get_session(Oid serverid, Oid login)
@@ -56,6 +65,7 @@ get_session(Oid serverid, Oid login)
 		CacheRegisterSyscacheCallback(FOREIGNSERVEROID, note_catalog_change, 0);
 		CacheRegisterSyscacheCallback(USERMAPPINGOID, note_catalog_change, 0);
 		CacheRegisterSyscacheCallback(AUTHOID, note_catalog_change, 0);
+		on_proc_exit(close_at_exit, 0);
 	}
 
 	caller = MemoryContextSwitchTo(TopMemoryContext);

@@ -34,7 +34,7 @@ typedef struct Session
 	bool is_copying;  /* does the datanode wait for COPY data? */
 	List *pending;	  /* what has been sent and not answered, oldest first */
 	List *roles;	  /* see session_role() */
-	uint64 doubts;	  /* for doubt.c; 0 at first */
+	uint64 doubts;	  /* SharedState.doubts, when last found to have none */
 
 	/* What has come back. */
 	bool

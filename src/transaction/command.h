@@ -47,7 +47,7 @@ extern void close_scan_number(Participant *participant, int number);
 /* script.c */
 extern Oid acting_user;
 
-extern Oid session_user_for(const Datanode *node, Oid userid);
+extern Oid mapped_user_for(const Datanode *node, Oid userid);
 extern Oid current_actor(void);
 extern List *run_script(const Datanode *node, Oid userid, const char *sql);
 extern List *run_everywhere(List *nodes, Oid userid, const char *sql);

@@ -20,7 +20,7 @@ Oid acting_user = InvalidOid;
 
 /* A superuser who has no user mapping uses that of whoever added the datanode. */
 Oid
-session_user_for(const Datanode *node, Oid userid)
+mapped_user_for(const Datanode *node, Oid userid)
 {
 	if (!has_user_mapping(userid, node->serverid) && superuser_arg(userid))
 		return relation_owner(node->anchor);
@@ -65,7 +65,7 @@ run_everywhere(List *nodes, Oid userid, const char *sql)
 
 		*command =
 			(Command){.serverid = node->serverid,
-					  .userid = session_user_for(node, userid),
+					  .userid = mapped_user_for(node, userid),
 					  .header = {.command_id = command_id, .writes = true}};
 		prepare_command(command);
 	}
@@ -107,7 +107,7 @@ run_outside_transaction(List *nodes, const char *sql)
 	foreach_ptr (Datanode, node, nodes)
 	{
 		Participant *participant =
-			enlist(node->serverid, session_user_for(node, GetUserId()));
+			enlist(node->serverid, mapped_user_for(node, GetUserId()));
 
 		participant->level = GetCurrentTransactionNestLevel();
 		if (participant->depth > 0)

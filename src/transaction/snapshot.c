@@ -37,6 +37,7 @@ typedef struct ClusterSnapshot
 
 static List *snapshots = NIL;
 static int last_number = 0;
+static bool is_imported = false; /* by SET TRANSACTION SNAPSHOT */
 
 static ClusterSnapshot *
 find_snapshot(Snapshot local)
@@ -68,6 +69,7 @@ make_snapshot(Snapshot local)
 	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
 	ClusterSnapshot *snapshot = palloc0(sizeof(ClusterSnapshot));
 
+	/* Otherwise it is NEW_SNAPSHOT, for which a datanode gives its transaction's. */
 	if (!IsolationUsesXactSnapshot())
 	{
 		snapshot->local =
@@ -148,6 +150,13 @@ forget_cluster_snapshots(void)
 {
 	snapshots = NIL;
 	last_number = 0;
+	is_imported = false;
+}
+
+void
+note_imported_snapshot(void)
+{
+	is_imported = true;
 }
 
 static NodeSet
@@ -477,6 +486,14 @@ snapshot_number(Snapshot local, Participant *participant)
 {
 	ClusterSnapshot *snapshot = find_snapshot(local);
 
+	if (is_imported)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("cannot read datanode \"%s\" under an imported snapshot",
+				   session_name(participant->session)),
+			errdetail(
+				"An exported snapshot covers only the coordinator's own tables."),
+			errhint("Read the table in the transaction that has exported it."));
 	if (snapshot == NULL)
 	{
 		await_earlier_commits(participant);

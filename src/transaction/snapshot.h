@@ -17,6 +17,7 @@ extern List *live_snapshot_numbers(void);
 extern void release_cluster_snapshot(Snapshot local);
 extern void release_cluster_snapshots(void);
 extern void forget_cluster_snapshots(void);
+extern void note_imported_snapshot(void);
 extern void require_agreement(Oid relid);
 
 #endif /* DIST_JOIN_SNAPSHOT_H */

@@ -29,12 +29,16 @@ typedef struct Participant
 	char *node_id;	   /* NULL unless it is a datanode that we have claimed */
 	int bit;		   /* in a NodeSet; NO_NODE_BIT without a node_id */
 
-	/* Levels of the remote transaction: 1 for BEGIN, and one for each savepoint. */
+	/*
+	 * The remote transaction has a level for BEGIN, and one for each savepoint.  The
+	 * savepoint of a subtransaction that has ended is released only with the next
+	 * command, so live_depth may be less than depth until then.
+	 */
 	int depth;
-	int live_depth; /* those above it are yet to be released */
-	int level;		/* the deepest subtransaction of ours that has used it */
+	int live_depth;
+	int level; /* the deepest subtransaction of ours that has used it */
 
-	bool is_needed; /* has it done more than take snapshots, just in case? */
+	bool is_needed; /* false while it has only been an optional node; see snapshot.c */
 	bool has_had_header; /* then plain SQL needs one too */
 	bool may_write;
 	bool has_run_script; /* which may have written, without a CommandStatus */

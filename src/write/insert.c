@@ -198,12 +198,15 @@ send_rows(Target *target, TupleTableSlot **slots, int count, bool is_last)
 	const RowWrite *write = row_insert(target);
 	MemoryContext caller = MemoryContextSwitchTo(target->row_context);
 	List *runs = NIL;
+	uint64 written;
 
 	for (int i = 0; i < count; i++)
 		runs = lappend(runs, row_params(write, slots[i]));
-	count = Min(run_row_write(target, write, runs, is_last), count);
+	written = run_row_write(target, write, runs, is_last);
 	MemoryContextSwitchTo(caller);
-	return count;
+
+	/* A rule on the datanode can report more. */
+	return Min(written, count);
 }
 
 TupleTableSlot *

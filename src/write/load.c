@@ -203,7 +203,7 @@ add_load_targets(Load *load, List *nodes, Oid userid, Relation rel)
 	{
 		Command command = {
 			.serverid = node->serverid,
-			.userid = session_user_for(node, userid),
+			.userid = mapped_user_for(node, userid),
 			.header = {.writes = true, .settings = script_settings()}};
 
 		targets = lappend(targets, add_load_target(load, command, name,

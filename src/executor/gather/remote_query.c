@@ -28,6 +28,7 @@
 #include "executor/gather/remote_query.h"
 
 #define OFFSETS_PER_SHARD (MaxHeapTuplesPerPage + 1)
+#define MAX_SHARDS (PG_UINT16_MAX / OFFSETS_PER_SHARD)
 
 static bool
 has_money(TupleDesc desc)
@@ -75,7 +76,7 @@ remote_access(Relation rel, Oid userid, AclMode needs)
 		has_all_rights(table, access.userid, needs))
 		return access;
 
-	owner = session_user_for(datanode_of(RelationGetRelid(rel)),
+	owner = mapped_user_for(datanode_of(RelationGetRelid(rel)),
 							 relation_owner(table));
 	if (has_user_mapping(owner, access.serverid))
 	{
@@ -107,20 +108,26 @@ remote_command(const RemoteAccess *access, TaskKind kind, CommandId command_id,
 					 .hides_details = access->hides_details};
 }
 
+/* Hash partitions of one table all have different remainders. */
 static int
-ctid_shift(Relation shard)
+ctid_shift(Relation partition, bool is_shard)
 {
-	HeapTuple tuple =
-		SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(RelationGetRelid(shard)));
+	HeapTuple tuple = SearchSysCacheCopy1(
+		RELOID, ObjectIdGetDatum(RelationGetRelid(partition)));
 	bool isnull;
 	const PartitionBoundSpec *bound = stringToNode(TextDatumGetCString(
 		SysCacheGetAttr(RELOID, tuple, Anum_pg_class_relpartbound, &isnull)));
 
-	if ((bound->remainder + 1) * OFFSETS_PER_SHARD > PG_UINT16_MAX)
+	if (bound->strategy != PARTITION_STRATEGY_HASH)
+		return 0;
+	if (bound->remainder < MAX_SHARDS)
+		return bound->remainder * OFFSETS_PER_SHARD;
+
+	/* Who has made the partitions by hand knows that each counts its own rows. */
+	if (is_shard)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				errmsg("cannot use ctid with more than %d shards",
-					   PG_UINT16_MAX / OFFSETS_PER_SHARD));
-	return bound->remainder * OFFSETS_PER_SHARD;
+				errmsg("cannot use ctid with more than %d shards", MAX_SHARDS));
+	return 0;
 }
 
 static RowCodec *
@@ -164,9 +171,9 @@ remote_query_create(Relation rel, RemoteAccess access, Statement statement,
 	query->values = palloc0(natts * sizeof(Datum));
 	query->isnull =
 		memset(palloc(natts * sizeof(bool)), true, natts * sizeof(bool));
-	if (access.is_shard &&
+	if (rel->rd_rel->relispartition &&
 		list_member_int(attnums, SelfItemPointerAttributeNumber))
-		query->ctid_shift = ctid_shift(rel);
+		query->ctid_shift = ctid_shift(rel, access.is_shard);
 	return query;
 }
 
@@ -312,7 +319,7 @@ ctid_param(const RemoteQuery *query, Datum ctid)
 {
 	ItemPointerData tid = *(ItemPointer) DatumGetPointer(ctid);
 
-	if (query->access.is_shard)
+	if (query->rel->rd_rel->relispartition)
 		tid.ip_posid %= OFFSETS_PER_SHARD;
 	return text_param(portable_text(TIDOID, PointerGetDatum(&tid)));
 }

@@ -7,6 +7,7 @@
 #include "access/sysattr.h"
 #include "access/table.h"
 #include "catalog/pg_collation.h"
+#include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/appendinfo.h"
 #include "optimizer/optimizer.h"
@@ -14,6 +15,7 @@
 #include "optimizer/planmain.h"
 #include "optimizer/prep.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
 
@@ -235,32 +237,40 @@ plan_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid relid,
 	return scan;
 }
 
-/* A Result that tests a condition once, and passes its input's columns on. */
-static bool
-is_gate(const Plan *plan)
+/* Look through a Result that tests a condition once, and passes all columns on. */
+static Plan *
+below_condition(Plan *plan)
 {
 	return IsA(plan, Result) && outerPlan(plan) &&
-		   equal(plan->targetlist, outerPlan(plan)->targetlist);
+				   equal(plan->targetlist, outerPlan(plan)->targetlist)
+			   ? outerPlan(plan)
+			   : plan;
 }
 
-/* The scan of a table that a ModifyTable changes, if nothing stands between them. */
-static ForeignScan *
-find_target_scan(const ModifyTable *modify, Index rtindex, int target_index)
+/* The part of a ModifyTable's input that has the rows of one table. */
+static Plan *
+target_input(const ModifyTable *modify, int target_index)
 {
-	Plan *plan = outerPlan(modify);
+	Plan *plan = below_condition(outerPlan(modify));
 
-	if (is_gate(plan))
-		plan = outerPlan(plan);
 	if (IsA(plan, Append) &&
 		target_index < list_length(((Append *) plan)->appendplans))
-		plan = list_nth(((Append *) plan)->appendplans, target_index);
-	if (is_gate(plan))
-		plan = outerPlan(plan);
+		return list_nth(((Append *) plan)->appendplans, target_index);
+	return outerPlan(modify);
+}
 
-	return IsA(plan, ForeignScan) &&
-				   ((ForeignScan *) plan)->scan.scanrelid == rtindex
-			   ? (ForeignScan *) plan
-			   : NULL;
+/* In "n = n + 42", a parameter lets the datanode use one plan for every value. */
+static Node *
+lift_constants(Writer *writer, Node *value)
+{
+	ListCell *cell;
+
+	if (IsA(value, Const) && !((Const *) value)->constisnull &&
+		get_typtype(exprType(value)) != TYPTYPE_PSEUDO)
+		return parameter_for(&writer->deparser, value);
+	foreach (cell, IsA(value, OpExpr) ? ((OpExpr *) value)->args : NIL)
+		lfirst(cell) = lift_constants(writer, lfirst(cell));
+	return value;
 }
 
 static void
@@ -274,10 +284,7 @@ append_assignments(Writer *writer, List *values, List *attnums)
 												  foreach_current_index(attnum))
 							   ->expr);
 
-		/* So that the datanode can use one plan for every value. */
-		if (IsA(value, Const) && !((Const *) value)->constisnull)
-			value = parameter_for(&writer->deparser, value);
-
+		value = lift_constants(writer, value);
 		appendStringInfo(
 			&writer->sql, "%s %s = %s",
 			foreach_current_index(attnum) == 0 ? " SET" : ",",
@@ -315,18 +322,20 @@ plan_direct_modify(PlannerInfo *root, ModifyTable *plan, Index rtindex,
 	Node *returning = plan->returningLists
 						  ? list_nth(plan->returningLists, target_index)
 						  : NULL;
-	ForeignScan *scan =
-		plan->operation == CMD_UPDATE || plan->operation == CMD_DELETE
-			? find_target_scan(plan, rtindex, target_index)
-			: NULL;
+	Plan *input = target_input(plan, target_index);
+	ForeignScan *scan = (ForeignScan *) below_condition(input);
 	List *values = NIL;
 	List *assigned = NIL;
 	List *returned;
 	Writer *writer;
 
+	if ((plan->operation != CMD_UPDATE && plan->operation != CMD_DELETE) ||
+		!IsA(scan, ForeignScan) || scan->scan.scanrelid != rtindex)
+		return false;
+
 	/* A volatile function in RETURNING is to see only the rows changed so far. */
-	if (scan == NULL || scan->scan.plan.qual != NIL ||
-		root->multiexpr_params != NIL || contain_volatile_functions(returning))
+	if (scan->scan.plan.qual != NIL || root->multiexpr_params != NIL ||
+		contain_volatile_functions(returning))
 		return false;
 	if (plan->operation == CMD_UPDATE)
 		get_translated_update_targetlist(root, rtindex, &values, &assigned);
@@ -349,5 +358,6 @@ plan_direct_modify(PlannerInfo *root, ModifyTable *plan, Index rtindex,
 	scan->operation = plan->operation;
 	scan->resultRelation = rtindex;
 	blank_targetlist(scan);
+	input->targetlist = copyObject(scan->scan.plan.targetlist);
 	return true;
 }

@@ -14,6 +14,7 @@
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
+#include "optimizer/prep.h"
 #include "optimizer/restrictinfo.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
@@ -152,10 +153,58 @@ foreign_sort_keys(PlannerInfo *root, RelOptInfo *rel, List *pathkeys)
 	return keys;
 }
 
+/* Is a condition "key = $1", for a table with one hash key? */
+static bool
+is_lookup_by_parameter(const RelOptInfo *table, const OpExpr *op)
+{
+	bool has_key = false;
+	bool has_parameter = false;
+
+	if (!IsA(op, OpExpr) ||
+		!op_in_opfamily(op->opno, table->part_scheme->partopfamily[0]))
+		return false;
+	foreach_ptr (Expr, operand, op->args)
+	{
+		has_key |= list_member(table->partexprs[0], strip_relabel(operand));
+		has_parameter |= IsA(strip_relabel(operand), Param);
+	}
+	return has_key && has_parameter;
+}
+
+/*
+ * The part of a shard's cost that a statement can expect to pay.  Core counts all the
+ * shards that are pruned only at run time, and so would plan a prepared UPDATE anew
+ * each time.  We count a little less than one, since shards differ in size.
+ */
+static double
+expected_share(PlannerInfo *root, const RelOptInfo *rel)
+{
+	const RelOptInfo *table;
+
+	/* Only for rows that are to be locked or changed: a GATHER reads the others. */
+	if (!IS_OTHER_REL(rel) ||
+		!(bms_is_member(rel->relid, root->leaf_result_relids) ||
+		  get_plan_rowmark(root->rowMarks, rel->relid)))
+		return 1;
+
+	table =
+		find_base_rel(root, root->append_rel_array[rel->relid]->parent_relid);
+	if (table->part_scheme == NULL || table->part_scheme->partnatts != 1 ||
+		table->part_scheme->strategy != PARTITION_STRATEGY_HASH)
+		return 1;
+	foreach_node (RestrictInfo, restriction, table->baserestrictinfo)
+	{
+		if (is_lookup_by_parameter(table, (OpExpr *) restriction->clause))
+			return 1.0 / (table->nparts + 1);
+	}
+	return 1;
+}
+
 static void
 add_foreign_path(PlannerInfo *root, RelOptInfo *rel, List *pathkeys)
 {
 	List *options = GetForeignServer(rel->serverid)->options;
+	double share = expected_share(root, rel);
 	double work = pathkeys != NIL ? SORT_MULTIPLIER : 1;
 	Cost startup =
 		real_option(options, "fdw_startup_cost", DEFAULT_FDW_STARTUP_COST) +
@@ -169,9 +218,10 @@ add_foreign_path(PlannerInfo *root, RelOptInfo *rel, List *pathkeys)
 		 cpu_tuple_cost) *
 		((ForeignRel *) rel->fdw_private)->fetched;
 
-	add_path(rel, (Path *) make_foreign_path(root, rel, startup,
-											 startup + work * scan + transfer,
-											 pathkeys, NIL));
+	add_path(rel,
+			 (Path *) make_foreign_path(
+				 root, rel, share * startup,
+				 share * (startup + work * scan + transfer), pathkeys, NIL));
 }
 
 /* Rows that the datanode would sort must be ones that the query would. */
