@@ -101,7 +101,7 @@ SELECT * FROM t ORDER BY id;
 SELECT * FROM dist_join_shards.t_dn1;
 INSERT INTO r VALUES (2, 2);
 
--- Another owner's view would miss the transaction's writes.
+-- Another owner's view sees the transaction's writes.
 SELECT count(*) FROM everything;
 BEGIN;
 INSERT INTO t VALUES (8, current_user);

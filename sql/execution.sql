@@ -141,7 +141,7 @@ SELECT try($$SELECT x.mood, x.at::text, y.third::text, (x.at - y.at)::text
              WHERE x.at > '02/03/2024' AND y.third <> 1 / 3.0::float8 AND x.at < now()$$);
 RESET ALL;
 
--- None of that stays in the sessions that postgres_fdw uses.
+-- None of that stays in the sessions.
 BEGIN;
 SET LOCAL timezone = 'Asia/Kolkata';
 SELECT count(*) FROM events WHERE at::date = '2024-03-02';

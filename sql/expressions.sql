@@ -53,7 +53,7 @@ CREATE TABLE amounts AS SELECT round(1, i % 2) AS n FROM generate_series(1, 20) 
 CALL place('amounts', 'n');
 SELECT same('SELECT count(*) FROM (SELECT DISTINCT ON (r) r FROM (SELECT a AS r FROM amounts a) s ORDER BY r USING *<) s');
 
--- Nor may postgres_fdw send those, once it has been told of the extension.
+-- Nor may a Foreign Scan send those, once the server lists the extension.
 SELECT format($$ALTER SERVER dn%s OPTIONS (extensions 'citext')$$, n) FROM generate_series(1, 4) n \gexec
 SET dist_join.enabled = off;
 SET enable_partitionwise_aggregate = on;

@@ -48,8 +48,10 @@ SELECT try('SELECT * FROM eight JOIN four USING (id) WHERE id = 5');
 -- Stock scans of two partitions on one server, whose quals need that server too.
 SELECT try('SELECT id FROM eight WHERE random() >= 0 AND ref NOT IN (SELECT id FROM four WHERE id > 9)');
 
--- Anyone may call postgres_fdw's handler, which we step into.
-SELECT count(postgres_fdw_handler()) FROM generate_series(1, 3);
+-- A ctid stands for one row here too.
+BEGIN;
+DELETE FROM eight WHERE ctid IN (SELECT ctid FROM eight WHERE id <= 2) RETURNING id <= 2;
+ROLLBACK;
 
 -- A partition on a server that is no datanode.
 SET dist_join.explain_refusals = on;

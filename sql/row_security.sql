@@ -54,7 +54,8 @@ RESET ROLE;
 -- Only the link role may deliver batches, and nobody may run what is no fragment.
 SET ROLE regress_reader;
 SELECT dist_join.deliver('');
-SELECT dist_join.run_fragment('\x00000003ffffffff', '');
+SELECT dist_join.serve('\x00000004ffffffff', '', '');
+SELECT dist_join.run_fragment('', '');
 RESET ROLE;
 
 DROP VIEW visible;

@@ -34,7 +34,7 @@ EXECUTE total (10) \gset second_
 SELECT :first_total <> :second_total;
 EXECUTE total (0);
 
--- postgres_fdw would return every row.
+-- A Foreign Scan would return every row.
 \set VERBOSITY terse
 SELECT count(*) FROM (SELECT FROM events TABLESAMPLE BERNOULLI (0) FOR UPDATE) s;
 SELECT count(*) FROM generate_series(1, 2) n, LATERAL (SELECT FROM events TABLESAMPLE BERNOULLI (n)) s;

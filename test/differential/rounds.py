@@ -131,7 +131,7 @@ class Round:
         case.plan(self.placed, MODES[mode], "VERBOSE")
 
     def is_right_without_us(self, case: Case, expected: list[Row]) -> bool:
-        """If not, postgres_fdw has the fault too. It is a failure all the same."""
+        """If not, Foreign Scans have the fault too. It is a failure all the same."""
         try:
             got = case.answer(self.placed, "SET LOCAL dist_join.enabled = off;")
         except psycopg2.Error:

@@ -17,6 +17,7 @@
 #include "catalog/cluster.h"
 #include "common/compat.h"
 #include "common/fragment.h"
+#include "common/protocol.h"
 #include "transport/batch.h"
 
 PG_MODULE_MAGIC;
@@ -124,6 +125,20 @@ read_fragment(const char *data, Size size)
 	request_pack(request, fragment);
 }
 
+/* A byte that chooses the part of a command, then that part. */
+static void
+read_command(const char *data, Size size)
+{
+	const bytea *packed = as_bytea(data + 1, size - 1);
+
+	if (data[0] == 'H')
+		header_pack(header_unpack(packed));
+	else if (data[0] == 'S')
+		statement_pack(statement_unpack(packed));
+	else
+		arguments_pack(arguments_unpack(packed));
+}
+
 /* An error is a fine answer to any input. */
 static int
 run_input(const uint8 *data, size_t size)
@@ -225,8 +240,7 @@ seed_fragments(void)
 						.text = "1",
 						.failure = &(ErrorData){.message = "why"}};
 	Request request = {.params = list_make1(&param),
-					   .copy_versions = (int64[]){7},
-					   .settings = list_make2("name", "value")};
+					   .copy_versions = (int64[]){7}};
 	const bytea *parts[] = {request_pack(&request, &fragment),
 							fragment_pack(&fragment)};
 	StringInfoData seed;
@@ -236,6 +250,30 @@ seed_fragments(void)
 		appendBinaryStringInfo(&seed, VARDATA(parts[i]),
 							   VARSIZE(parts[i]) - VARHDRSZ);
 	write_seed("fragment", VARSIZE(parts[0]) - VARHDRSZ, &seed);
+}
+
+static void
+write_packed_seed(const char *name, bytea *packed)
+{
+	write_seed(name, name[0],
+			   &(StringInfoData){VARDATA(packed), VARSIZE(packed) - VARHDRSZ});
+}
+
+static void
+seed_commands(void)
+{
+	Header header = {.role = "role",
+					 .snapshots = list_make1_int(1),
+					 .scans = list_make1_int(2),
+					 .settings = list_make2("name", "value")};
+	Statement statement = {
+		.sql = "SELECT", .param_types = list_make1("tid"), .lock_table = "t"};
+	StatementArguments arguments = {
+		.runs = list_make1(list_make1(text_param("1")))};
+
+	write_packed_seed("Header", header_pack(&header));
+	write_packed_seed("Statement", statement_pack(&statement));
+	write_packed_seed("Arguments", arguments_pack(&arguments));
 }
 
 /* fuzz(target text, seconds integer) ends the process. */
@@ -260,6 +298,11 @@ fuzz(PG_FUNCTION_ARGS)
 	{
 		target = read_fragment;
 		seed_fragments();
+	}
+	else if (strcmp(name, "command") == 0)
+	{
+		target = read_command;
+		seed_commands();
 	}
 	else
 		elog(ERROR, "there is no target \"%s\"", name);

@@ -51,7 +51,7 @@ refused(as_new($dn1, dbname => 'icu'), qr/another collation/, 'another collation
 refused(as_new($dn1, user => 'ordinary'), qr/is not a superuser/, 'an ordinary user');
 
 $dn2->stop;
-refused(as_new($dn2), qr/could not connect to server "new"/, 'a stopped node');
+refused(as_new($dn2), qr/could not connect to datanode "new"/, 'a stopped node');
 $dn2->append_conf('postgresql.auto.conf', "shared_preload_libraries = ''");
 $dn2->start;
 refused(as_new($dn2), qr/not preloaded on datanode "new"/, 'no preloaded library');

@@ -13,7 +13,9 @@ my ($cn, $dn1) = $cluster->nodes;
 sub fragments_run ()
 {
 	local @ARGV = $dn1->logfile;
-	return scalar grep { /execute .*dist_join.run_fragment/ } <>;
+
+	# A command that only takes a snapshot has no task.
+	return scalar grep { /parameters: .*\$2 = '\\x\w/i } <>;
 }
 
 # Returns the plan that is logged for the join.

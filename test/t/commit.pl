@@ -28,7 +28,7 @@ sub prepares ($sql)
 		for my $node ($dn1, $dn2)
 		{
 			local @ARGV = $node->logfile;
-			$found += grep { /statement: PREPARE TRANSACTION/ } <>;
+			$found += grep { /execute <unnamed>: PREPARE TRANSACTION/ } <>;
 		}
 		return $found;
 	};
@@ -209,11 +209,11 @@ $session->query_safe(
 	'BEGIN; SAVEPOINT s;' . transfer(50) . 'ROLLBACK TO s;' . transfer(0) . 'COMMIT');
 settles_at('80 120 2', 'what a savepoint undid is not prepared');
 
-# Changing its options makes postgres_fdw close a session as it commits.
+# A session whose options have changed is closed, but only after the commit.
 begin_transfer();
 $cn->safe_psql(q{ALTER SERVER dn2 OPTIONS (SET fetch_size '5000')});
 is($session->query_safe("$balances; COMMIT; $balances"),
-	"70 130\n70 130", 'a session that is closed early loses nothing');
+	"70 130\n70 130", 'a change of options loses nothing');
 $session->quit;
 
 $spare->append_conf('postgresql.conf', 'max_prepared_transactions = 0');

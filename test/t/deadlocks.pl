@@ -46,6 +46,24 @@ is($errors, 'NOTICE:  caught',
 	'a cycle through the coordinator is found, and its error can be caught');
 is(($younger->result)[1], '', 'the other transaction goes on');
 
+# The victim gets the same error whichever way its rows travel.
+$cn->safe_psql(
+	q{CREATE TABLE keys (id int PRIMARY KEY, n int); SELECT dist_join.distribute('keys')});
+for (
+	[ 'a few rows', 'INSERT INTO keys VALUES (1), (2)' ],
+	[ 'a load', 'INSERT INTO keys SELECT generate_series(1, 2)' ],
+	[ 'COPY', q{COPY keys (id) FROM PROGRAM 'echo 1'} ],
+	[ 'an upsert', 'INSERT INTO keys VALUES (1) ON CONFLICT (id) DO UPDATE SET n = 1' ],
+	[ 'a change row by row', 'UPDATE accounts SET balance = random() WHERE id = 1' ])
+{
+	my ($name, $sql) = @$_;
+	$older->query_safe('BEGIN; INSERT INTO keys VALUES (1);' . lock_account(1));
+	$younger->query_safe('BEGIN;' . lock_account(3));
+	$older->submit(lock_account(3) . '; ROLLBACK');
+	like(($younger->query("$sql; ROLLBACK"))[1], qr/ERROR:  40P01/, "a deadlock in $name");
+	$older->result;
+}
+
 # One waits in COMMIT, to learn whether its deferred constraint holds.
 $dn2->safe_psql('ALTER TABLE accounts ADD UNIQUE (id) INITIALLY DEFERRED');
 $older->query_safe('BEGIN; INSERT INTO accounts VALUES (4, 0)');

@@ -14,7 +14,7 @@ my ($cn, $dn1, $dn2) = $cluster->nodes;
 my $session = $cn->background_psql(application_name => 'user');
 
 my $user = q{application_name = 'user'};
-my $fragment = q{state = 'active' AND query ~ '^/. dist_join.run_fragment'};
+my $fragment = q{state = 'active' AND query ~ '^/. dist_join fragment'};
 my $link = q{application_name = 'dist_join link'};
 
 sub signal_backend ($node, $verb, $condition)
@@ -84,7 +84,7 @@ recovers('statement_timeout');
 $holder = start_join('during');
 $dn2->stop('immediate');
 like(($session->result)[1], qr/datanode "dn2"/, 'a crashed datanode is named');
-like(($session->query(join_query))[1], qr/could not connect to server "dn2"/, 'and again while it is down');
+like(($session->query(join_query))[1], qr/could not connect to datanode "dn2"/, 'and again while it is down');
 $holder->quit;
 $dn2->start;
 recovers('crashed datanode');

@@ -80,7 +80,7 @@ while (($errors = ($session->query($local_join))[1]) && $opened > 0)
 	$last_errors = $errors;
 	$session->query_safe("SELECT postgres_fdw_disconnect('s${\ $opened--}')");
 }
-like($last_errors, qr/too many open files for a link.*HINT: .*"max_files_per_process"/s, 'no file for a link');
+like($last_errors, qr/too many open files for a connection to datanode.*HINT: .*"max_files_per_process"/s, 'no file for a link');
 is($errors, '', 'and the join works once there is one');
 $session->quit;
 

@@ -14,9 +14,6 @@ my ($cn, $dn1, $dn2) = $cluster->nodes;
 my $timeout = qr/did not answer within "dist_join.node_timeout"/;
 my $proxy;
 
-# In PostgreSQL 15, this is what ends an attempt to connect.
-$cn->safe_psql(q{ALTER SERVER dn2 OPTIONS (SET connect_timeout '6')});
-
 END
 {
 	kill 'KILL', $proxy if $proxy;
@@ -87,8 +84,7 @@ $cn->safe_psql(
 	 WHERE application_name = ANY (string_to_array('@cancelled', ' '))");
 
 like(($sessions{$_}->result)[1], qr/datanode "dn2".*$timeout/s, "a session that is $_ names the silent node")
-  for qw(running idle new);
-like(($sessions{stock}->result)[1], qr/$timeout.*datanode "dn2"/s, 'so does a stock plan');
+  for qw(running idle new stock);
 like(($sessions{$_}->result)[1], qr/canceling statement|$timeout/, "a cancel does not wait for it: $_")
   for @cancelled;
 is(leftovers($cn, $dn1), '', 'nothing stays behind on the others');

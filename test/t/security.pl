@@ -64,7 +64,7 @@ for (
 	push @passwords, $dn1->safe_psql('TABLE dist_join.link_catalog') =~ /password='(\w+)'/g;
 }
 
-# A call of run_fragment() as a coordinator would pack it; see src/common/fragment.c.
+# A call of serve() as a coordinator would pack it; see protocol.c and fragment.c.
 # Its one stream sends the first "columns" columns to node 1.
 my @ids = split ' ', $cn->safe_psql('SELECT node_id FROM dist_join.node_catalog ORDER BY position');
 
@@ -77,13 +77,15 @@ sub fragment (%given)
 	$stream .= pack 'd>*', (0) x $f{columns};
 	$stream .= pack 'NN NN N C N', 1, 1, 1, $f{key}, 0, 0, 0;
 
-	my $description = pack 'NN', 3, 2;
+	my $description = pack 'N', 2;
 	$description .= pack '(N/a)3', 'peer', $_, $f{with} for @{ $f{ids} };
 	$description .= pack 'N/a N N a* N C N', " stream_1 AS MATERIALIZED ($f{rows}) $f{query}", 1, 1, $stream, 0, 0, 0;
 
-	my $request = pack 'a16 N C C N C5 N N (N/a)*', $f{token}, $f{node}, 0, 0, 0, (0) x 5, 0,
+	my $request = pack 'a16 N C C C N C5 N', $f{token}, $f{node}, 0, 0, 0, 0, (0) x 5, 0;
+	my $header = pack 'NN a* NNC NN N (N/a)*', 4, 1, $f{role} ? pack('C N/a', 1, $f{role}) : "\0", 0, 0, 0, 0, 0,
 	  scalar @{ $f{settings} }, @{ $f{settings} };
-	return sprintf q{SELECT dist_join.run_fragment('\x%s', '\x%s')}, map { unpack 'H*', $_ } $description, $request;
+	return sprintf q{SELECT dist_join.serve('\x%s', '\x%s', '\x%s')},
+	  map { unpack 'H*', $_ } $header, $description, $request;
 }
 
 sub refused ($name, $sql, $error)
@@ -99,13 +101,14 @@ refused('deliver()', q{SELECT dist_join.deliver('')}, qr/permission denied for f
 refused('the view of streams', 'SELECT dist_join_internal.local_streams()', qr/permission denied for function/);
 refused('the passwords', 'TABLE dist_join.link_catalog', qr/permission denied for table/);
 refused('a fragment that reads them', fragment(rows => 'SELECT conninfo FROM dist_join.link_catalog'), qr/permission denied for table/);
-refused("one that reads another's table", fragment(rows => 'SELECT id FROM a'), qr/permission denied for table/);
+refused("one that reads another's table", fragment(rows => 'SELECT id FROM public.a'), qr/permission denied for table/);
 refused('one that changes role', fragment(settings => [ role => 'postgres' ]), qr/permission denied to set role/);
+refused('one that names a role', fragment(role => 'postgres'), qr/permission denied to act as role/);
 refused("one with a superuser's setting", fragment(settings => [ log_statement => 'none' ]), qr/permission denied to set parameter/);
 refused('one that names its own peer', fragment(ids => [ $ids[0], $cn->connstr ]), qr/is not known on this node/);
-refused('one that writes', fragment(rows => 'DELETE FROM own RETURNING i'), qr/changes nothing/);
-refused('one that locks rows', fragment(rows => 'SELECT i FROM own FOR UPDATE'), qr/changes nothing/);
-refused('a key beyond the columns', fragment(key => 1), qr/invalid fragment description/);
+refused('one that writes', fragment(rows => 'DELETE FROM public.own RETURNING i'), qr/changes nothing/);
+refused('one that locks rows', fragment(rows => 'SELECT i FROM public.own FOR UPDATE'), qr/changes nothing/);
+refused('a key beyond the columns', fragment(key => 1), qr/invalid command from a coordinator/);
 refused('a producer that lacks columns', fragment(columns => 2), qr/does not match its description/);
 refused('a consumer that lacks them',
 	fragment(columns => 2, rows => 'SELECT 1, 2',
@@ -114,7 +117,7 @@ refused('a consumer that lacks them',
 refused('a stream that reads itself',
 	fragment(node => 1, with => 'RECURSIVE', rows => 'SELECT 1 UNION ALL TABLE stream_1'),
 	qr/does not match its description/);
-refused('a description that is cut short', fragment() =~ s/.{20}', /', /r, qr/insufficient data|no data left/);
+refused('a description that is cut short', fragment() =~ s/.{20}'\)/')/r, qr/insufficient data|no data left|invalid command/);
 
 # Two fragments of her own can exchange rows, but not pass one type off as another.
 my $receiver = $dn2->background_psql(user => 'mallory');

@@ -7,7 +7,7 @@ use DistJoin::Bank qw(open_bank transfer await_backend add_synchronous_standby c
 use IPC::Run qw(run);
 use Test::More;
 
-my $cluster = open_bank(settings => { log_statement => 'all' });
+my $cluster = open_bank();
 my ($cn, $dn1, $dn2) = $cluster->nodes;
 my $standby = add_synchronous_standby($cluster);
 my $balances = 'SELECT string_agg(balance::text, \' \' ORDER BY id) FROM accounts';
@@ -29,7 +29,7 @@ $cn->safe_psql(
 	  CREATE VIEW tellers_view AS TABLE accounts;
 	  ALTER VIEW tellers_view OWNER TO teller;});
 
-my ($reader, $writer) = map { $cn->background_psql } 1 .. 2;
+my ($reader, $writer) = map { $cn->background_psql(application_name => $_) } qw(reader writer);
 my $total = 'SELECT sum(balance) + min(cash) FROM accounts, vault';
 my $deposit = q{BEGIN; UPDATE vault SET cash = cash + 10;
 				UPDATE accounts SET balance = balance - 10 WHERE id = 3; COMMIT};
@@ -55,7 +55,8 @@ for my $plans ('streaming', 'stock')
 	$standby->thaw;
 	$dn1->poll_query_until($first, '90');
 	$reader->submit($balances);
-	await_backend($cn, 'userlock');
+	$cn->poll_query_until(
+		q{SELECT wait_event_type = 'Extension' FROM pg_stat_activity WHERE application_name = 'reader'});
 	kill 'CONT', $frozen;
 	is(($reader->result)[0], '90 110', "$plans: a read waits out half a commit");
 	$writer->result;
@@ -81,7 +82,7 @@ for my $plans ('streaming', 'stock')
 		q{BEGIN; DECLARE c CURSOR FOR SELECT sum(balance), min(balance) FROM accounts});
 	$writer->query_safe($pay);
 	is($reader->query_safe("$first; FETCH c; CLOSE c; $first; COMMIT"),
-		"100\n200|100\n90", "$plans: a cursor keeps the snapshots until it closes");
+		"90\n200|100\n90", "$plans: a cursor keeps its snapshot, and other statements get new ones");
 
 	# The statement stops between its calls, while a transfer commits.
 	$writer->query_safe("$reset; SELECT pg_advisory_lock(1)");
@@ -100,7 +101,7 @@ for my $plans ('streaming', 'stock')
 }
 
 $writer->query_safe($reset);
-$reader->query_safe('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
+$reader->query_safe('BEGIN ISOLATION LEVEL REPEATABLE READ; CREATE TEMP TABLE first ()');
 $writer->query_safe($deposit);
 like(
 	($reader->query("$total; ROLLBACK"))[1],
@@ -108,10 +109,10 @@ like(
 	'a replicated table that cannot agree is a serialization failure');
 
 $writer->query_safe($reset);
-$reader->query_safe("BEGIN ISOLATION LEVEL REPEATABLE READ; $first");
+$reader->query_safe('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
 $writer->query_safe($deposit);
 is($reader->query_safe("$total; COMMIT"),
-	'200', 'but not if the transaction began with the datanodes');
+	'200', 'but not if the transaction began with a query');
 
 my $two_roles = 'SELECT sum(balance) FROM (SELECT balance FROM accounts WHERE id = 1
 	UNION ALL SELECT balance FROM tellers_view WHERE id = 3) t';
@@ -119,23 +120,16 @@ $writer->query_safe($reset);
 $reader->query_safe("BEGIN; $first");
 $writer->query_safe($pay);
 is($reader->query_safe("$two_roles; COMMIT"),
-	'200', 'the sessions of two roles agree');
+	'200', 'what two roles read agrees');
 $reader->query_safe("BEGIN ISOLATION LEVEL REPEATABLE READ; $first");
 $writer->query_safe($pay);
-like(
-	($reader->query("$two_roles; ROLLBACK"))[1],
-	qr/could not read the datanodes consistently/,
-	'or the statement fails');
+is($reader->query_safe("$two_roles; COMMIT"), '200', 'also under the snapshot of a transaction');
 
-my $log_size = -s $dn1->logfile;
-$reader->query_safe(
-	"$balances; RESET dist_join.enabled; $balances; BEGIN; $first; $balances; COMMIT");
-open my $log, '<', $dn1->logfile or die "could not open the log: $!";
-seek $log, $log_size, 0;
-my @commands = <$log>;
-close $log;
-ok(grep({ /run_fragment/ } @commands) && !grep({ /renew_snapshot/ } @commands),
-	'reads send nothing extra while nobody commits');
+my $exported = $writer->query_safe('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT pg_export_snapshot()');
+like(
+	($reader->query("BEGIN ISOLATION LEVEL REPEATABLE READ; SET TRANSACTION SNAPSHOT '$exported'; $first; ROLLBACK"))[1],
+	qr/under an imported snapshot/, 'a snapshot that lacks the datanodes is refused');
+$writer->query_safe('COMMIT');
 
 # pgbench fails on the division if a sum is ever wrong.
 my @scripts = (

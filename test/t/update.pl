@@ -121,8 +121,8 @@ sub works ($node, $name, %keywords)
 command('make', '-s', 'install', "PG_CONFIG=$pg_config", "DESTDIR=$scratch/root");
 fails($cn, $update, qr/not running release 1.1.*HINT: +Restart/s, 'a server must be restarted first');
 $cn->restart;
-fails($cn, $_, qr/"dn\d" is not running release 1.1.*restart/s, "so must the datanodes, for $_")
-  for 'SELECT count(*) FROM t', $update;
+fails($cn, $update, qr/"dn\d" is not running release 1.1.*restart/s, 'so must the datanodes');
+is($cn->safe_psql($report), $answer, 'meanwhile, tables can be read');
 $_->restart for $dn1, $dn2;
 is(versions(), '1.0 1.0 1.0', 'a failed update has changed nothing');
 
@@ -132,6 +132,7 @@ fails($cn, $_, qr/has version 1.0 of dist_join.*HINT: +Run $update/s, "and this 
   q{SELECT dist_join.undistribute('t')};
 
 $cn->safe_psql("BEGIN; $update; ROLLBACK");
+$cn->safe_psql("BEGIN; CREATE ROLE deputy SUPERUSER; SET ROLE deputy; $update; ROLLBACK");
 is(versions(), '1.0 1.0 1.0', 'an update that is rolled back is so everywhere');
 
 my $session = $cn->background_psql;
@@ -140,6 +141,8 @@ fails($cn, $update, qr/^WARNING: +the copy of table public.spoilt on datanode "d
 	'the update finds a copy that is wrong');
 is(versions(), '1.1 1.1 1.1', 'it reaches every node');
 is($cn->safe_psql($row_versions), $rows_before, 'and moves no row');
+is($cn->safe_psql('SELECT DISTINCT fdwname FROM pg_foreign_server JOIN pg_foreign_data_wrapper w ON w.oid = srvfdw'),
+	'dist_join', 'the servers have changed their wrapper');
 is($session->query_safe("$report; UPDATE r SET name = name"), $answer, 'a session goes on, without that copy');
 $session->quit;
 $cn->safe_psql(q{SELECT dist_join.replicate('spoilt')});

@@ -68,7 +68,7 @@ sub await_stall ($cluster, $count = 1)
 	my $waiting = "SELECT count(*) = $count FROM pg_stat_activity WHERE wait_event_type";
 	$cluster->datanode(2)->poll_query_until("$waiting = 'Lock'")
 	  and $cluster->datanode(1)
-	  ->poll_query_until("$waiting = 'Extension' AND query ~ '^/. dist_join.run_fragment'")
+	  ->poll_query_until("$waiting = 'Extension' AND query ~ '^/. dist_join fragment'")
 	  or croak 'the join has not stalled';
 	return;
 }
