@@ -62,8 +62,8 @@ char *
 remote_table_name(Oid foreign_table)
 {
 	List *options = GetForeignTable(foreign_table)->options;
-	const char *schema = find_option(options, "schema_name");
-	const char *table = find_option(options, "table_name");
+	const char *schema = string_option(options, "schema_name");
+	const char *table = string_option(options, "table_name");
 
 	return quote_qualified_identifier(
 		schema ? schema : get_namespace_name(get_rel_namespace(foreign_table)),
@@ -75,16 +75,17 @@ char *
 remote_column_name(Oid foreign_table, AttrNumber attnum)
 {
 	char *name =
-		attnum > 0 ? find_option(GetForeignColumnOptions(foreign_table, attnum),
-								 "column_name")
-				   : NULL;
+		attnum > 0
+			? string_option(GetForeignColumnOptions(foreign_table, attnum),
+							"column_name")
+			: NULL;
 
 	return name ? name : get_attname(foreign_table, attnum, false);
 }
 
 /* The first of that name in a list of DefElems, or NULL. */
 char *
-find_option(List *options, const char *name)
+string_option(List *options, const char *name)
 {
 	foreach_node (DefElem, option, options)
 	{
@@ -98,7 +99,7 @@ find_option(List *options, const char *name)
 bool
 bool_option(List *options, const char *name, bool otherwise)
 {
-	const char *text = find_option(options, name);
+	const char *text = string_option(options, name);
 	bool value;
 
 	return text && parse_bool(text, &value) ? value : otherwise;
@@ -107,7 +108,7 @@ bool_option(List *options, const char *name, bool otherwise)
 double
 real_option(List *options, const char *name, double otherwise)
 {
-	const char *text = find_option(options, name);
+	const char *text = string_option(options, name);
 	double value;
 
 	return text && parse_real(text, &value, 0, NULL) ? value : otherwise;

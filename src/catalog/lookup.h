@@ -22,7 +22,7 @@ extern char *qualified_name(Oid relid);
 extern char *remote_table_name(Oid foreign_table);
 extern char *remote_column_name(Oid foreign_table, AttrNumber attnum);
 
-extern char *find_option(List *options, const char *name);
+extern char *string_option(List *options, const char *name);
 extern bool bool_option(List *options, const char *name, bool otherwise);
 extern double real_option(List *options, const char *name, double otherwise);
 extern List *table_options(Oid foreign_table);

@@ -320,7 +320,8 @@ char *
 connection_failure(const Connection *connection)
 {
 	if (connection->timed_out && connection->has_own_timeout)
-		return pstrdup("The datanode did not answer within its \"connect_timeout\".");
+		return pstrdup(
+			"The datanode did not answer within its \"connect_timeout\".");
 	if (connection->timed_out)
 		return psprintf(
 			"The datanode did not answer within \"dist_join.node_timeout\" (%d s).",

@@ -21,7 +21,7 @@ typedef struct Connection
 {
 	PGconn *conn; /* never blocks */
 	NameData node_name;
-	bool timed_out; /* have we given it up? */
+	bool timed_out;		  /* have we given it up? */
 	bool has_own_timeout; /* was that by connect_timeout? */
 
 	/* While the node owes us an answer; see connection_watch(). */

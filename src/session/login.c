@@ -41,7 +41,7 @@ login_options(Oid userid, Oid serverid)
 static bool
 has_password(List *options)
 {
-	const char *password = find_option(options, "password");
+	const char *password = string_option(options, "password");
 
 	return password != NULL && password[0] != '\0';
 }
@@ -118,13 +118,13 @@ expand_application_name(const char *pattern)
 static List *
 libpq_options(Oid userid, List *given)
 {
-	const char *startup = find_option(given, "options");
-	const char *name = find_option(given, "application_name");
+	const char *startup = string_option(given, "options");
+	const char *name = string_option(given, "application_name");
 	List *options = NIL;
 
 	foreach_node (DefElem, known, conninfo_options("", false))
 	{
-		const char *value = find_option(given, known->defname);
+		const char *value = string_option(given, known->defname);
 
 		if (value)
 			options = add_conninfo(options, known->defname, value);
@@ -214,7 +214,7 @@ char *
 mapped_role(Oid userid, Oid serverid)
 {
 	List *options = login_options(userid, serverid);
-	char *role = find_option(options, "user");
+	char *role = string_option(options, "user");
 	Connection proof = {0};
 	NameData name;
 

@@ -38,7 +38,8 @@ typedef struct Participant
 	int live_depth;
 	int level; /* the deepest subtransaction of ours that has used it */
 
-	bool is_needed; /* false while it has only been an optional node; see snapshot.c */
+	bool
+		is_needed; /* false while it has only been an optional node; see snapshot.c */
 	bool has_had_header; /* then plain SQL needs one too */
 	bool may_write;
 	bool has_run_script; /* which may have written, without a CommandStatus */

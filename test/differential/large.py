@@ -1,6 +1,7 @@
 """Tables and joins that are large enough for run-time filters, skew streams and restarts.
 
-The thresholds are in src/executor/fragment/probe.c, src/planner/paths/skew.c and src/planner/paths/fallback.c.
+The thresholds are in src/executor/fragment/probe.c, src/planner/paths/skew.c and
+src/planner/paths/fallback.c.
 """
 
 from __future__ import annotations

@@ -77,7 +77,7 @@ remote_access(Relation rel, Oid userid, AclMode needs)
 		return access;
 
 	owner = mapped_user_for(datanode_of(RelationGetRelid(rel)),
-							 relation_owner(table));
+							relation_owner(table));
 	if (has_user_mapping(owner, access.serverid))
 	{
 		access.userid = owner;
