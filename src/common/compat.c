@@ -131,7 +131,8 @@ key_option(char *name, const uint8 *key, int size)
 {
 	char *encoded = palloc0(pg_b64_enc_len(size) + 1);
 
-	pg_b64_encode(key, size, encoded, pg_b64_enc_len(size));
+	if (pg_b64_encode(key, size, encoded, pg_b64_enc_len(size)) < 0)
+		elog(ERROR, "could not encode a SCRAM key");
 	return makeDefElem(name, (Node *) makeString(encoded), -1);
 }
 #endif
