@@ -27,6 +27,7 @@
 #include "transaction/statement.h"
 #include "transport/inbox.h"
 #include "write/access.h"
+#include "write/deferred.h"
 #include "write/load.h"
 #include "write/lock_rows.h"
 #include "write/policy.h"
@@ -73,12 +74,15 @@ static PlannedStmt *
 on_planner(Query *query, const char *sql, int options, ParamListInfo params)
 {
 	bool scrolls = might_scroll(query, options);
+	bool is_updatable = add_cursor_columns(query, options);
 	PlannedStmt *statement;
 
 	refuse_merge(query);
 	enforce_policies(query);
 	statement = plan_distributed(next.planner, query, sql, options, params);
 	add_row_locks(statement);
+	if (is_updatable)
+		keep_current_row(statement);
 	if (scrolls)
 		allow_scrolling(statement);
 	return statement;
@@ -142,6 +146,8 @@ on_executor_start(QueryDesc *query, int eflags)
 	}
 
 	check_planned_tables(statement);
+	if (statement->commandType != CMD_SELECT || statement->hasModifyingCTE)
+		send_key_modes();
 	start_with_snapshots(query, eflags, next.start,
 						 mixes_nodes(statement) ? planned_reads(statement)
 												: NIL);
@@ -288,6 +294,7 @@ on_transaction(XactEvent event, void *arg)
 	{
 		forget_loads(1);
 		forget_changed_tables();
+		forget_key_modes();
 		forget_statements();
 		discard_transient_plans();
 	}
@@ -304,6 +311,7 @@ on_subtransaction(SubXactEvent event, SubTransactionId subxact,
 		forget_loads(GetCurrentTransactionNestLevel());
 		forget_changes_since(subxact);
 	}
+	end_key_modes(event);
 	end_remote_subtransactions(event);
 }
 

@@ -10,6 +10,10 @@ LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_serve';
 CREATE FUNCTION dist_join_internal.send_conflict(existing record) RETURNS boolean
 LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_send_conflict';
 
+-- For WHERE CURRENT OF.
+CREATE FUNCTION dist_join_internal.row_versions(rel regclass, ctid tid) RETURNS tid[]
+LANGUAGE C STRICT STABLE AS 'MODULE_PATHNAME', 'dist_join_row_versions';
+
 -- These two tell a coordinator of release 1.0 that it is behind.
 CREATE FUNCTION dist_join.run_fragment(description bytea, request bytea)
 RETURNS bytea

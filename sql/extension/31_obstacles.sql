@@ -141,9 +141,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         (contype = 't', 'Constraint trigger %I of %s cannot fire for a shard: make it an ordinary trigger.'),
         (contype IN ('c', 'n') AND connoinherit, 'Constraint %I of %s is NO INHERIT: create it without that.'),
         (contype = 'c' AND 0 >= ANY (conkey),
-         'Constraint %I of %s uses tableoid or the whole row: name the columns instead.'),
-        (contype IN ('p', 'u') AND condeferred,
-         'Constraint %I of %s is INITIALLY DEFERRED: create it without that.')
+         'Constraint %I of %s uses tableoid or the whole row: name the columns instead.')
     ) AS rule (applies, problem)
     WHERE rel IN (conrelid, confrelid) AND conparentid = 0 AND applies
     UNION ALL

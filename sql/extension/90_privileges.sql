@@ -16,6 +16,7 @@ DECLARE
         'dist_join.serve',
         'dist_join_internal.copy_version',
         'dist_join_internal.find_table',
+        'dist_join_internal.row_versions',
         'dist_join_internal.send_conflict',
         -- A table's owner needs these there, to alter it and look after it.
         'dist_join.refuse_key_change',

@@ -5,6 +5,8 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/dependency.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_foreign_server.h"
 #include "commands/defrem.h"
@@ -12,6 +14,7 @@
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 #include "utils/syscache.h"
 
 #include "catalog/lookup.h"
@@ -122,4 +125,24 @@ table_options(Oid foreign_table)
 
 	return list_concat(table->options,
 					   GetForeignServer(table->serverid)->options);
+}
+
+/* The keys of a table that are DEFERRABLE, by the OIDs of their constraints. */
+List *
+deferrable_keys(Oid relid)
+{
+	Relation rel = table_open(relid, AccessShareLock);
+	List *keys = NIL;
+
+	foreach_oid (indexid, RelationGetIndexList(rel))
+	{
+		HeapTuple tuple =
+			SearchSysCacheCopy1(INDEXRELID, ObjectIdGetDatum(indexid));
+
+		if (HeapTupleIsValid(tuple) &&
+			!((Form_pg_index) GETSTRUCT(tuple))->indimmediate)
+			keys = lappend_oid(keys, get_index_constraint(indexid));
+	}
+	table_close(rel, NoLock);
+	return keys;
 }

@@ -27,4 +27,6 @@ extern bool bool_option(List *options, const char *name, bool otherwise);
 extern double real_option(List *options, const char *name, double otherwise);
 extern List *table_options(Oid foreign_table);
 
+extern List *deferrable_keys(Oid relid);
+
 #endif /* DIST_JOIN_LOOKUP_H */

@@ -7,6 +7,7 @@
 #include "catalog/cluster.h"
 #include "common/config.h"
 #include "ddl/utility.h"
+#include "write/deferred.h"
 
 /* Run a utility statement as if we were not here. */
 void
@@ -31,6 +32,11 @@ process_utility(const UtilityCall *call)
 {
 	Node *stmt = call->pstmt->utilityStmt;
 
+	/* COPY writes without the executor, and DDL can rename a key. */
+	if (IsA(stmt, CopyStmt) || IsA(stmt, RenameStmt) ||
+		IsA(stmt, AlterObjectSchemaStmt))
+		send_key_modes();
+
 	hand_back_servers(stmt);
 	if (is_copy_as_owner(stmt))
 		process_copy_as_owner(call);
@@ -39,6 +45,11 @@ process_utility(const UtilityCall *call)
 	else if (IsA(stmt, TransactionStmt) || IsA(stmt, VariableSetStmt) ||
 			 !has_datanodes())
 		run_utility(call);
+	else if (IsA(stmt, ConstraintsSetStmt))
+	{
+		run_utility(call);
+		note_set_constraints((ConstraintsSetStmt *) stmt);
+	}
 	else if (IsA(stmt, CopyStmt))
 		process_copy(call);
 	else if (IsA(stmt, TruncateStmt))

@@ -24,6 +24,10 @@ extern RelOptInfo *search_joins(PlannerInfo *root, int levels_needed,
 extern void set_upper_paths(PlannerInfo *root, UpperRelationKind stage,
 							RelOptInfo *input, RelOptInfo *output, void *extra);
 
+/* cursor.c */
+extern bool add_cursor_columns(Query *query, int options);
+extern void keep_current_row(PlannedStmt *statement);
+
 /* scroll.c */
 extern bool might_scroll(const Query *query, int options);
 extern void allow_scrolling(PlannedStmt *statement);

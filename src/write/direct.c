@@ -79,17 +79,20 @@ run_direct_modify(ForeignScanState *node)
 	const ModifyTable *plan = main_modify(node);
 	const RemoteAccess *access = &modify->query->access;
 	StatementArguments arguments = {
-		list_make1(evaluate_params(&modify->params, false))};
+		planned_runs(node, modify->query, &modify->params)};
 	Command command =
 		remote_command(access, TASK_STATEMENT, estate->es_output_cid, true);
 	uint64 rows;
+
+	modify->has_run = true;
+	if (arguments.runs == NIL)
+		return;
 
 	command.snapshot = estate->es_snapshot;
 	command.stands_alone =
 		(access->is_shard || modify->query->attnums == NIL) &&
 		!has_other_targets(estate) && may_commit_at_once(estate, plan);
 	rows = remote_query_run(modify->query, &command, &arguments).processed;
-	modify->has_run = true;
 
 	if (plan && plan->canSetTag)
 		estate->es_processed += rows;

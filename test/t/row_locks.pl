@@ -125,6 +125,18 @@ for (
 		sub { after($held, "BEGIN ISOLATION LEVEL REPEATABLE READ; $sql; ROLLBACK") });
 }
 
+# A cursor's row is followed to the version that another writer has left.
+for my $change (
+	'UPDATE t SET n = n * 2 WHERE CURRENT OF c RETURNING n',
+	'UPDATE t SET n = n * 2 * is_odd(id)::int WHERE CURRENT OF c RETURNING n')
+{
+	for my $lock ('', 'FOR UPDATE')
+	{
+		my $open = "BEGIN; DECLARE c CURSOR FOR SELECT FROM t WHERE id = 1 $lock; MOVE c";
+		on_both("$open; $change", '22', sub { after($raise, "$open; $change; COMMIT") });
+	}
+}
+
 on_both(
 	'write skew within a node',
 	'ERROR:  40001',

@@ -13,6 +13,7 @@
 #include "catalog/columns.h"
 #include "catalog/lookup.h"
 #include "common/compat.h"
+#include "executor/gather/current_of.h"
 #include "executor/gather/foreign_scan.h"
 #include "executor/gather/gather_explain.h"
 #include "transaction/statement.h"
@@ -55,6 +56,7 @@ prepare_planned_query(ForeignScanState *node, AclMode needs,
 	Relation rel = node->ss.ss_currentRelation;
 	RemoteAccess access = remote_access(rel, scan_user(node), needs);
 	Statement statement = {.sql = strVal(private_item(node, FOREIGN_SQL))};
+	RemoteQuery *query;
 
 	check_functions(private_item(node, FOREIGN_FUNCTIONS));
 	*params = (GatherParams){
@@ -66,8 +68,28 @@ prepare_planned_query(ForeignScanState *node, AclMode needs,
 	access.uses_locale |= boolVal(private_item(node, FOREIGN_USES_LOCALE));
 	foreach_node (String, type, private_item(node, FOREIGN_PARAM_TYPES))
 		statement.param_types = lappend(statement.param_types, strVal(type));
-	return remote_query_create(rel, access, statement,
-							   private_item(node, FOREIGN_COLUMNS));
+	query = remote_query_create(rel, access, statement,
+								private_item(node, FOREIGN_COLUMNS));
+	query->is_by_ctid = private_item(node, FOREIGN_CURSOR) != NULL;
+	return query;
+}
+
+/* The one run of such a query; none if it is for a cursor's row in another shard. */
+List *
+planned_runs(ForeignScanState *node, const RemoteQuery *query,
+			 GatherParams *params)
+{
+	CurrentOfExpr *cursor = private_item(node, FOREIGN_CURSOR);
+	ItemPointerData tid;
+
+	if (cursor == NULL)
+		return list_make1(evaluate_params(params, false));
+	if (!find_current_row(cursor, params->econtext,
+						  RelationGetRelid(query->rel), &tid))
+		return NIL;
+	return list_make1(
+		list_concat(list_make1(ctid_param(query, PointerGetDatum(&tid))),
+					evaluate_params(params, false)));
 }
 
 void
@@ -135,7 +157,12 @@ fetch_rows(RemoteScan *scan)
 
 	if (!scan->has_started)
 	{
-		arguments.runs = list_make1(evaluate_params(&scan->params, false));
+		arguments.runs = planned_runs(scan->node, scan->query, &scan->params);
+		if (arguments.runs == NIL)
+		{
+			scan->has_started = true;
+			return;
+		}
 		command.snapshot = snapshot;
 		if (!must_fetch_all(scan))
 		{
@@ -254,7 +281,10 @@ refetch_foreign_row(EState *estate, ExecRowMark *mark, Datum ctid,
 	if (scan->lock == NULL)
 		scan->lock = prepare_lock(scan, mark);
 	*updated = row_lock_run(scan->lock, estate, ctid).has_newer_version;
-	remote_query_next(scan->lock, slot);
+
+	/* Core notes this only for a plain table. */
+	if (remote_query_next(scan->lock, slot))
+		mark->curCtid = slot->tts_tid;
 
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);

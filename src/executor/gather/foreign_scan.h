@@ -21,6 +21,7 @@ typedef enum ForeignPrivate
 	FOREIGN_USES_LOCALE, /* Boolean */
 	FOREIGN_IS_SMALL,	/* Boolean: are all of its rows best fetched at once? */
 	FOREIGN_LOCKS_ROWS, /* Boolean: does the SQL have a FOR UPDATE or the like? */
+	FOREIGN_CURSOR, /* the CurrentOfExpr whose ctid precedes the parameters, or NULL */
 	FOREIGN_PRIVATE_ITEMS
 } ForeignPrivate;
 
@@ -29,6 +30,8 @@ typedef enum ForeignPrivate
 
 extern RemoteQuery *prepare_planned_query(ForeignScanState *node, AclMode needs,
 										  GatherParams *params);
+extern List *planned_runs(ForeignScanState *node, const RemoteQuery *query,
+						  GatherParams *params);
 
 extern void begin_foreign_scan(ForeignScanState *node, int eflags);
 extern TupleTableSlot *iterate_foreign_scan(ForeignScanState *node);

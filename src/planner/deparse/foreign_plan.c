@@ -65,10 +65,12 @@ resolve_column(Scope *scope, Node *expr)
 static Writer *
 begin_statement(PlannerInfo *root, RelOptInfo *rel)
 {
+	const ForeignRel *foreign = rel->fdw_private;
 	Writer *writer = palloc0(sizeof(Writer));
 
-	writer->deparser =
-		(Deparser){.fragment = &writer->fragment, .first_param_id = 1};
+	/* $1 is the ctid of a cursor's row; see planned_runs(). */
+	writer->deparser = (Deparser){.fragment = &writer->fragment,
+								  .first_param_id = foreign->cursor ? 2 : 1};
 	writer->scope = (Scope){.deparser = &writer->deparser,
 							.resolve = resolve_column,
 							.sources = {{.rtindex = 1}}};
@@ -122,11 +124,20 @@ partition_keys(PlannerInfo *root, const RelOptInfo *rel)
 static void
 append_where(Writer *writer, List *quals)
 {
+	const ForeignRel *foreign = writer->rel->fdw_private;
+
+	if (foreign->cursor)
+		appendStringInfo(
+			&writer->sql,
+			" WHERE ctid = ANY (dist_join_internal.row_versions(%s, $1))",
+			quote_literal_cstr(table_name(writer)));
 	foreach_ptr (Node, qual,
 				 translate_quals(&writer->scope, quals,
 								 partition_keys(writer->root, writer->rel)))
 		appendStringInfo(&writer->sql, " %s %s",
-						 foreach_current_index(qual) == 0 ? "WHERE" : "AND",
+						 foreach_current_index(qual) == 0 && !foreign->cursor
+							 ? "WHERE"
+							 : "AND",
 						 expr_text(writer, qual));
 }
 
@@ -172,7 +183,8 @@ finish_statement(Writer *writer, ForeignScan *scan, List *attnums,
 {
 	const ForeignRel *foreign = writer->rel->fdw_private;
 	void *private[FOREIGN_PRIVATE_ITEMS];
-	List *types = NIL;
+	List *types =
+		foreign->cursor ? list_make1(makeString(format_type_be(TIDOID))) : NIL;
 
 	scan->fdw_exprs = writer->deparser.params;
 	foreach_ptr (Node, param, scan->fdw_exprs)
@@ -188,6 +200,7 @@ finish_statement(Writer *writer, ForeignScan *scan, List *attnums,
 		makeBoolean(foreign->fetched < FIRST_FETCH_ROWS &&
 					writer->root->tuple_fraction == 0);
 	private[FOREIGN_LOCKS_ROWS] = makeBoolean(locks_rows);
+	private[FOREIGN_CURSOR] = foreign->cursor;
 	scan->fdw_private = NIL;
 	for (int i = 0; i < FOREIGN_PRIVATE_ITEMS; i++)
 		scan->fdw_private = lappend(scan->fdw_private, private[i]);
@@ -227,7 +240,8 @@ plan_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid relid,
 	{
 		if (list_member_ptr(foreign->remote, restriction))
 			remote = lappend(remote, restriction->clause);
-		else if (!restriction->pseudoconstant)
+		else if (!restriction->pseudoconstant &&
+				 !(foreign->cursor && IsA(restriction->clause, CurrentOfExpr)))
 			local = lappend(local, restriction->clause);
 	}
 

@@ -93,13 +93,20 @@ size_foreign_table(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 	/* A qual that could leak must not see rows that a policy hides. */
 	foreach_node (RestrictInfo, restriction, rel->baserestrictinfo)
 	{
-		if (!restriction->pseudoconstant &&
-			restriction_is_securely_promotable(restriction, rel) &&
-			server_can_compute(root, rel, (Node *) restriction->clause, false))
+		if (foreign->is_shard && IsA(restriction->clause, CurrentOfExpr))
+			foreign->cursor = (CurrentOfExpr *) restriction->clause;
+		else if (!restriction->pseudoconstant &&
+				 restriction_is_securely_promotable(restriction, rel) &&
+				 server_can_compute(root, rel, (Node *) restriction->clause,
+									false))
 			foreign->remote = lappend(foreign->remote, restriction);
 		else
 			local = lappend(local, restriction);
 	}
+
+	/* Core may charge this to rule out all but a Tid Scan.  It would set off JIT. */
+	if (foreign->cursor && rel->baserestrictcost.startup >= disable_cost)
+		rel->baserestrictcost.startup -= disable_cost;
 	foreign->fetched =
 		Min(clamp_row_est(rel->rows / clauselist_selectivity(root, local,
 															 rel->relid,
@@ -204,19 +211,22 @@ static void
 add_foreign_path(PlannerInfo *root, RelOptInfo *rel, List *pathkeys)
 {
 	List *options = GetForeignServer(rel->serverid)->options;
+	const ForeignRel *foreign = rel->fdw_private;
 	double share = expected_share(root, rel);
 	double work = pathkeys != NIL ? SORT_MULTIPLIER : 1;
 	Cost startup =
 		real_option(options, "fdw_startup_cost", DEFAULT_FDW_STARTUP_COST) +
 		work * (rel->baserestrictcost.startup + rel->reltarget->cost.startup);
-	Cost scan =
-		seq_page_cost * rel->pages +
-		(cpu_tuple_cost + rel->baserestrictcost.per_tuple) * rel->tuples +
-		rel->reltarget->cost.per_tuple * rel->rows;
+	Cost scan = foreign->cursor
+					? random_page_cost
+					: seq_page_cost * rel->pages +
+						  (cpu_tuple_cost + rel->baserestrictcost.per_tuple) *
+							  rel->tuples +
+						  rel->reltarget->cost.per_tuple * rel->rows;
 	Cost transfer =
 		(real_option(options, "fdw_tuple_cost", DEFAULT_FDW_TUPLE_COST) +
 		 cpu_tuple_cost) *
-		((ForeignRel *) rel->fdw_private)->fetched;
+		foreign->fetched;
 
 	add_path(rel,
 			 (Path *) make_foreign_path(

@@ -10,10 +10,11 @@
 /* The fdw_private of a RelOptInfo. */
 typedef struct ForeignRel
 {
-	Planning planning; /* in which its server is the only datanode */
-	bool is_shard;	   /* of a distributed table */
-	List *remote;	   /* the RestrictInfos that the datanode applies */
-	double fetched;	   /* rows that are left after those */
+	Planning planning;	   /* in which its server is the only datanode */
+	bool is_shard;		   /* of a distributed table */
+	List *remote;		   /* the RestrictInfos that the datanode applies */
+	double fetched;		   /* rows that are left after those */
+	CurrentOfExpr *cursor; /* of a shard's WHERE CURRENT OF, or NULL */
 } ForeignRel;
 
 /* One item of an ORDER BY for the datanode. */
