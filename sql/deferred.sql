@@ -4,12 +4,13 @@
 \pset tuples_only on
 SET client_min_messages = warning;
 
--- ALL holds for a key that is made later in the transaction.
+-- Without such keys ALL needs no datanode, but it holds for one that is made later.
 CREATE TABLE late (id int);
 SELECT dist_join.distribute('late', 'id');
 BEGIN;
-SELECT FROM late;
+SELECT 'started';
 SET CONSTRAINTS ALL DEFERRED;
+SELECT count(*) AS sessions FROM pg_locks WHERE locktype = 'userlock' AND pid = pg_backend_pid();
 SAVEPOINT s;
 ALTER TABLE late ADD UNIQUE (id) DEFERRABLE;
 INSERT INTO late VALUES (1), (1);
