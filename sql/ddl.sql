@@ -126,7 +126,7 @@ INSERT INTO log VALUES (15, 'b', 1), (35, 'b', 1);
 ALTER TABLE log ADD note text DEFAULT 'new';
 CREATE INDEX ON log (note);
 UPDATE log SET day = 6 WHERE id = 5;
-UPDATE log SET day = 16 WHERE id = 5;
+UPDATE log_0 SET day = 16 WHERE id = 5;
 SELECT shard_name, count(*), sum(rows) FROM dist_join.shards GROUP BY 1 ORDER BY shard_name::text;
 SELECT * FROM remote_shape('log_3');
 SELECT * FROM dist_join.check();

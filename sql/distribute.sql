@@ -132,9 +132,14 @@ CREATE TABLE moods (m mood, id int);
 INSERT INTO t SELECT nullif(g, 100), (enum_range(NULL::mood))[1 + g % 4] FROM generate_series(1, 100) g;
 INSERT INTO moods SELECT m, id FROM t;
 SELECT dist_join.distribute('t'), dist_join.distribute('moods');
-UPDATE t SET id = id + 1 WHERE id = 1;
-UPDATE t SET id = 100 WHERE id IS NULL;
+BEGIN;
+UPDATE t SET id = coalesce(id, 0) + 1000 WHERE id = 1 OR id IS NULL;
 UPDATE moods SET m = 'glad' WHERE id = 1;
+SELECT id FROM t WHERE id = 1000 UNION ALL SELECT id FROM t WHERE id = 1001
+UNION ALL SELECT id FROM moods WHERE m = 'glad' AND id = 1;
+ROLLBACK;
+SELECT tableoid::regclass AS shard FROM t WHERE id = 1 \gset
+UPDATE :shard SET id = id + 1 WHERE id = 1;
 UPDATE t SET id = id, m = 'glad' WHERE id = 1;
 WITH moved AS (DELETE FROM t WHERE id = 1 RETURNING *) INSERT INTO t SELECT 101, m FROM moved;
 SELECT * FROM t WHERE id IN (1, 101);

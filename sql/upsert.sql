@@ -52,17 +52,11 @@ INSERT INTO log VALUES (1, 1, 'A', 2), (11, 1, 'A', 3), (11, 1, 'A', 0)
     ON CONFLICT (id, day, lower(name), (n / 10)) WHERE n > 0 DO UPDATE SET name = log.name || excluded.n;
 SELECT * FROM log ORDER BY day, n;
 
--- Where triggers would have to tell an update from an insert, it takes two steps.
+-- A trigger can tell an update from an insert.
 CREATE FUNCTION mark() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.name := 'updated'; RETURN NEW; END $$;
 CREATE TRIGGER mark BEFORE UPDATE ON t FOR EACH ROW EXECUTE FUNCTION mark();
-INSERT INTO t VALUES (1) ON CONFLICT (id) DO UPDATE SET n = 7;
-BEGIN;
-UPDATE t SET n = 7 WHERE id IN (1, 10);
-INSERT INTO t (id, n) VALUES (1, 7), (10, 7) ON CONFLICT (id) DO NOTHING;
-COMMIT;
+INSERT INTO t (id, n) VALUES (10, 7), (11, 7) ON CONFLICT (id) DO UPDATE SET n = 7;
 SELECT * FROM t WHERE n = 7 ORDER BY id;
-
-MERGE INTO t USING names ON t.id = names.id WHEN MATCHED THEN DELETE;
 
 -- SET can set off another upsert, of another row or of the same one.
 CREATE TABLE stock (item int PRIMARY KEY, qty int);

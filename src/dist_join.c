@@ -12,6 +12,7 @@
 #include "hooks.h"
 #include "transaction/transaction.h"
 #include "write/lock_rows.h"
+#include "write/write_node.h"
 
 PG_MODULE_MAGIC;
 
@@ -30,6 +31,7 @@ _PG_init(void)
 	define_settings();
 	RegisterCustomScanMethods(&gather_scan_methods);
 	RegisterCustomScanMethods(&lock_rows_methods);
+	RegisterCustomScanMethods(&write_methods);
 	init_monitor();
 	init_deadlocks();
 	install_hooks();

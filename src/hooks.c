@@ -30,7 +30,6 @@
 #include "write/deferred.h"
 #include "write/load.h"
 #include "write/lock_rows.h"
-#include "write/policy.h"
 #include "write/replicate.h"
 
 /* What was installed before us.  Where core has a standard function, never NULL. */
@@ -77,8 +76,6 @@ on_planner(Query *query, const char *sql, int options, ParamListInfo params)
 	bool is_updatable = add_cursor_columns(query, options);
 	PlannedStmt *statement;
 
-	refuse_merge(query);
-	enforce_policies(query);
 	statement = plan_distributed(next.planner, query, sql, options, params);
 	add_row_locks(statement);
 	if (is_updatable)

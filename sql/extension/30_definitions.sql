@@ -185,7 +185,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RAISE feature_not_supported USING
         MESSAGE = format('cannot change the distribution key of a row of table "%s"', TG_TABLE_NAME),
-        HINT = 'Delete the row and insert it again, as in WITH moved AS (DELETE ... RETURNING *) INSERT ...';
+        HINT = 'Assign to the key in an UPDATE of the table itself, on the coordinator.';
 END
 $$;
 
@@ -194,6 +194,6 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RAISE check_violation USING
         MESSAGE = 'a row of a distributed table would lie outside the bounds of its partition',
-        HINT = 'Delete the row and insert it again, as in WITH moved AS (DELETE ... RETURNING *) INSERT ...';
+        HINT = 'Move the row with an UPDATE of the partitioned table.';
 END
 $$;

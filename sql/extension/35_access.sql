@@ -15,10 +15,6 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     ORDER BY r.oid, umuser DESC
 $$;
 
--- For src/write/policy.c.  It is volatile so that it is not called early.
-CREATE FUNCTION dist_join_internal.violate_policy(table_name text, policy text) RETURNS boolean
-LANGUAGE C AS 'MODULE_PATHNAME', 'dist_join_violate_policy';
-
 -- How the names of the roles that we create on a datanode begin.
 CREATE FUNCTION dist_join_internal.role_prefix(node_id text) RETURNS text
 LANGUAGE sql IMMUTABLE

@@ -6,9 +6,8 @@
 DO $$
 DECLARE
     allowed CONSTANT regproc[] := ARRAY[
-        -- A role's statements call these on the coordinator,
+        -- A role's statements call this on the coordinator,
         'dist_join_internal.may_dump',
-        'dist_join_internal.violate_policy',
         -- and these on a datanode.
         'dist_join.leaves_partition',
         'dist_join.renew_snapshot',
@@ -16,8 +15,10 @@ DECLARE
         'dist_join.serve',
         'dist_join_internal.copy_version',
         'dist_join_internal.find_table',
+        'dist_join_internal.no_partition',
         'dist_join_internal.row_versions',
         'dist_join_internal.send_conflict',
+        'dist_join_internal.shift_ctid',
         -- A table's owner needs these there, to alter it and look after it.
         'dist_join.refuse_key_change',
         'dist_join_internal.apply_owner',

@@ -6,9 +6,13 @@
 
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "access/transam.h"
 #include "catalog/dependency.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_foreign_server.h"
+#include "catalog/pg_index.h"
+#include "catalog/pg_language.h"
+#include "catalog/pg_proc.h"
 #include "commands/defrem.h"
 #include "foreign/foreign.h"
 #include "utils/builtins.h"
@@ -145,4 +149,24 @@ deferrable_keys(Oid relid)
 	}
 	table_close(rel, NoLock);
 	return keys;
+}
+
+/* Is it written in SQL or a procedural language, and not one of ours? */
+bool
+may_run_queries(Oid function)
+{
+	HeapTuple tuple;
+	Form_pg_proc form;
+	bool may;
+
+	if (function < FirstNormalObjectId ||
+		!HeapTupleIsValid(
+			tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function))))
+		return false;
+	form = (Form_pg_proc) GETSTRUCT(tuple);
+	may = form->prolang != ClanguageId && form->prolang != INTERNALlanguageId &&
+		  strcmp(get_namespace_name(form->pronamespace),
+				 "dist_join_internal") != 0;
+	ReleaseSysCache(tuple);
+	return may;
 }

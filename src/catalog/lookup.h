@@ -18,6 +18,8 @@ extern Oid relation_owner(Oid relid);
 extern bool has_user_mapping(Oid userid, Oid serverid);
 extern bool uses_our_wrapper(Oid serverid);
 
+extern List *deferrable_keys(Oid relid);
+extern bool may_run_queries(Oid function);
 extern char *qualified_name(Oid relid);
 extern char *remote_table_name(Oid foreign_table);
 extern char *remote_column_name(Oid foreign_table, AttrNumber attnum);
@@ -26,7 +28,5 @@ extern char *string_option(List *options, const char *name);
 extern bool bool_option(List *options, const char *name, bool otherwise);
 extern double real_option(List *options, const char *name, double otherwise);
 extern List *table_options(Oid foreign_table);
-
-extern List *deferrable_keys(Oid relid);
 
 #endif /* DIST_JOIN_LOOKUP_H */

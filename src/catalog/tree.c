@@ -8,11 +8,18 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "access/table.h"
 #include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
+#include "catalog/pg_partitioned_table.h"
+#include "optimizer/optimizer.h"
+#include "partitioning/partdesc.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
+#include "utils/partcache.h"
 #include "utils/rel.h"
+#include "utils/syscache.h"
 
 #include "catalog/cluster.h"
 #include "catalog/tree.h"
@@ -115,4 +122,86 @@ datanodes_of_shards(List *shards)
 	foreach_oid (shard, shards)
 		nodes = lappend(nodes, datanode_of(shard));
 	return nodes;
+}
+
+/* Is it one of those whose partitions are shards? */
+bool
+is_leaf_table(Oid relid)
+{
+	HeapTuple tuple = SearchSysCache1(PARTRELID, ObjectIdGetDatum(relid));
+	bool is_hashed;
+
+	if (!HeapTupleIsValid(tuple))
+		return false;
+	is_hashed = ((Form_pg_partitioned_table) GETSTRUCT(tuple))->partstrat ==
+				PARTITION_STRATEGY_HASH;
+	ReleaseSysCache(tuple);
+	return is_hashed;
+}
+
+/* Those of a distributed table's tree.  It may be the only one itself. */
+List *
+leaf_tables(Oid relid)
+{
+	List *leaves = NIL;
+
+	if (is_leaf_table(relid))
+		return list_make1_oid(relid);
+	foreach_oid (child, find_inheritance_children(relid, NoLock))
+		leaves = list_concat(leaves, leaf_tables(child));
+	return leaves;
+}
+
+static Bitmapset *
+add_key_columns(Bitmapset *attnums, Oid root, Relation rel)
+{
+	PartitionKey key = RelationGetPartitionKey(rel);
+	List *own = NIL;
+
+	for (int i = 0; i < key->partnatts; i++)
+		own = lappend_int(own, key->partattrs[i]);
+	foreach_node (Var, var, pull_var_clause((Node *) key->partexprs, 0))
+		own = lappend_int(own, var->varattno);
+
+	foreach_int (attnum, own)
+	{
+		if (attnum > 0)
+			attnums = bms_add_member(
+				attnums, get_attnum(root, get_attname(RelationGetRelid(rel),
+													  attnum, false)));
+	}
+	return attnums;
+}
+
+static Bitmapset *
+add_tree_keys(Bitmapset *attnums, Oid root, Oid relid, bool *has_seen_leaf)
+{
+	bool is_leaf = is_leaf_table(relid);
+	Relation rel;
+	PartitionDesc partitions;
+
+	/* All leaves have the same key, and there may be thousands. */
+	if ((is_leaf && *has_seen_leaf) ||
+		(rel = try_table_open(relid, AccessShareLock)) == NULL)
+		return attnums;
+	*has_seen_leaf |= is_leaf;
+
+	attnums = add_key_columns(attnums, root, rel);
+	partitions = RelationGetPartitionDesc(rel, true);
+	for (int i = 0; !is_leaf && i < partitions->nparts; i++)
+	{
+		if (!partitions->is_leaf[i])
+			attnums = add_tree_keys(attnums, root, partitions->oids[i],
+									has_seen_leaf);
+		partitions = RelationGetPartitionDesc(rel, true);
+	}
+	table_close(rel, NoLock);
+	return attnums;
+}
+
+/* The attnums of the columns that decide which shard a row of a table is in. */
+Bitmapset *
+placing_columns(Oid relid)
+{
+	return add_tree_keys(NULL, relid, relid, &(bool){false});
 }

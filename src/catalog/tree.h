@@ -5,11 +5,15 @@
 #ifndef DIST_JOIN_TREE_H
 #define DIST_JOIN_TREE_H
 
+#include "nodes/bitmapset.h"
 #include "nodes/pg_list.h"
 
 extern Oid distributed_table_of(Oid relid);
 extern Oid partition_root(Oid relid);
 extern List *distributed_tree(Oid relid);
+extern bool is_leaf_table(Oid relid);
+extern List *leaf_tables(Oid relid);
+extern Bitmapset *placing_columns(Oid relid);
 extern List *shards_of(Oid relid);
 extern List *datanodes_of_shards(List *shards);
 

@@ -9,9 +9,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "access/sysattr.h"
+#include "catalog/pg_type.h"
 #include "common/base64.h"
 #include "libpq-fe.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 
 #include "common/client.h"
 #include "common/compat.h"
@@ -169,4 +173,66 @@ client_delegates_gssapi(PGconn *conn)
 #else
 	return false;
 #endif
+}
+
+typedef struct Spelling
+{
+	Index target;
+	Index action;
+	int depth;
+} Spelling;
+
+static Node *
+spell_out_node(Node *node, Spelling *spelling)
+{
+	if (node && IsA(node, Query))
+	{
+		spelling->depth++;
+		node = (Node *) query_tree_mutator((Query *) node, spell_out_node,
+										   spelling, 0);
+		spelling->depth--;
+		return node;
+	}
+#if PG_VERSION_NUM >= 170000
+	if (node && IsA(node, MergeSupportFunc))
+		return (Node *) makeVar(spelling->action, 1, TEXTOID, -1,
+								exprCollation(node), spelling->depth);
+#endif
+#if PG_VERSION_NUM >= 180000
+	/* An expression of a view's, which is null unless the row exists. */
+	if (node && IsA(node, ReturningExpr))
+	{
+		const ReturningExpr *given = (ReturningExpr *) node;
+		Var *row = makeVar(spelling->target, MinTransactionIdAttributeNumber,
+						   XIDOID, -1, InvalidOid, given->retlevelsup);
+		NullTest *exists = makeNode(NullTest);
+		CaseWhen *when = makeNode(CaseWhen);
+		CaseExpr *choice = makeNode(CaseExpr);
+
+		row->varreturningtype =
+			given->retold ? VAR_RETURNING_OLD : VAR_RETURNING_NEW;
+		exists->arg = (Expr *) row;
+		exists->nulltesttype = IS_NOT_NULL;
+		when->expr = (Expr *) exists;
+		when->result =
+			(Expr *) spell_out_node((Node *) given->retexpr, spelling);
+		choice->casetype = exprType(node);
+		choice->casecollid = exprCollation(node);
+		choice->args = list_make1(when);
+		choice->defresult =
+			(Expr *) makeNullConst(exprType(node), -1, exprCollation(node));
+		return (Node *) choice;
+	}
+#endif
+	return expression_tree_mutator(node, spell_out_node, spelling);
+}
+
+/*
+ * Replace what only core's ModifyTable can compute in a RETURNING list.  For
+ * merge_action() that is the first column of range table entry "action".
+ */
+Node *
+spell_out_returning(Node *expr, Index target, Index action)
+{
+	return spell_out_node(expr, &(Spelling){target, action});
 }

@@ -26,6 +26,7 @@
 #include "storage/latch.h"
 #include "utils/guc_tables.h"
 #include "utils/memutils.h"
+#include "utils/rel.h"
 #include "utils/resowner.h"
 
 #if PG_VERSION_NUM >= 180000
@@ -105,14 +106,72 @@ typedef RangeTblEntry TablePermissions;
 #define planned_permissions(stmt) ((stmt)->rtable)
 #endif
 
-/* RETURNING can refer to the old row since 18. */
+/* RETURNING can name the old and the new row since 18. */
 #if PG_VERSION_NUM >= 180000
-#define returns_old_row(table) \
-	((table)->ri_projectReturning != NULL && \
-	 ((table)->ri_projectReturning->pi_state.flags & EEO_FLAG_HAS_OLD))
+#define names_old_row(var) ((var)->varreturningtype == VAR_RETURNING_OLD)
+#define names_new_row(var) ((var)->varreturningtype == VAR_RETURNING_NEW)
+#define forget_row_name(var) ((var)->varreturningtype = VAR_RETURNING_DEFAULT)
 #else
-#define returns_old_row(table) false
+#define names_old_row(var) false
+#define names_new_row(var) false
+#define forget_row_name(var) ((void) 0)
 #endif
+
+/* 17 added WHEN NOT MATCHED BY SOURCE, and views as the targets of MERGE. */
+#if PG_VERSION_NUM >= 170000
+#define merge_condition(query) ((query)->mergeJoinCondition)
+#define merge_target_filter(query) ((query)->jointree->quals)
+#define forget_merge_target(query) ((query)->mergeTargetRelation = 0)
+#define is_when_matched(action) ((action)->matchKind == MERGE_WHEN_MATCHED)
+#define is_by_source(action) \
+	((action)->matchKind == MERGE_WHEN_NOT_MATCHED_BY_SOURCE)
+#else
+#define merge_condition(query) ((query)->jointree->quals)
+#define merge_target_filter(query) NULL
+#define forget_merge_target(query) ((void) 0)
+#define is_when_matched(action) ((action)->matched)
+#define is_by_source(action) false
+#endif
+
+/* Fire the triggers of a foreign table.  False if the row is to be left alone. */
+#if PG_VERSION_NUM < 160000
+#define fire_before_update(estate, table, old, slot) \
+	ExecBRUpdateTriggers(estate, NULL, table, NULL, old, slot, NULL)
+#define fire_before_delete(estate, table, old) \
+	ExecBRDeleteTriggers(estate, NULL, table, NULL, old, NULL)
+#elif PG_VERSION_NUM < 180000
+#define fire_before_update(estate, table, old, slot) \
+	ExecBRUpdateTriggers(estate, NULL, table, NULL, old, slot, NULL, NULL)
+#define fire_before_delete(estate, table, old) \
+	ExecBRDeleteTriggers(estate, NULL, table, NULL, old, NULL, NULL, NULL)
+#else
+#define fire_before_update(estate, table, old, slot) \
+	ExecBRUpdateTriggers(estate, NULL, table, NULL, old, slot, NULL, NULL, \
+						 false)
+#define fire_before_delete(estate, table, old) \
+	ExecBRDeleteTriggers(estate, NULL, table, NULL, old, NULL, NULL, NULL, \
+						 false)
+#endif
+
+/* Whose rights a query uses on one of its tables; InvalidOid for the current user's. */
+#if PG_VERSION_NUM >= 160000
+#define query_table_user(query, rte) \
+	(getRTEPermissionInfo((query)->rteperminfos, rte)->checkAsUser)
+#else
+#define query_table_user(query, rte) ((rte)->checkAsUser)
+#endif
+
+/* Before 16, whoever opens a partition must say how its columns are numbered. */
+static inline void
+init_partition_result(ResultRelInfo *info, Relation rel, ResultRelInfo *root,
+					  EState *estate)
+{
+	InitResultRelInfo(info, rel, 0, root, estate->es_instrument);
+#if PG_VERSION_NUM < 160000
+	info->ri_RootToPartitionMap =
+		convert_tuples_by_name(root->ri_RelationDesc->rd_att, rel->rd_att);
+#endif
+}
 
 #if PG_VERSION_NUM < 170000
 #define make_foreign_path(root, rel, startup, total, pathkeys, private) \
@@ -353,6 +412,8 @@ typedef struct CancelRequest CancelRequest;
 extern CancelRequest *cancel_request_start(struct pg_conn *conn, int timeout_s);
 extern bool cancel_request_is_done(CancelRequest *request);
 extern void cancel_request_end(CancelRequest *request);
+extern Node *spell_out_returning(Node *expr, Index target, Index action);
+
 extern List *client_scram_options(void);
 extern bool client_delegates_gssapi(struct pg_conn *conn);
 

@@ -69,6 +69,9 @@ fragment_pack(const Fragment *fragment)
 	pq_sendint32(&buf, list_length(fragment->copies));
 	foreach_ptr (CopyScan, copy, fragment->copies)
 		pack_copy(&buf, copy);
+	pack_ints(&buf, fragment->helpers);
+	if (fragment->helpers != NIL)
+		pack_string(&buf, fragment->helpers_body);
 	return pq_endtypsend(&buf);
 }
 
@@ -177,6 +180,9 @@ fragment_unpack(const bytea *packed)
 		fragment->copies =
 			lappend(fragment->copies,
 					unpack_copy(&buf, list_length(fragment->streams)));
+	fragment->helpers = unpack_ints(&buf, list_length(fragment->datanodes));
+	if (fragment->helpers != NIL)
+		fragment->helpers_body = unpack_string(&buf);
 	pq_getmsgend(&buf);
 	return fragment;
 }
@@ -215,6 +221,9 @@ char *
 fragment_sql(const Fragment *fragment, int node)
 {
 	const char *shards = list_nth(fragment->shards, node);
+	const char *body = list_member_int(fragment->helpers, node)
+						   ? fragment->helpers_body
+						   : fragment->body;
 	const char *comma = shards[0] != '\0' ? ", " : "";
 	StringInfoData sql;
 
@@ -236,7 +245,13 @@ fragment_sql(const Fragment *fragment, int node)
 						 copy->header, select);
 		comma = ", ";
 	}
-	appendStringInfoString(&sql, fragment->body);
+
+	/* A write may read no table but its target, which is no WITH item. */
+	if (comma[0] == '\0' && body[0] != ',')
+		resetStringInfo(&sql);
+	else if (comma[0] == '\0')
+		body++;
+	appendStringInfoString(&sql, body);
 	return sql.data;
 }
 

@@ -73,11 +73,15 @@ typedef struct Fragment
 	List *datanodes;   /* Datanodes; a node's number is its place here */
 	List *shards;	   /* per node, the WITH items that name its shards */
 	List *copies;	   /* CopyScans */
-	char *body;		   /* the streams' WITH items, then the SELECT */
+	char *body;		   /* the streams' WITH items, then the statement */
 	int ncolumns;	   /* of the result */
 	List *streams;	   /* StreamSpecs, producers before their consumers */
 	List *param_types; /* names, for the coordinator's values */
 	bool uses_locale;  /* could the lc_ settings change the result? */
+
+	/* The nodes that only send rows to a write, and the body that they run. */
+	List *helpers;
+	char *helpers_body;
 } Fragment;
 
 /* Random, and new for each run of a fragment. */

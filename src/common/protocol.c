@@ -74,7 +74,7 @@ statement_pack(const Statement *statement)
 	pack_optional_string(&buf, statement->lock_table);
 	pq_sendint32(&buf, statement->lock_mode);
 	pq_sendint32(&buf, statement->lock_wait);
-	pq_sendbyte(&buf, statement->lock_is_for_write);
+	pq_sendint32(&buf, statement->lock_purpose);
 	return pq_endtypsend(&buf);
 }
 
@@ -90,7 +90,7 @@ statement_unpack(const bytea *packed)
 	statement->lock_table = unpack_optional_string(&buf);
 	statement->lock_mode = unpack_below(&buf, LockTupleExclusive + 1);
 	statement->lock_wait = unpack_below(&buf, LockWaitError + 1);
-	statement->lock_is_for_write = unpack_bool(&buf);
+	statement->lock_purpose = unpack_below(&buf, LOCK_TO_MOVE + 1);
 	pq_getmsgend(&buf);
 	return statement;
 }
@@ -108,6 +108,7 @@ arguments_pack(const StatementArguments *arguments)
 		foreach_ptr (ParamValue, param, run)
 			pack_param(&buf, param);
 	}
+	pq_sendbyte(&buf, arguments->wants_outcomes);
 	pq_sendint32(&buf, arguments->scan);
 	pq_sendint32(&buf, arguments->rows);
 	return pq_endtypsend(&buf);
@@ -127,6 +128,7 @@ arguments_unpack(const bytea *packed)
 			run = lappend(run, unpack_param(&buf));
 		arguments->runs = lappend(arguments->runs, run);
 	}
+	arguments->wants_outcomes = unpack_bool(&buf);
 	arguments->scan = unpack_below(&buf, PG_INT32_MAX);
 	arguments->rows = unpack_below(&buf, PG_INT32_MAX);
 	pq_getmsgend(&buf);

@@ -40,6 +40,13 @@ typedef struct Header
 	List *settings;		  /* names and values in turn */
 } Header;
 
+typedef enum LockPurpose
+{
+	LOCK_TO_READ,
+	LOCK_TO_WRITE, /* the row is wanted again only if it has changed */
+	LOCK_TO_MOVE   /* the SQL deletes it, and it lives on in another place */
+} LockPurpose;
+
 /* SQL that concerns one foreign table. */
 typedef struct Statement
 {
@@ -51,12 +58,13 @@ typedef struct Statement
 	char *lock_table; /* or NULL */
 	LockTupleMode lock_mode;
 	LockWaitPolicy lock_wait;
-	bool lock_is_for_write;
+	LockPurpose lock_purpose;
 } Statement;
 
 typedef struct StatementArguments
 {
 	List *runs; /* a list of ParamValues for each time that it is to run */
+	bool wants_outcomes;
 
 	/* To read a SELECT in parts.  Without runs, it goes on where it stopped. */
 	int scan; /* a number of the coordinator's choosing, or 0 */
@@ -66,8 +74,14 @@ typedef struct StatementArguments
 /* Each row that a datanode returns begins with one of these. */
 #define REPLY_BATCH 'B'
 #define REPLY_PLAN 'P'
-#define REPLY_OVERRUN 'O' /* then the fallback's number, as text */
-#define REPLY_STATUS 'S'  /* then a CommandStatus; always the last */
+#define REPLY_OVERRUN 'O'  /* then the fallback's number, as text */
+#define REPLY_OUTCOMES 'R' /* then a byte of RUN_ flags for each run */
+#define REPLY_STATUS 'S'   /* then a CommandStatus; always the last */
+
+#define RUN_PROCESSED 0x01 /* it has written or locked a row */
+#define RUN_RETURNED 0x02
+#define RUN_NEWER 0x04			 /* than the row that it was to lock */
+#define RUN_ALREADY_CHANGED 0x08 /* by the same statement */
 
 typedef struct CommandStatus
 {

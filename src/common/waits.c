@@ -22,6 +22,7 @@ static const char *const names[] = {
 	[WAIT_RESOLUTION] = "DistJoinResolution",
 	[WAIT_STREAM_RECEIVE] = "DistJoinStreamReceive",
 	[WAIT_STREAM_SEND] = "DistJoinStreamSend",
+	[WAIT_TURN] = "DistJoinTurn",
 };
 
 uint32

@@ -19,6 +19,7 @@ typedef enum Wait
 	WAIT_RESOLUTION,
 	WAIT_STREAM_RECEIVE,
 	WAIT_STREAM_SEND,
+	WAIT_TURN,
 } Wait;
 
 extern uint32 wait_event(Wait wait);

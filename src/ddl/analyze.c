@@ -34,6 +34,7 @@
 #include "common/compat.h"
 #include "common/config.h"
 #include "common/settings.h"
+#include "common/write.h"
 #include "ddl/analyze.h"
 #include "transaction/command.h"
 #include "write/access.h"
@@ -359,12 +360,16 @@ analyze_distributed_table(Oid relid, List *columns, List *options,
 Oid
 inserted_table(const PlannedStmt *stmt)
 {
-	const ModifyTable *plan = (ModifyTable *) stmt->planTree;
+	const Plan *plan = stmt->planTree;
 	Oid relid;
 
-	if (!IsA(plan, ModifyTable) || plan->operation != CMD_INSERT)
+	if (stmt->commandType != CMD_INSERT)
 		return InvalidOid;
-	relid = rt_fetch(plan->nominalRelation, stmt->rtable)->relid;
+	relid = rt_fetch(is_write_plan(plan)
+						 ? write_plan_target(plan)
+						 : ((const ModifyTable *) plan)->nominalRelation,
+					 stmt->rtable)
+				->relid;
 	return is_distributed_table(relid) ? relid : InvalidOid;
 }
 

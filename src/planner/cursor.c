@@ -27,9 +27,8 @@ scanned_table(const Query *query)
 
 	if (query->commandType != CMD_SELECT || query->rowMarks != NIL ||
 		query->hasAggs || query->hasWindowFuncs || query->hasTargetSRFs ||
-		query->hasSubLinks || query->groupClause || query->groupingSets ||
-		query->havingQual || query->distinctClause || query->sortClause ||
-		list_length(query->jointree->fromlist) != 1)
+		query->groupClause || query->groupingSets || query->havingQual ||
+		query->distinctClause || list_length(query->jointree->fromlist) != 1)
 		return 0;
 
 	from = linitial(query->jointree->fromlist);

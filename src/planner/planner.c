@@ -14,6 +14,7 @@
 #include "catalog/cluster.h"
 #include "common/compat.h"
 #include "common/config.h"
+#include "common/write.h"
 #include "planner/deparse/plans.h"
 #include "planner/paths/gather_path.h"
 #include "planner/paths/paths.h"
@@ -156,7 +157,12 @@ void
 set_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
 				RelOptInfo *output, void *extra)
 {
-	if (may_distribute(root) && planning->rels)
+	if (is_write_query(root->parse))
+	{
+		if (stage == UPPERREL_FINAL)
+			set_write_path(root, input, output);
+	}
+	else if (may_distribute(root) && planning->rels)
 		plan_upper_stage(root, stage, input, output, extra);
 }
 
@@ -187,39 +193,65 @@ run_planner(planner_hook_type plan, Planning *state, Query *query,
 	return statement;
 }
 
+/* Plan a query as it is, and perhaps rewritten.  *state is that of the plan returned. */
+static PlannedStmt *
+plan_best_form(planner_hook_type plan, Planning *state, Query *query,
+			   const char *sql, int options, ParamListInfo params)
+{
+	Planning rewritten = *state;
+	PlannedStmt *statement;
+	PlannedStmt *other;
+	Query *copy;
+
+	if (state->datanodes == NIL)
+		return run_planner(plan, NULL, query, sql, options, params);
+
+	copy = rewrite_for_distribution(query);
+	statement = run_planner(plan, state, query, sql, options, params);
+	if (copy == NULL || state->rels == NULL)
+		return statement;
+
+	other = run_planner(plan, &rewritten, copy, sql, options, params);
+	if (rewritten.gathers == NIL || !bms_is_empty(rewritten.unstreamed) ||
+		(bms_is_empty(state->unstreamed) &&
+		 other->planTree->total_cost >= statement->planTree->total_cost))
+		return statement;
+	*state = rewritten;
+	return other;
+}
+
 /* Have "plan" plan a query, with our hooks offering it distributed paths. */
 PlannedStmt *
 plan_distributed(planner_hook_type plan, Query *query, const char *sql,
 				 int options, ParamListInfo params)
 {
-	Planning original = {.context = CurrentMemoryContext,
-						 .gather_methods = &gather_path_methods};
-	Planning rewritten;
+	Planning blank = {.context = CurrentMemoryContext,
+					  .gather_methods = &gather_path_methods};
+	Planning state;
 	PlannedStmt *statement;
-	Query *copy;
+	List *choices;
 
 	if (dist_join_enabled && schema_is_current())
-		original.datanodes = get_datanodes();
-	if (original.datanodes == NIL)
-		return run_planner(plan, NULL, query, sql, options, params);
+		blank.datanodes = get_datanodes();
 
-	rewritten = original;
-	copy = rewrite_for_distribution(query);
-	statement = run_planner(plan, &original, query, sql, options, params);
-
-	if (copy && original.rels)
+	choices = list_write_choices(query, blank.datanodes != NIL);
+	if (choices != NIL)
+		options &= ~CURSOR_OPT_PARALLEL_OK;
+	do
 	{
-		PlannedStmt *other =
-			run_planner(plan, &rewritten, copy, sql, options, params);
+		state = blank;
+		statement =
+			plan_best_form(plan, &state, apply_write_choices(query, choices),
+						   sql, options, params);
+		blank.refusals = state.refusals;
+	} while (revise_write_choices(choices, statement, state.unstreamed));
 
-		if (rewritten.gathers != NIL &&
-			other->planTree->total_cost < statement->planTree->total_cost)
-		{
-			statement = other;
-			original = rewritten;
-		}
+	if (choices != NIL)
+	{
+		statement->commandType = query->commandType;
+		statement->hasReturning = query->returningList != NIL;
 	}
-
-	report_refusals(&original, statement);
+	if (state.datanodes != NIL)
+		report_refusals(&state, statement);
 	return statement;
 }

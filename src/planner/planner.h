@@ -28,6 +28,12 @@ extern void set_upper_paths(PlannerInfo *root, UpperRelationKind stage,
 extern bool add_cursor_columns(Query *query, int options);
 extern void keep_current_row(PlannedStmt *statement);
 
+/* write_choice.c */
+extern List *list_write_choices(const Query *query, bool may_stream);
+extern Query *apply_write_choices(Query *query, List *choices);
+extern bool revise_write_choices(List *choices, const PlannedStmt *statement,
+								 const Bitmapset *unstreamed);
+
 /* scroll.c */
 extern bool might_scroll(const Query *query, int options);
 extern void allow_scrolling(PlannedStmt *statement);

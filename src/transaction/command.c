@@ -19,7 +19,7 @@
 void (*session_release_hook)(void) = NULL;
 
 /* For whoever holds back rows that a later command would have to see. */
-void (*before_command_hook)(CommandId command_id) = NULL;
+void (*before_command_hook)(const Header *header) = NULL;
 
 static int last_scan_number = 0;
 
@@ -59,7 +59,7 @@ prepare_command(Command *command)
 
 	release_sessions();
 	if (before_command_hook)
-		before_command_hook(command->header.command_id);
+		before_command_hook(&command->header);
 
 	if (!OidIsValid(command->userid))
 		command->userid = GetUserId();

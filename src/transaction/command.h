@@ -32,7 +32,7 @@ typedef struct Command
 
 /* command.c */
 extern void (*session_release_hook)(void);
-extern void (*before_command_hook)(CommandId command_id);
+extern void (*before_command_hook)(const Header *header);
 
 extern void release_sessions(void);
 extern void prepare_command(Command *command);

@@ -13,17 +13,15 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "access/parallel.h"
-#include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
 #include "miscadmin.h"
 #include "tcop/pquery.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
-#include "utils/syscache.h"
 
+#include "catalog/lookup.h"
 #include "common/compat.h"
 #include "transaction/command.h"
 #include "transaction/snapshot.h"
@@ -66,33 +64,20 @@ will_read(Oid serverid, Oid userid, bool comes_back)
 	starting->comes_back |= comes_back;
 }
 
-static bool
-is_stable_reader(Oid function)
+/* Called as a plan node is initialized that will change rows which have been read. */
+void
+will_come_back(void)
 {
-	HeapTuple tuple;
-	Form_pg_proc form;
-	bool reads;
-
-	if (function < FirstNormalObjectId ||
-		!HeapTupleIsValid(
-			tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function))))
-		return false;
-
-	form = (Form_pg_proc) GETSTRUCT(tuple);
-	reads =
-		form->provolatile == PROVOLATILE_STABLE &&
-		form->prolang != ClanguageId && form->prolang != INTERNALlanguageId &&
-		strcmp(get_namespace_name(form->pronamespace), "dist_join_internal") !=
-			0;
-	ReleaseSysCache(tuple);
-	return reads;
+	if (starting)
+		starting->comes_back = true;
 }
 
 /* Called as core prepares to call a function. */
 void
 will_call(Oid function)
 {
-	if (!is_stable_reader(function))
+	if (!may_run_queries(function) ||
+		func_volatile(function) != PROVOLATILE_STABLE)
 		return;
 	if (starting)
 		starting->calls_reader = true;
@@ -239,7 +224,7 @@ take_snapshots(QueryDesc *query, const Starting *learned, bool may_be_shared)
 	}
 
 	/* Only a snapshot keeps a row's place from being given to another row. */
-	else if (learned->comes_back)
+	else if (learned->comes_back && reads != NIL)
 		defer_cluster_snapshot(snapshot, linitial(enlist_for(reads)));
 	else
 		simple_statement = query->estate;

@@ -20,6 +20,7 @@ extern void start_with_snapshots(QueryDesc *query, int eflags,
 								 ExecutorStart_hook_type start,
 								 List *planned_reads);
 extern void will_read(Oid serverid, Oid userid, bool comes_back);
+extern void will_come_back(void);
 extern void will_call(Oid function);
 extern bool is_simple_statement(const EState *estate);
 extern void forget_statements(void);

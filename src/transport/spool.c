@@ -103,8 +103,12 @@ spool_reader(Spool *spool)
 	reader->spool = spool;
 	reader->slot = make_batch_slot();
 	if (spool->readers != NIL)
+	{
 		reader->pointer =
 			tuplestore_alloc_read_pointer(spool->store, EXEC_FLAG_REWIND);
+		tuplestore_select_read_pointer(spool->store, reader->pointer);
+		tuplestore_rescan(spool->store);
+	}
 	spool->readers = lappend(spool->readers, reader);
 	return reader;
 }

@@ -48,20 +48,6 @@ check_table_use(Oid userid, TableUse use)
 			errhint("A superuser can give it with dist_join.grant_access()."));
 }
 
-/* Core's own refusal would name a foreign partition, and no way out. */
-void
-refuse_merge(const Query *query)
-{
-	if (query->commandType == CMD_MERGE &&
-		is_distributed_table(
-			rt_fetch(query->resultRelation, query->rtable)->relid))
-		ereport(
-			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("cannot MERGE into a distributed table"),
-			errhint(
-				"Use INSERT ... ON CONFLICT, or UPDATE, DELETE and INSERT in one transaction."));
-}
-
 void
 check_planned_tables(const PlannedStmt *stmt)
 {

@@ -18,7 +18,6 @@ typedef enum TableUse
 } TableUse;
 
 extern void check_table_use(Oid userid, TableUse use);
-extern void refuse_merge(const Query *query);
 extern void check_planned_tables(const PlannedStmt *stmt);
 extern void check_foreign_write(Relation rel);
 extern Oid upkeep_user(Oid relid);

@@ -2,8 +2,8 @@
  * change.c
  *		UPDATE and DELETE, row by row.
  *
- * This is for statements that a datanode cannot run whole, because of a join or a
- * trigger, say.  Each row is scanned, then locked (lock_rows.c), then changed.
+ * This is for statements that a datanode cannot run whole, and that are left to core's
+ * ModifyTable and not to a Write node.  Each row is scanned, then locked (lock_rows.c), then changed.
  */
 #include "postgres.h"
 
@@ -57,9 +57,33 @@ make_change(const Target *target, AclMode needs, const char *start, List *sent,
 	return write;
 }
 
-RowWrite *
-make_update(const Target *target, List *attnums, List *returned)
+static List *
+to_attnums(const Bitmapset *columns)
 {
+	List *attnums = NIL;
+
+	for (int i = -1; (i = bms_next_member(columns, i)) >= 0;)
+		attnums = lappend_int(attnums, i + FirstLowInvalidHeapAttributeNumber);
+	return attnums;
+}
+
+/* Those that the statement's SET names. */
+List *
+named_columns(const Target *target)
+{
+	return to_attnums(
+		ExecGetUpdatedCols(target->info, target->state->ps.state));
+}
+
+/* A BEFORE trigger can change any column. */
+RowWrite *
+make_update(const Target *target, List *returned)
+{
+	const TriggerDesc *triggers = target->info->ri_TrigDesc;
+	List *attnums = triggers && triggers->trig_update_before_row
+						? add_stored_columns(NIL, target->rel)
+						: to_attnums(ExecGetAllUpdatedCols(
+							  target->info, target->state->ps.state));
 	List *sent = NIL;
 	char *sql = psprintf("UPDATE %s SET (%s) = ROW(%s)",
 						 remote_table_name(RelationGetRelid(target->rel)),
@@ -69,20 +93,14 @@ make_update(const Target *target, List *attnums, List *returned)
 	return make_change(target, ACL_UPDATE, sql, sent, returned);
 }
 
-/* A BEFORE trigger can change any of them. */
-static List *
-updated_columns(const Target *target)
+RowWrite *
+make_delete(const Target *target, List *returned)
 {
-	const TriggerDesc *triggers = target->info->ri_TrigDesc;
-	Bitmapset *columns =
-		ExecGetAllUpdatedCols(target->info, target->state->ps.state);
-	List *attnums = NIL;
-
-	if (triggers && triggers->trig_update_before_row)
-		return add_stored_columns(NIL, target->rel);
-	for (int i = -1; (i = bms_next_member(columns, i)) >= 0;)
-		attnums = lappend_int(attnums, i + FirstLowInvalidHeapAttributeNumber);
-	return attnums;
+	return make_change(
+		target, ACL_DELETE,
+		psprintf("DELETE FROM %s",
+				 remote_table_name(RelationGetRelid(target->rel))),
+		NIL, returned);
 }
 
 static RowWrite *
@@ -97,17 +115,12 @@ row_change(Target *target)
 	caller = MemoryContextSwitchTo(target->state->ps.state->es_query_cxt);
 	if (target->state->operation == CMD_UPDATE)
 		target->change = make_update(
-			target, updated_columns(target),
-			returned_columns(target,
-							 triggers && triggers->trig_update_after_row));
+			target, returned_columns(
+						target, triggers && triggers->trig_update_after_row));
 	else
-		target->change = make_change(
-			target, ACL_DELETE,
-			psprintf("DELETE FROM %s",
-					 remote_table_name(RelationGetRelid(target->rel))),
-			NIL,
-			returned_columns(target,
-							 triggers && triggers->trig_delete_after_row));
+		target->change = make_delete(
+			target, returned_columns(
+						target, triggers && triggers->trig_delete_after_row));
 	MemoryContextSwitchTo(caller);
 	return target->change;
 }
@@ -119,14 +132,21 @@ change_row(EState *estate, ResultRelInfo *info, TupleTableSlot *slot,
 {
 	Target *target = info->ri_FdwState;
 	const RowWrite *write = row_change(target);
-	MemoryContext caller = MemoryContextSwitchTo(target->row_context);
 	bool isnull;
 	Datum ctid = ExecGetJunkAttribute(plan_slot, target->ctid_column, &isnull);
-	List *params =
-		lappend(row_params(write, slot), ctid_param(write->query, ctid));
-	bool was_changed =
-		run_row_write(target, write, list_make1(params), false) > 0;
+	MemoryContext caller;
+	bool was_changed;
 
+	/* Core applies no policy to a row that goes into a foreign partition. */
+	if (target->state->operation == CMD_UPDATE)
+		ExecWithCheckOptions(WCO_RLS_UPDATE_CHECK, info, slot, estate);
+
+	caller = MemoryContextSwitchTo(target->row_context);
+	was_changed =
+		run_row_write(target, write,
+					  list_make1(lappend(row_params(write, slot),
+										 ctid_param(write->query, ctid))),
+					  false) > 0;
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(target->row_context);
 	return was_changed ? written_row(target, write, slot) : NULL;

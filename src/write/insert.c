@@ -15,26 +15,14 @@
 #include "catalog/lookup.h"
 #include "catalog/tree.h"
 #include "common/compat.h"
+#include "common/write.h"
 #include "write/access.h"
 #include "write/target.h"
-
-/* Up to here, one command is quicker than the three round trips of a COPY. */
-#define FEW_ROWS 100
 
 static const ModifyTable *
 plan_of(const Target *target)
 {
 	return (const ModifyTable *) target->state->ps.plan;
-}
-
-static bool
-has_insert_triggers(const ResultRelInfo *table)
-{
-	const TriggerDesc *triggers = table->ri_TrigDesc;
-
-	return triggers != NULL && (triggers->trig_insert_before_row ||
-								triggers->trig_insert_after_row ||
-								triggers->trig_insert_after_statement);
 }
 
 static bool
@@ -56,31 +44,31 @@ has_few_rows(const Target *target)
 {
 	const Plan *input = outerPlan(plan_of(target));
 
+	/* Core makes no batches of rows that are to be returned. */
 	return has_one_row(plan_of(target)) ||
-		   (IsA(input, ValuesScan) && !may_read_own_rows(target) &&
+		   (IsA(input, ValuesScan) && plan_of(target)->returningLists == NIL &&
+			!may_read_own_rows(target) &&
 			list_length(((const ValuesScan *) input)->values_lists) <=
 				FEW_ROWS);
 }
 
-/* Is it an INSERT of many rows, and nothing more? */
+/* Is it an INSERT of many rows, that wants nothing back which only a shard knows? */
 static bool
 is_bulk_insert(const Target *target)
 {
 	const ModifyTable *plan = plan_of(target);
 
-	return plan->operation == CMD_INSERT &&
-		   !target->state->ps.state->es_plannedstmt->hasModifyingCTE &&
-		   plan->returningLists == NIL && plan->withCheckOptionLists == NIL &&
+	return !target->state->ps.state->es_plannedstmt->hasModifyingCTE &&
+		   !uses_system_columns((Node *) plan->returningLists) &&
+		   plan->withCheckOptionLists == NIL &&
 		   plan->onConflictAction == ONCONFLICT_NONE && !has_few_rows(target);
 }
 
 static bool
 can_load(const Target *target)
 {
-	const ResultRelInfo *root = target->info->ri_RootResultRelInfo;
-
-	return root != NULL && !has_insert_triggers(target->info) &&
-		   !has_insert_triggers(root) &&
+	return target->info->ri_RootResultRelInfo != NULL &&
+		   target->state->operation == CMD_INSERT &&
 		   (plan_of(target) == NULL || is_bulk_insert(target)) &&
 		   OidIsValid(distributed_table_of(RelationGetRelid(target->rel)));
 }
@@ -126,8 +114,6 @@ begin_insert(ModifyTableState *state, ResultRelInfo *info)
 	check_foreign_write(target->rel);
 	if (can_load(target))
 		begin_loading(target);
-	else if (plan_of(target) && plan_of(target)->arbiterIndexes != NIL)
-		begin_upsert(target);
 }
 
 /* Up to where ON CONFLICT would follow. */
@@ -144,13 +130,12 @@ insert_sql(const Target *target, List **sent)
 					row_values(target, attnums, sent));
 }
 
-/* For anything but ON CONFLICT DO UPDATE. */
+/* Core allows no other ON CONFLICT on a foreign table. */
 RowWrite *
 row_insert(Target *target)
 {
 	const ModifyTable *plan = plan_of(target);
 	const TriggerDesc *triggers = target->info->ri_TrigDesc;
-	AclMode needs = ACL_INSERT;
 	MemoryContext caller;
 	List *sent = NIL;
 	char *sql;
@@ -161,13 +146,10 @@ row_insert(Target *target)
 	caller = MemoryContextSwitchTo(target->state->ps.state->es_query_cxt);
 	sql = insert_sql(target, &sent);
 	if (plan && plan->onConflictAction != ONCONFLICT_NONE)
-		sql = psprintf("%s ON CONFLICT %sDO NOTHING", sql,
-					   conflict_target(target));
-	if (plan && plan->arbiterIndexes != NIL)
-		needs |= ACL_SELECT;
+		sql = psprintf("%s ON CONFLICT DO NOTHING", sql);
 
 	target->insert = make_row_write(
-		target, needs, sql, sent,
+		target, ACL_INSERT, sql, sent,
 		returned_columns(target, triggers && triggers->trig_insert_after_row));
 	MemoryContextSwitchTo(caller);
 	return target->insert;
@@ -224,8 +206,6 @@ insert_row(EState *estate, ResultRelInfo *info, TupleTableSlot *slot,
 	}
 
 	MemoryContextReset(target->row_context);
-	if (plan && plan->onConflictAction == ONCONFLICT_UPDATE)
-		return upsert_row(target, slot);
 	if (send_rows(target, &slot, 1, has_one_row(plan)) == 0)
 		return NULL;
 	return written_row(target, target->insert, slot);
@@ -244,9 +224,8 @@ insert_batch_size(ResultRelInfo *info)
 		 (triggers->trig_insert_before_row || triggers->trig_insert_after_row)))
 		return 1;
 	if (plan && (plan->operation != CMD_INSERT || plan->returningLists != NIL ||
-				 plan->withCheckOptionLists != NIL ||
-				 plan->onConflictAction == ONCONFLICT_UPDATE ||
-				 has_one_row(plan) || may_read_own_rows(target)))
+				 plan->withCheckOptionLists != NIL || has_one_row(plan) ||
+				 may_read_own_rows(target)))
 		return 1;
 
 	/* Core would take the first rows for those that had no conflict. */

@@ -4,9 +4,6 @@
  *
  * Rows collect in a buffer per target, in COPY's format.  Each COPY should take
  * many: in a new table, 16 and later leave up to 64 pages empty after each.
- *
- * Rows in a buffer count as written.  So they are sent before any command that would
- * see them, such as one of a volatile function in a column's default.
  */
 #include "postgres.h"
 
@@ -27,6 +24,7 @@
 #include "common/compat.h"
 #include "common/settings.h"
 #include "write/copy_in.h"
+#include "write/held.h"
 #include "write/load.h"
 
 /* How much a target collects if its COPY stays open, and if it does not. */
@@ -60,21 +58,12 @@ struct Load
 	MemoryContext row_context;
 	MemoryContext tuple_context;
 	int options;
-	CommandId command_id;
-	int level; /* of its subtransaction */
+	HeldRows held;
 	List *targets;
 	Size buffered;
-	ErrorData *failure; /* raised while flushing it for someone else */
 };
 
-/*
- * The one that has rows in its buffers, if any.  Its memory may be gone by the time
- * that we learn of a rollback, so its level is kept apart.
- */
-static Load *unflushed = NULL;
-static int unflushed_level;
-
-static void flush_for_command(CommandId command_id);
+static void flush_for_others(void *load);
 
 /* With LOAD_OVERLAP, the datanodes store rows while the caller produces more. */
 Load *
@@ -88,8 +77,7 @@ begin_load(int options, CommandId command_id)
 	load->tuple_context = AllocSetContextCreate(
 		load->context, "dist_join load tuples", ALLOCSET_DEFAULT_SIZES);
 	load->options = options;
-	load->command_id = command_id;
-	load->level = GetCurrentTransactionNestLevel();
+	load->held = make_held_rows(flush_for_others, load, command_id);
 	return load;
 }
 
@@ -147,8 +135,8 @@ add_load_target(Load *load, Command command, const char *table, TupleDesc desc)
 	StringInfoData names;
 
 	target->load = load;
-	command.level = load->level;
-	command.header.command_id = load->command_id;
+	command.level = load->held.level;
+	command.header.command_id = load->held.command_id;
 	command.header.settings = add_input_settings(command.header.settings);
 	target->copy.command = command;
 	target->desc = CreateTupleDescCopy(desc);
@@ -350,22 +338,11 @@ send_buffers(Load *load)
 }
 
 static void
-set_unflushed(Load *load)
-{
-	unflushed = load;
-	unflushed_level = load ? load->level : 0;
-	before_command_hook = load ? flush_for_command : NULL;
-}
-
-static void
 flush_load(Load *load, bool wait)
 {
 	MemoryContext caller = MemoryContextSwitchTo(load->context);
 
-	if (load == unflushed)
-		set_unflushed(NULL);
-	if (load->failure)
-		ReThrowError(load->failure);
+	stop_holding(&load->held);
 	foreach_ptr (LoadTarget, target, load->targets)
 	{
 		if (target->copy.failure)
@@ -383,42 +360,17 @@ flush_load(Load *load, bool wait)
 	MemoryContextSwitchTo(caller);
 }
 
-/* The other code may catch an error, so keep it for the load to raise again. */
 static void
-flush_for_others(void)
+flush_for_others(void *load)
 {
-	Load *load = unflushed;
-
-	PG_TRY();
-	{
-		flush_load(load, false);
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(load->context);
-		load->failure = CopyErrorData();
-		PG_RE_THROW();
-	}
-	PG_END_TRY();
-}
-
-/* Rows that went after a savepoint would be lost by a rollback to it. */
-static void
-flush_for_command(CommandId command_id)
-{
-	if (command_id <= unflushed->command_id &&
-		GetCurrentTransactionNestLevel() == unflushed_level)
-		return;
-	flush_for_others();
-	release_sessions();
+	flush_load(load, false);
 }
 
 /* After a subtransaction of this level has failed. */
 void
 forget_loads(int level)
 {
-	if (unflushed_level >= level)
-		set_unflushed(NULL);
+	forget_held_rows(level);
 	forget_copy_ins(level);
 }
 
@@ -430,13 +382,7 @@ load_row(LoadTarget *target, TupleTableSlot *slot)
 	bool overlap = load->options & LOAD_OVERLAP;
 	Size size;
 
-	if (unflushed != load)
-	{
-		if (unflushed)
-			flush_for_others();
-		set_unflushed(load);
-	}
-
+	hold_rows(&load->held);
 	slot_getallattrs(slot);
 	if (target->copy.binary)
 	{

@@ -95,7 +95,7 @@ prepare_lock(const Target *target)
 		(Statement){.lock_mode =
 						deletes ? LockTupleExclusive : LockTupleNoKeyExclusive,
 					.lock_wait = LockWaitBlock,
-					.lock_is_for_write = true},
+					.lock_purpose = LOCK_TO_WRITE},
 		add_whole_version(NIL, target->rel));
 
 	MemoryContextSwitchTo(caller);

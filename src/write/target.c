@@ -50,26 +50,14 @@ end_target(EState *estate, ResultRelInfo *info)
 		finish_load(target->load);
 }
 
-static bool
-returns_only_columns(const ModifyTable *plan)
-{
-	foreach_node (TargetEntry, entry,
-				  plan->returningLists ? linitial(plan->returningLists) : NIL)
-	{
-		if (!IsA(entry->expr, Var))
-			return false;
-	}
-	return true;
-}
-
 /*
- * May a statement's last write commit as it runs?  Nothing must be left to do here
+ * May a plan node's last write commit as it runs?  Nothing must be left to do here
  * that could fail, or write.
  */
 bool
-may_commit_at_once(const EState *estate, const ModifyTable *plan)
+is_last_work(const EState *estate, const Plan *plan, List *returning)
 {
-	if (plan == NULL || &plan->plan != estate->es_plannedstmt->planTree)
+	if (plan != estate->es_plannedstmt->planTree)
 		return false;
 
 	foreach_ptr (ResultRelInfo, info, estate->es_opened_result_relations)
@@ -77,9 +65,23 @@ may_commit_at_once(const EState *estate, const ModifyTable *plan)
 		if (info->ri_TrigDesc)
 			return false;
 	}
-	return is_simple_statement(estate) && plan->withCheckOptionLists == NIL &&
-		   returns_only_columns(plan) &&
+	foreach_node (TargetEntry, entry, returning)
+	{
+		if (!IsA(entry->expr, Var))
+			return false;
+	}
+	return is_simple_statement(estate) &&
 		   ends_transaction(estate->es_plannedstmt);
+}
+
+/* The same for core's node, which may be NULL. */
+bool
+may_commit_at_once(const EState *estate, const ModifyTable *plan)
+{
+	return plan && plan->withCheckOptionLists == NIL &&
+		   is_last_work(estate, &plan->plan,
+						plan->returningLists ? linitial(plan->returningLists)
+											 : NIL);
 }
 
 /* What core will want to see of a row that has been written. */

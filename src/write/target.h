@@ -40,6 +40,8 @@ typedef struct Target
 /* target.c */
 extern Target *begin_target(ModifyTableState *state, ResultRelInfo *info);
 extern void end_target(EState *estate, ResultRelInfo *info);
+extern bool is_last_work(const EState *estate, const Plan *plan,
+						 List *returning);
 extern bool may_commit_at_once(const EState *estate, const ModifyTable *plan);
 extern List *returned_columns(const Target *target, bool has_after_trigger);
 extern char *row_values(const Target *target, List *attnums, List **sent);
@@ -63,18 +65,14 @@ extern TupleTableSlot **insert_rows(EState *estate, ResultRelInfo *info,
 									TupleTableSlot **slots,
 									TupleTableSlot **plan_slots, int *count);
 
-/* upsert.c */
-extern void begin_upsert(Target *target);
-extern char *conflict_target(const Target *target);
-extern TupleTableSlot *upsert_row(Target *target, TupleTableSlot *slot);
-
 /* change.c */
 extern void add_row_identity(PlannerInfo *root, Index rtindex,
 							 RangeTblEntry *rte, Relation rel);
 extern void begin_modify(ModifyTableState *state, ResultRelInfo *info,
 						 List *private, int index, int eflags);
-extern RowWrite *make_update(const Target *target, List *attnums,
-							 List *returned);
+extern List *named_columns(const Target *target);
+extern RowWrite *make_update(const Target *target, List *returned);
+extern RowWrite *make_delete(const Target *target, List *returned);
 extern TupleTableSlot *change_row(EState *estate, ResultRelInfo *info,
 								  TupleTableSlot *slot,
 								  TupleTableSlot *plan_slot);

@@ -116,6 +116,10 @@ for (
 	[ $raise, 'SELECT id, n FROM t WHERE id <= 2 ORDER BY id FOR UPDATE', '1|11 2|10' ],
 	[ $raise, 'SELECT id FROM t WHERE n = 10 ORDER BY id LIMIT 1 FOR UPDATE', '2' ],
 	[ $raise, 'INSERT INTO t VALUES (1) ON CONFLICT (id) DO UPDATE SET n = t.n + 1 RETURNING n', '12' ],
+	[ $raise, 'UPDATE t SET id = 7, n = n * 2 WHERE id = 1 RETURNING n', '22' ],
+	[ $raise, 'UPDATE t SET n = t.n + o.n FROM t o WHERE o.id = t.id + 1 AND t.id = 1 RETURNING t.n', '21' ],
+	[ $raise, 'DELETE FROM t USING t o WHERE o.id = t.id + 1 AND o.n = t.n AND t.id < 3 RETURNING t.id', '2' ],
+	[ $raise, 'INSERT INTO capped VALUES (1) ON CONFLICT (id) DO UPDATE SET n = 99 RETURNING n', '16' ],
 	[ $delete, 'UPDATE t SET n = 0 WHERE is_odd(id) AND id < 5 RETURNING id', '3' ],
 	[ $delete, 'SELECT id FROM t ORDER BY id LIMIT 1 FOR SHARE', '2' ])
 {
@@ -124,6 +128,23 @@ for (
 	on_both("REPEATABLE READ: $sql", 'ERROR:  40001',
 		sub { after($held, "BEGIN ISOLATION LEVEL REPEATABLE READ; $sql; ROLLBACK") });
 }
+
+# MERGE chooses its action anew, on the datanodes and, for a trigger, on the coordinator.
+for my $table (qw(t capped))
+{
+	my $merge = "MERGE INTO $table t USING wanted w ON w.id = t.id AND t.n < 50
+		WHEN MATCHED AND t.n = 11 THEN UPDATE SET n = 12
+		WHEN MATCHED THEN UPDATE SET n = 13
+		WHEN NOT MATCHED THEN INSERT VALUES (w.id, 14);
+		SELECT n FROM $table WHERE id IN (1, 4) ORDER BY id";
+	on_both("MERGE into $table after an update", '12 13', sub { after($raise, $merge) });
+	on_both("MERGE into $table after a delete", '14 13', sub { after("DELETE FROM $table WHERE id = 1", $merge) });
+}
+
+# As with core's partitions, a row that has moved is not taken for deleted.
+$_->query_safe('SET search_path = distributed') for $holder, $other;
+is(after('UPDATE t SET id = 20 WHERE id = 2', 'UPDATE t SET n = 0 WHERE id = 2'),
+	'ERROR:  40001', 'waiting for a row that moves');
 
 # A cursor's row is followed to the version that another writer has left.
 for my $change (

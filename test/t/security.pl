@@ -79,7 +79,7 @@ sub fragment (%given)
 
 	my $description = pack 'N', 2;
 	$description .= pack '(N/a)3', 'peer', $_, $f{with} for @{ $f{ids} };
-	$description .= pack 'N/a N N a* N C N', " stream_1 AS MATERIALIZED ($f{rows}) $f{query}", 1, 1, $stream, 0, 0, 0;
+	$description .= pack 'N/a N N a* N C N N', ",stream_1 AS MATERIALIZED ($f{rows}) $f{query}", 1, 1, $stream, 0, 0, 0, 0;
 
 	my $request = pack 'a16 N C C C N C5 N', $f{token}, $f{node}, 0, 0, 0, 0, (0) x 5, 0;
 	my $header = pack 'NN a* NNC NN N (N/a)*', 4, 1, $f{role} ? pack('C N/a', 1, $f{role}) : "\0", 0, 0, 0, 0, 0,
@@ -115,7 +115,7 @@ refused('a consumer that lacks them',
 		query => 'SELECT (WITH stream_1 AS MATERIALIZED (SELECT 1) TABLE stream_1) FROM stream_1'),
 	qr/does not match its description/);
 refused('a stream that reads itself',
-	fragment(node => 1, with => 'RECURSIVE', rows => 'SELECT 1 UNION ALL TABLE stream_1'),
+	fragment(node => 1, with => 'RECURSIVE unused AS (SELECT)', rows => 'SELECT 1 UNION ALL TABLE stream_1'),
 	qr/does not match its description/);
 refused('a description that is cut short', fragment() =~ s/.{20}'\)/')/r, qr/insufficient data|no data left|invalid command/);
 

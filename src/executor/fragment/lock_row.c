@@ -11,7 +11,9 @@
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "catalog/namespace.h"
+#include "executor/executor.h"
 #include "miscadmin.h"
+#include "storage/lmgr.h"
 #include "tcop/utility.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
@@ -52,7 +54,7 @@ static void
 check_failure(const Statement *statement, TM_Result result,
 			  const TM_FailureData *failure)
 {
-	if (result == TM_SelfModified && statement->lock_is_for_write &&
+	if (result == TM_SelfModified && statement->lock_purpose != LOCK_TO_READ &&
 		failure->cmax != GetActiveSnapshot()->curcid)
 		ereport(
 			ERROR, errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
@@ -65,7 +67,7 @@ check_failure(const Statement *statement, TM_Result result,
 		IsolationUsesXactSnapshot())
 		ereport(
 			ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-			result == TM_Deleted && statement->lock_is_for_write
+			result == TM_Deleted && statement->lock_purpose != LOCK_TO_READ
 				? errmsg("could not serialize access due to concurrent delete")
 				: errmsg(
 					  "could not serialize access due to concurrent update"));
@@ -121,6 +123,46 @@ lock_row(const Statement *statement, ItemPointer tid)
 	table_close(rel, NoLock);
 
 	if (result != TM_Ok)
-		return ROW_SKIPPED;
+		return result == TM_SelfModified ? ROW_ALREADY_CHANGED : ROW_SKIPPED;
 	return failure.traversed ? ROW_LOCKED_NEWER : ROW_LOCKED;
+}
+
+/* Would a DELETE by the current user do nothing but take a row out? */
+static bool
+is_bare_deletion(Relation rel)
+{
+	const TriggerDesc *triggers = rel->trigdesc;
+
+	return pg_class_aclcheck(RelationGetRelid(rel), GetUserId(), ACL_DELETE) ==
+			   ACLCHECK_OK &&
+		   !rel->rd_rel->relrowsecurity && !rel->rd_rel->relhasrules &&
+		   (triggers == NULL || !(triggers->trig_delete_before_row ||
+								  triggers->trig_delete_after_row ||
+								  triggers->trig_delete_before_statement ||
+								  triggers->trig_delete_after_statement));
+}
+
+/*
+ * Delete a row that we have locked, as core does one that moves to another partition.
+ * Whoever waits for it then gets an error, and does not take it for gone.  Returns false
+ * if it takes a real DELETE.
+ */
+bool
+delete_as_moved(const Statement *statement, ItemPointer tid)
+{
+	Relation rel = open_table(statement->lock_table);
+	Snapshot snapshot = GetActiveSnapshot();
+	bool is_bare = is_bare_deletion(rel);
+	TM_FailureData failure;
+
+	if (is_bare)
+	{
+		LockRelationOid(RelationGetRelid(rel), RowExclusiveLock);
+		CheckCmdReplicaIdentity(rel, CMD_DELETE);
+		if (table_tuple_delete(rel, tid, snapshot->curcid, snapshot,
+							   InvalidSnapshot, true, &failure, true) != TM_Ok)
+			elog(ERROR, "could not delete a row that was locked");
+	}
+	table_close(rel, NoLock);
+	return is_bare;
 }

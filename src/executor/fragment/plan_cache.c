@@ -50,11 +50,12 @@ parse_text(const char *sql)
 
 	if (list_length(statements) != 1 ||
 		!(IsA(stmt, InsertStmt) || IsA(stmt, UpdateStmt) ||
-		  IsA(stmt, DeleteStmt) || IsA(stmt, SelectStmt)))
+		  IsA(stmt, DeleteStmt) || IsA(stmt, MergeStmt) ||
+		  IsA(stmt, SelectStmt)))
 		ereport(
 			ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
 			errmsg(
-				"a command must be a single SELECT, INSERT, UPDATE or DELETE"));
+				"a command must be a single SELECT, INSERT, UPDATE, DELETE or MERGE"));
 	return linitial(statements);
 }
 

@@ -8,6 +8,7 @@
 #include "catalog/namespace.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "tcop/utility.h"
 #include "utils/backend_status.h"
 #include "utils/snapmgr.h"
 
@@ -37,11 +38,12 @@ parse_fragment(const Header *header, const Fragment *fragment,
 {
 	/* Starting a parallel worker fetches every parameter. */
 	bool is_fallible = has_failure(request->params);
-	TaskSql task = {.sql = sql,
-					.param_types =
-						lcons("integer", list_copy(fragment->param_types)),
-					.cursor_options = is_fallible ? 0 : CURSOR_OPT_PARALLEL_OK,
-					.settings = header->settings};
+	TaskSql task = {
+		.sql = sql,
+		.param_types = lcons("integer", list_copy(fragment->param_types)),
+		.cursor_options =
+			is_fallible || header->writes ? 0 : CURSOR_OPT_PARALLEL_OK,
+		.settings = header->settings};
 
 	if (fragment->streams != NIL || request->explain.wanted || is_fallible)
 		return parse_once(&task);
@@ -54,19 +56,25 @@ parse_fragment(const Header *header, const Fragment *fragment,
 	return parse_or_reuse(&task);
 }
 
-/* A row lock, at any depth, could have a stream's scan rechecked. */
+/* Only the streams of a write are planned for the rechecks that row locks bring. */
 static PlannedStmt *
-only_select(const CachedPlan *plan)
+only_statement(const CachedPlan *plan, bool may_write)
 {
-	PlannedStmt *select =
+	PlannedStmt *statement =
 		list_length(plan->stmt_list) == 1 ? linitial(plan->stmt_list) : NULL;
 
-	if (select == NULL || select->commandType != CMD_SELECT ||
-		select->hasModifyingCTE || select->rowMarks != NIL)
+	if (statement == NULL || statement->utilityStmt)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("a fragment must be a single statement"),
+			errhint(
+				"Drop the rules on the shard, or set dist_join.enabled to off."));
+	if (!may_write && !CommandIsReadOnly(statement))
 		ereport(
 			ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
-			errmsg("a fragment must be a single SELECT that changes nothing"));
-	return select;
+			errmsg(
+				"a fragment that reads must be a SELECT that changes nothing"));
+	return statement;
 }
 
 /* The coordinator may have gone by what it saw in an earlier statement. */
@@ -100,9 +108,11 @@ report_overrun(int fallback)
 	pq_flush();
 }
 
-static void
+/* Returns the number of rows.  Those of a write without RETURNING are only counted. */
+static uint64
 send_result(PlanState *top, const StreamSet *streams, bool send_early)
 {
+	uint64 rows = 0;
 	int ncolumns = streams->fragment->ncolumns;
 	RowCodec *codec = codec_create(ExecGetResultType(top), ncolumns);
 	int threshold = send_early ? 1 : BATCH_SIZE;
@@ -115,6 +125,9 @@ send_result(PlanState *top, const StreamSet *streams, bool send_early)
 
 		if (TupIsNull(slot))
 			break;
+		rows++;
+		if (streams->writes && ncolumns == 0)
+			continue;
 		slot_getsomeattrs(slot, ncolumns);
 		batch_append(codec, &batch, slot->tts_values, slot->tts_isnull);
 		if (batch.len >= threshold)
@@ -130,13 +143,15 @@ send_result(PlanState *top, const StreamSet *streams, bool send_early)
 		reply(REPLY_BATCH, batch.data, batch.len);
 	if (!streams_are_finished(streams))
 		pq_flush();
+	return rows;
 }
 
 /*
  * In place of ExecutorRun(), which would end parallel mode before producers do.
  */
 static void
-execute(QueryDesc *query, StreamSet *streams, const Request *request)
+execute(QueryDesc *query, StreamSet *streams, const Request *request,
+		CommandStatus *status)
 {
 	EState *estate = query->estate;
 	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
@@ -154,7 +169,12 @@ execute(QueryDesc *query, StreamSet *streams, const Request *request)
 		InstrStartNode(query->totaltime);
 
 	streams_send_small(streams);
-	send_result(query->planstate, streams, request->send_early);
+	estate->es_output_cid = estate->es_snapshot->curcid;
+	status->processed =
+		send_result(query->planstate, streams, request->send_early);
+	if (query->operation != CMD_SELECT)
+		status->processed = estate->es_processed;
+	status->may_defer_work = may_defer_work(estate);
 	ExecShutdownNode(query->planstate);
 	streams_finish(streams);
 
@@ -170,7 +190,7 @@ execute(QueryDesc *query, StreamSet *streams, const Request *request)
 
 static void
 run(StreamSet *streams, const Request *request, PlannedStmt *plan,
-	const char *sql)
+	const char *sql, CommandStatus *status)
 {
 	const ExplainRequest *explain = &request->explain;
 	bool explains = explain->wanted && explain->node == request->node;
@@ -190,7 +210,7 @@ run(StreamSet *streams, const Request *request, PlannedStmt *plan,
 	streams_prepare(streams, query->estate);
 
 	if (!plan_only)
-		execute(query, streams, request);
+		execute(query, streams, request, status);
 
 	/* auto_explain may want the plan even if the coordinator does not. */
 	stream_scans_show_producers(streams);
@@ -206,7 +226,8 @@ run(StreamSet *streams, const Request *request, PlannedStmt *plan,
 }
 
 void
-run_fragment(const Header *header, const bytea *task, const bytea *arguments)
+run_fragment(const Header *header, const bytea *task, const bytea *arguments,
+			 CommandStatus *status)
 {
 	const Fragment *fragment = fragment_unpack(task);
 	const Request *request = request_unpack(arguments, fragment);
@@ -216,12 +237,12 @@ run_fragment(const Header *header, const bytea *task, const bytea *arguments)
 	List *params;
 	StreamSet *streams;
 
-	require_valid(!header->writes);
 	pgstat_report_activity(STATE_RUNNING, sql);
 	source = parse_fragment(header, fragment, request, sql);
 	params = lcons(text_param(psprintf("%d", request->node)),
 				   list_copy(request->params));
 	streams = streams_create(fragment, bind_params(source, params));
+	streams->writes = header->writes;
 
 	PG_TRY();
 	{
@@ -230,7 +251,10 @@ run_fragment(const Header *header, const bytea *task, const bytea *arguments)
 
 		current_streams = streams;
 		plan = get_plan(source, streams->params, owner);
-		run(streams, request, only_select(plan), sql);
+		run(streams, request,
+			only_statement(plan, header->writes || (request->explain.wanted &&
+													!request->explain.analyze)),
+			sql, status);
 		ReleaseCachedPlan(plan, owner);
 	}
 	PG_FINALLY();

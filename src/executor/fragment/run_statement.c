@@ -83,17 +83,6 @@ send_output(Output *output, bool as_text)
 	tuplestore_end(output->rows);
 }
 
-static bool
-has_triggers(List *targets)
-{
-	foreach_ptr (ResultRelInfo, target, targets)
-	{
-		if (target->ri_TrigDesc)
-			return true;
-	}
-	return false;
-}
-
 static void
 execute(PlannedStmt *plan, const char *sql, ParamListInfo params,
 		Output *output, CommandStatus *status)
@@ -113,10 +102,7 @@ execute(PlannedStmt *plan, const char *sql, ParamListInfo params,
 	run_executor_to_end(query);
 	if (plan->canSetTag)
 		status->processed += estate->es_processed;
-	status->may_defer_work |=
-		has_triggers(estate->es_opened_result_relations) ||
-		has_triggers(estate->es_tuple_routing_result_relations);
-
+	status->may_defer_work |= may_defer_work(estate);
 	ExecutorFinish(query);
 	ExecutorEnd(query);
 	FreeQueryDesc(query);
@@ -150,27 +136,41 @@ execute_all(const Header *header, CachedPlanSource *source,
 	ReleaseCachedPlan(plan, CurrentResourceOwner);
 }
 
-/* Before a write, the coordinator needs the row again only if it has changed. */
-static void
+/* Returns RUN_ flags for what the status and the output do not tell. */
+static int
 lock_and_execute(const Header *header, const Statement *statement,
 				 CachedPlanSource *source, ParamListInfo params, Output *output,
 				 CommandStatus *status)
 {
-	const ParamExternData *tid = &params->params[0];
+	const ParamExternData *param = &params->params[0];
+	ItemPointer tid;
 	LockOutcome outcome;
 
 	require_valid(header->writes && params->numParams == 1 &&
-				  tid->ptype == TIDOID && !tid->isnull);
-	outcome = lock_row(statement, (ItemPointer) DatumGetPointer(tid->value));
+				  param->ptype == TIDOID && !param->isnull);
+	tid = (ItemPointer) DatumGetPointer(param->value);
+	outcome = lock_row(statement, tid);
+	if (outcome == ROW_SKIPPED || outcome == ROW_ALREADY_CHANGED)
+		return outcome == ROW_SKIPPED ? 0 : RUN_ALREADY_CHANGED;
 
-	if (outcome == ROW_LOCKED && statement->lock_is_for_write)
+	if (outcome == ROW_LOCKED && (statement->lock_purpose == LOCK_TO_WRITE ||
+								  (statement->lock_purpose == LOCK_TO_MOVE &&
+								   delete_as_moved(statement, tid))))
 		status->processed++;
-	else if (outcome != ROW_SKIPPED)
+	else
 		execute_all(header, source, params, output, status);
+	if (outcome == ROW_LOCKED)
+		return 0;
 
-	status->has_newer_version = outcome == ROW_LOCKED_NEWER;
-	if (outcome == ROW_LOCKED_NEWER)
-		PopActiveSnapshot();
+	PopActiveSnapshot();
+	status->has_newer_version = true;
+	return RUN_NEWER;
+}
+
+static int64
+count_rows(const Output *output)
+{
+	return output->rows ? tuplestore_tuple_count(output->rows) : 0;
 }
 
 static CachedPlanSource *
@@ -181,26 +181,38 @@ parse_statement(const Header *header, const Statement *statement, int options)
 }
 
 static void
-run_each(const Header *header, const Statement *statement, List *runs,
-		 Output *output, CommandStatus *status)
+run_each(const Header *header, const Statement *statement,
+		 const StatementArguments *arguments, Output *output,
+		 CommandStatus *status)
 {
 	CachedPlanSource *source = parse_statement(header, statement, 0);
 	MemoryContext context = AllocSetContextCreate(
 		CurrentMemoryContext, "dist_join statement", ALLOCSET_DEFAULT_SIZES);
+	char *outcomes = palloc(list_length(arguments->runs));
 	MemoryContext caller = MemoryContextSwitchTo(context);
 
-	foreach_ptr (List, values, runs)
+	foreach_ptr (List, values, arguments->runs)
 	{
 		ParamListInfo params = bind_params(source, values);
+		uint64 processed = status->processed;
+		int64 returned = count_rows(output);
+		int outcome = 0;
 
 		if (statement->lock_table)
-			lock_and_execute(header, statement, source, params, output, status);
+			outcome = lock_and_execute(header, statement, source, params,
+									   output, status);
 		else
 			execute_all(header, source, params, output, status);
+		outcomes[foreach_current_index(values)] =
+			outcome | (status->processed > processed ? RUN_PROCESSED : 0) |
+			(count_rows(output) > returned ? RUN_RETURNED : 0);
 		MemoryContextReset(context);
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
+
+	if (arguments->wants_outcomes)
+		reply(REPLY_OUTCOMES, outcomes, list_length(arguments->runs));
 }
 
 static Portal
@@ -247,7 +259,7 @@ run_statement(const Header *header, const bytea *task, const bytea *packed,
 		PG_TRY();
 		{
 			current_output = &output;
-			run_each(header, statement, arguments->runs, &output, status);
+			run_each(header, statement, arguments, &output, status);
 		}
 		PG_FINALLY();
 		{
@@ -272,7 +284,7 @@ has_same_types(TupleDesc a, TupleDesc b)
 }
 
 /*
- * send_conflict(record) is the WHERE of an ON CONFLICT DO UPDATE; see upsert.c.  It
+ * send_conflict(record) is the WHERE of an ON CONFLICT DO UPDATE; see write/statements.c.  It
  * returns the row that is in the way as if RETURNING had, and declines the update.
  */
 PG_FUNCTION_INFO_V1(dist_join_send_conflict);

@@ -13,6 +13,7 @@
 #include "libpq/pqformat.h"
 #include "miscadmin.h"
 #include "tcop/tcopprot.h"
+#include "utils/reltrigger.h"
 #include "utils/snapmgr.h"
 
 #include "common/client.h"
@@ -43,6 +44,25 @@ reply(char kind, const char *data, int size)
 	pq_endmessage(&row);
 }
 
+/* Could a statement have left work for the commit?  Our guard of the key leaves none. */
+bool
+may_defer_work(const EState *estate)
+{
+	foreach_ptr (ResultRelInfo, target,
+				 list_concat_copy(estate->es_opened_result_relations,
+								  estate->es_tuple_routing_result_relations))
+	{
+		for (int i = 0;
+			 target->ri_TrigDesc && i < target->ri_TrigDesc->numtriggers; i++)
+		{
+			if (strcmp(target->ri_TrigDesc->triggers[i].tgname,
+					   "dist_join_key") != 0)
+				return true;
+		}
+	}
+	return false;
+}
+
 /* Find out if the coordinator's host vanishes, unless that has been seen to. */
 static void
 keep_alive(void)
@@ -64,7 +84,7 @@ run_task(const Header *header, const bytea *task, const bytea *arguments,
 
 	push_command_snapshot(header);
 	if (header->kind == TASK_FRAGMENT)
-		run_fragment(header, task, arguments);
+		run_fragment(header, task, arguments, status);
 	else
 		run_statement(header, task, arguments, status);
 	PopActiveSnapshot();

@@ -45,6 +45,7 @@ typedef struct StreamSet
 	const Fragment *fragment;
 	ParamListInfo params; /* also tells the fragment from other statements */
 	MemoryContext context;
+	bool writes;
 	const Request *request;
 	int nnodes;
 	int nreports;

@@ -76,7 +76,10 @@ begin_stream_scan(CustomScanState *node, EState *estate, int eflags)
 	state->codec = codec_create(desc, desc->natts);
 	state->ahead_values = palloc(PREFETCH_ROWS * desc->natts * sizeof(Datum));
 	state->ahead_isnull = palloc(PREFETCH_ROWS * desc->natts * sizeof(bool));
-	state->stream->consumers = lappend(state->stream->consumers, state);
+
+	/* Not so a copy of the plan that rechecks a row; see next_batch(). */
+	if (estate->es_epq_active == NULL)
+		state->stream->consumers = lappend(state->stream->consumers, state);
 }
 
 static bool
@@ -93,6 +96,16 @@ next_batch(StreamScanState *state)
 		MemoryContextSwitchTo(caller);
 	}
 
+	/* A recheck runs only the scans of subplans, whose spools keep all rows. */
+	if (state->reader == NULL)
+	{
+		MemoryContext caller =
+			MemoryContextSwitchTo(state->stream->set->context);
+
+		state->reader = spool_reader(
+			state->stream->set->inflows[state->stream->number].spool);
+		MemoryContextSwitchTo(caller);
+	}
 	if (!stream_read(state->stream, state->reader, &state->batch))
 		return false;
 	batch_open(state->codec, &state->batch);
@@ -154,8 +167,21 @@ exec_stream_scan(CustomScanState *node)
 	if (node->ss.ps.qual == NULL && node->ss.ps.ps_ProjInfo == NULL)
 		return next_row(&node->ss);
 
-	/* Fragments lock no rows, so there is nothing to recheck. */
-	return ExecScan(&node->ss, next_row, NULL);
+	/* Not ExecScan(), which in a recheck would take this for a pushed-down join. */
+	for (;;)
+	{
+		ExprContext *econtext = node->ss.ps.ps_ExprContext;
+
+		ResetExprContext(econtext);
+		econtext->ecxt_scantuple = next_row(&node->ss);
+		if (TupIsNull(econtext->ecxt_scantuple))
+			return NULL;
+		if (ExecQual(node->ss.ps.qual, econtext))
+			return node->ss.ps.ps_ProjInfo
+					   ? ExecProject(node->ss.ps.ps_ProjInfo)
+					   : econtext->ecxt_scantuple;
+		InstrCountFiltered1(node, 1);
+	}
 }
 
 /* The producer runs only once; a rescan reads the spool again. */
@@ -164,7 +190,8 @@ rescan_stream_scan(CustomScanState *node)
 {
 	StreamScanState *state = (StreamScanState *) node;
 
-	spool_rewind(state->reader);
+	if (state->reader)
+		spool_rewind(state->reader);
 	state->batch = (BatchCursor){0};
 }
 

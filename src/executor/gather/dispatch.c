@@ -44,6 +44,7 @@ struct Dispatch
 	Outbox *outbox; /* for the streams that we feed */
 	int fed_stream;
 
+	uint64 processed; /* by all nodes, once they have ended */
 	bool has_rows;
 	int fallback; /* that a node has asked for */
 	char *plan_text;
@@ -140,14 +141,28 @@ dispatch_abandon_active(void)
 void
 dispatch_complete(Dispatch *dispatch)
 {
+	const Command *first = linitial(dispatch->commands);
+
 	if (dispatch != active)
 		return;
 
+	/* A cancel must not leave it open whether that has committed. */
+	if (first->stands_alone && first->header.writes)
+		await_command(first);
 	while (any_node_is_busy(dispatch))
 		wait_for_nodes(dispatch, PGINVALID_SOCKET, 0, -1);
 	foreach_ptr (Session, session, dispatch->sessions)
+	{
 		session_check(session);
+		dispatch->processed += session->status.processed;
+	}
 	set_active(NULL);
+}
+
+uint64
+dispatch_processed(const Dispatch *dispatch)
+{
+	return dispatch->processed;
 }
 
 /*

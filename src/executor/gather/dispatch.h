@@ -33,6 +33,7 @@ extern int dispatch_await_fallback(Dispatch *dispatch);
 extern bool dispatch_read_row(Dispatch *dispatch, int node, RowCodec *codec,
 							  BatchCursor *cursor, Datum *values, bool *isnull);
 extern void dispatch_complete(Dispatch *dispatch);
+extern uint64 dispatch_processed(const Dispatch *dispatch);
 extern char *dispatch_end(Dispatch *dispatch);
 
 /* These act on the run that occupies the sessions, if there is one. */

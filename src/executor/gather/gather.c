@@ -31,6 +31,8 @@ typedef struct GatherScanState
 	List *children; /* PlanStates of the custom_plans */
 	List *inputs;	/* PlanStates that feed streams, in the streams' order */
 	GatherUse use;
+	bool writes;
+	bool may_commit; /* its write, if only one node takes part */
 	ExplainRequest explain;
 	char *analyzed_plan; /* from the last complete run */
 
@@ -205,6 +207,19 @@ make_command(const GatherScanState *state)
 		.stands_alone = true};
 }
 
+static void
+turn_into_write(const GatherScanState *state, const Request *request,
+				Command *command)
+{
+	/* It could not start over. */
+	Assert(packed_fragment(state, 1) == NULL);
+	command->header.writes = true;
+	command->header.command_id = state->css.ss.ps.state->es_output_cid;
+	command->header.settings = add_search_path(command->header.settings);
+	command->stands_alone =
+		state->may_commit && request->alone && state->fragment->copies == NIL;
+}
+
 /*
  * Start the fragment, and start over if a broadcast in it proves far too large.
  */
@@ -304,6 +319,8 @@ start_run(GatherScanState *state)
 	request.copy_versions =
 		wanted_copy_versions(state->fragment, command.snapshot);
 	feeds = collect_inputs(state);
+	if (state->writes)
+		turn_into_write(state, &request, &command);
 
 	if (copies_will_do(state->fragment, &request, &command))
 		state->dispatch = start_best_fragment(state, &request, &command);
@@ -475,6 +492,35 @@ void
 gather_set_use(PlanState *node, GatherUse use)
 {
 	((GatherScanState *) node)->use = use;
+}
+
+/* As far as is known before it runs. */
+bool
+gather_is_on_one_node(const PlanState *node)
+{
+	const GatherScanState *state = (const GatherScanState *) node;
+
+	return state->pinned >= 0 || list_length(state->fragment->datanodes) == 1;
+}
+
+/* Run a fragment that writes, and return for how many rows.  Any that it returns are kept. */
+uint64
+gather_write(PlanState *node, bool may_commit)
+{
+	GatherScanState *state = (GatherScanState *) node;
+	uint64 rows;
+
+	state->use = GATHER_SPOOLED;
+	state->writes = true;
+	state->may_commit = may_commit;
+
+	if (node->instrument)
+		InstrStartNode(node->instrument);
+	start_run(state);
+	rows = dispatch_processed(state->dispatch);
+	if (node->instrument)
+		InstrStopNode(node->instrument, 0);
+	return rows;
 }
 
 static const CustomExecMethods gather_exec_methods = {

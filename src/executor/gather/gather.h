@@ -49,6 +49,8 @@ typedef enum GatherUse
 extern bool is_gather(const PlanState *node);
 extern bool is_gather_plan(const Plan *plan);
 extern void gather_set_use(PlanState *node, GatherUse use);
+extern bool gather_is_on_one_node(const PlanState *node);
+extern uint64 gather_write(PlanState *node, bool may_commit);
 
 /* gather_run.c */
 extern const ExplainStmt *current_explain;

@@ -12,6 +12,7 @@
 
 #include "catalog/lookup.h"
 #include "common/plan_tree.h"
+#include "common/write.h"
 #include "executor/gather/dispatch.h"
 #include "executor/gather/gather.h"
 #include "executor/gather/gather_explain.h"
@@ -36,7 +37,8 @@ drains_input(const PlanState *node)
 	if (IsA(node, AggState))
 		return ((const Agg *) node->plan)->aggstrategy != AGG_SORTED;
 	return IsA(node, SortState) || IsA(node, HashState) ||
-		   IsA(node, ModifyTableState) || is_gather(node);
+		   IsA(node, ModifyTableState) || is_write_plan(node->plan) ||
+		   is_gather(node);
 }
 
 static bool

@@ -1,10 +1,6 @@
 /*
  * remote_query.c
  *		Running a Statement on a foreign table, and reading its rows.
- *
- * Two shards can each have a row at (0,1), and DELETE ... WHERE ctid IN (...) must not
- * confuse them.  A page has far fewer rows than a ctid has room for, so on the
- * coordinator each shard gets a range of offsets of its own.
  */
 #include "postgres.h"
 
@@ -20,15 +16,13 @@
 #include "utils/syscache.h"
 
 #include "catalog/columns.h"
+#include "catalog/ctid.h"
 #include "catalog/lookup.h"
 #include "catalog/tree.h"
 #include "common/compat.h"
 #include "common/settings.h"
 #include "common/typewalk.h"
 #include "executor/gather/remote_query.h"
-
-#define OFFSETS_PER_SHARD (MaxHeapTuplesPerPage + 1)
-#define MAX_SHARDS (PG_UINT16_MAX / OFFSETS_PER_SHARD)
 
 static bool
 has_money(TupleDesc desc)
@@ -108,28 +102,6 @@ remote_command(const RemoteAccess *access, TaskKind kind, CommandId command_id,
 					 .hides_details = access->hides_details};
 }
 
-/* Hash partitions of one table all have different remainders. */
-static int
-ctid_shift(Relation partition, bool is_shard)
-{
-	HeapTuple tuple = SearchSysCacheCopy1(
-		RELOID, ObjectIdGetDatum(RelationGetRelid(partition)));
-	bool isnull;
-	const PartitionBoundSpec *bound = stringToNode(TextDatumGetCString(
-		SysCacheGetAttr(RELOID, tuple, Anum_pg_class_relpartbound, &isnull)));
-
-	if (bound->strategy != PARTITION_STRATEGY_HASH)
-		return 0;
-	if (bound->remainder < MAX_SHARDS)
-		return bound->remainder * OFFSETS_PER_SHARD;
-
-	/* Who has made the partitions by hand knows that each counts its own rows. */
-	if (is_shard)
-		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				errmsg("cannot use ctid with more than %d shards", MAX_SHARDS));
-	return 0;
-}
-
 static RowCodec *
 make_codec(const RemoteQuery *query)
 {
@@ -155,7 +127,6 @@ remote_query_create(Relation rel, RemoteAccess access, Statement statement,
 					List *attnums)
 {
 	RemoteQuery *query = palloc0(sizeof(RemoteQuery));
-	int natts = RelationGetNumberOfAttributes(rel);
 
 	statement.as_text = !access.is_shard;
 	query->rel = rel;
@@ -168,12 +139,9 @@ remote_query_create(Relation rel, RemoteAccess access, Statement statement,
 	query->codec = make_codec(query);
 	query->received = palloc(list_length(attnums) * sizeof(Datum));
 	query->received_null = palloc(list_length(attnums) * sizeof(bool));
-	query->values = palloc0(natts * sizeof(Datum));
-	query->isnull =
-		memset(palloc(natts * sizeof(bool)), true, natts * sizeof(bool));
 	if (rel->rd_rel->relispartition &&
 		list_member_int(attnums, SelfItemPointerAttributeNumber))
-		query->ctid_shift = ctid_shift(rel, access.is_shard);
+		query->ctid_shift = ctid_shift(RelationGetRelid(rel));
 	return query;
 }
 
@@ -190,13 +158,17 @@ accept_reply(void *arg, char kind, const char *data, int size)
 	}
 	if (kind == REPLY_BATCH)
 		spool_append(query->spool, data, size);
+	else if (kind == REPLY_OUTCOMES)
+	{
+		for (int i = 0; i < size; i++)
+			query->outcomes = lappend_int(query->outcomes, data[i]);
+	}
 	MemoryContextSwitchTo(caller);
 }
 
-/* Takes a remote_command().  Its rows come after any that are still unread. */
-CommandStatus
-remote_query_run(RemoteQuery *query, Command *command,
-				 const StatementArguments *arguments)
+/* Takes a remote_command(), which is then ready to be sent with the query's task. */
+void
+remote_query_prepare(RemoteQuery *query, Command *command)
 {
 	/* A table that was small when its plan was made may not be any more. */
 	if (query->is_by_ctid)
@@ -206,62 +178,16 @@ remote_query_run(RemoteQuery *query, Command *command,
 
 	command->receiver = (Receiver){accept_reply, query, true};
 	prepare_command(command);
+}
+
+/* The same, and run it.  Its rows come after any that are still unread. */
+CommandStatus
+remote_query_run(RemoteQuery *query, Command *command,
+				 const StatementArguments *arguments)
+{
+	remote_query_prepare(query, command);
 	send_command(command, query->task, arguments_pack(arguments));
 	return await_command(command);
-}
-
-static void
-set_system_column(const RemoteQuery *query, HeapTuple tuple, int attnum,
-				  Datum value)
-{
-	switch (attnum)
-	{
-		case SelfItemPointerAttributeNumber:
-			tuple->t_self = *(ItemPointer) DatumGetPointer(value);
-			tuple->t_self.ip_posid += query->ctid_shift;
-			tuple->t_data->t_ctid = tuple->t_self;
-			break;
-		case MinTransactionIdAttributeNumber:
-			HeapTupleHeaderSetXmin(tuple->t_data, DatumGetTransactionId(value));
-			break;
-		case MaxTransactionIdAttributeNumber:
-			HeapTupleHeaderSetXmax(tuple->t_data, DatumGetTransactionId(value));
-			break;
-		default:
-			HeapTupleHeaderSetCmin(tuple->t_data, DatumGetCommandId(value));
-	}
-}
-
-static HeapTuple
-form_tuple(const RemoteQuery *query)
-{
-	HeapTuple tuple;
-
-	foreach_int (attnum, query->attnums)
-	{
-		if (attnum < 0)
-			continue;
-		query->values[attnum - 1] =
-			query->received[foreach_current_index(attnum)];
-		query->isnull[attnum - 1] =
-			query->received_null[foreach_current_index(attnum)];
-	}
-
-	tuple = heap_form_tuple(RelationGetDescr(query->rel), query->values,
-							query->isnull);
-	tuple->t_tableOid = RelationGetRelid(query->rel);
-
-	/* It was formed as a composite value, whose header has other fields. */
-	memset(&tuple->t_data->t_choice, 0, sizeof(tuple->t_data->t_choice));
-	tuple->t_data->t_infomask &= ~HEAP_XACT_MASK;
-	ItemPointerSetInvalid(&tuple->t_data->t_ctid);
-	foreach_int (attnum, query->attnums)
-	{
-		if (attnum < 0 && !query->received_null[foreach_current_index(attnum)])
-			set_system_column(query, tuple, attnum,
-							  query->received[foreach_current_index(attnum)]);
-	}
-	return tuple;
 }
 
 /* Put the next row that has come into a heap tuple slot.  Other columns are null. */
@@ -269,6 +195,7 @@ bool
 remote_query_next(RemoteQuery *query, TupleTableSlot *slot)
 {
 	MemoryContext caller;
+	HeapTuple tuple;
 	int nest_level;
 
 	while (!batch_has_rows(&query->batch))
@@ -287,7 +214,11 @@ remote_query_next(RemoteQuery *query, TupleTableSlot *slot)
 	pop_settings(nest_level);
 
 	caller = MemoryContextSwitchTo(slot->tts_mcxt);
-	ExecStoreHeapTuple(form_tuple(query), slot, true);
+	tuple = form_version(query->rel, query->attnums, query->received,
+						 query->received_null);
+	tuple->t_self.ip_posid += query->ctid_shift;
+	tuple->t_data->t_ctid = tuple->t_self;
+	ExecStoreHeapTuple(tuple, slot, true);
 	MemoryContextSwitchTo(caller);
 	return true;
 }
@@ -310,6 +241,7 @@ remote_query_clear(RemoteQuery *query)
 	spool_destroy(query->spool);
 	MemoryContextReset(query->context);
 	query->spool = NULL;
+	query->outcomes = NIL;
 	query->batch = (BatchCursor){0};
 }
 
@@ -320,7 +252,7 @@ ctid_param(const RemoteQuery *query, Datum ctid)
 	ItemPointerData tid = *(ItemPointer) DatumGetPointer(ctid);
 
 	if (query->rel->rd_rel->relispartition)
-		tid.ip_posid %= OFFSETS_PER_SHARD;
+		unshift_ctid(&tid);
 	return text_param(portable_text(TIDOID, PointerGetDatum(&tid)));
 }
 

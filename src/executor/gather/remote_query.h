@@ -40,8 +40,7 @@ typedef struct RemoteQuery
 	int ctid_shift;
 	Datum *received;
 	bool *received_null;
-	Datum *values;
-	bool *isnull;
+	List *outcomes; /* of the runs, if they were asked for */
 } RemoteQuery;
 
 extern RemoteAccess remote_access(Relation rel, Oid userid, AclMode needs);
@@ -50,6 +49,7 @@ extern Command remote_command(const RemoteAccess *access, TaskKind kind,
 
 extern RemoteQuery *remote_query_create(Relation rel, RemoteAccess access,
 										Statement statement, List *attnums);
+extern void remote_query_prepare(RemoteQuery *query, Command *command);
 extern CommandStatus remote_query_run(RemoteQuery *query, Command *command,
 									  const StatementArguments *arguments);
 extern bool remote_query_next(RemoteQuery *query, TupleTableSlot *slot);

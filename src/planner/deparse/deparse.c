@@ -82,34 +82,38 @@ resolve_column(Scope *scope, Node *expr)
 }
 
 /* A shard has no whole-row value of the table's type, so put one together. */
-static Node *
-resolve_in_table(Scope *scope, Node *expr)
+Node *
+ask_table(Source *table, const Var *var)
 {
-	const Var *whole = (Var *) expr;
 	RowExpr *row;
 	TupleDesc desc;
 
-	if (!IsA(expr, Var) || whole->varattno != InvalidAttrNumber)
-		return resolve_column(scope, expr);
+	if (var->varattno != InvalidAttrNumber)
+		return ask(table, (Node *) var);
 
 	row = makeNode(RowExpr);
-	row->row_typeid = whole->vartype;
+	row->row_typeid = var->vartype;
 	row->row_format = COERCE_EXPLICIT_CAST;
-	desc = lookup_rowtype_tupdesc_copy(whole->vartype, -1);
+	desc = lookup_rowtype_tupdesc_copy(var->vartype, -1);
 	for (int i = 0; i < desc->natts; i++)
 	{
 		const FormData_pg_attribute *column = TupleDescAttr(desc, i);
 
-		row->args =
-			lappend(row->args,
-					column->attisdropped
-						? (Node *) makeNullConst(INT4OID, -1, InvalidOid)
-						: ask(&scope->sources[0],
-							  (Node *) makeVar(
-								  whole->varno, i + 1, column->atttypid,
-								  column->atttypmod, column->attcollation, 0)));
+		row->args = lappend(
+			row->args,
+			column->attisdropped
+				? (Node *) makeNullConst(INT4OID, -1, InvalidOid)
+				: ask(table, (Node *) makeVar(
+								 var->varno, i + 1, column->atttypid,
+								 column->atttypmod, column->attcollation, 0)));
 	}
 	return (Node *) row;
+}
+
+static Node *
+resolve_in_table(Scope *scope, Node *expr)
+{
+	return IsA(expr, Var) ? ask_table(&scope->sources[0], (Var *) expr) : NULL;
 }
 
 static Query *
@@ -188,16 +192,8 @@ build_filter(Deparser *deparser, Candidate *filter, List *wanted)
 	return select_from_input(&scope, query, quals);
 }
 
-static Relids
-relids_of(const Candidate *candidate)
-{
-	while (candidate->rel == NULL)
-		candidate = candidate->input;
-	return candidate->rel->relids;
-}
-
 /* Does one side of a join supply this Var or PlaceHolderVar? */
-static bool
+bool
 comes_from(const Candidate *join, const Candidate *side, const Node *expr)
 {
 	if (IsA(expr, Var))
@@ -573,9 +569,12 @@ deparse_fragment(Candidate *candidate, List *outputs, List *fallbacks,
 		initStringInfo(&deparser->shard_items[i]);
 	initStringInfo(&deparser->stream_items);
 
-	result = pg_get_querydef(
-		without_needless_select(build_query(deparser, candidate, outputs)),
-		false);
+	if (candidate->kind == CANDIDATE_WRITE)
+		result = deparse_write(deparser, candidate, outputs);
+	else
+		result = pg_get_querydef(
+			without_needless_select(build_query(deparser, candidate, outputs)),
+			false);
 
 	fragment->body = psprintf("%s\n%s", deparser->stream_items.data, result);
 	fragment->ncolumns = list_length(outputs);

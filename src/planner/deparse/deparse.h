@@ -68,6 +68,12 @@ extern Deparser *deparse_fragment(Candidate *candidate, List *outputs,
 extern Query *build_query(Deparser *deparser, Candidate *candidate,
 						  List *wanted);
 extern int node_number(const Deparser *deparser, int node);
+extern Node *ask_table(Source *table, const Var *var);
+extern bool comes_from(const Candidate *join, const Candidate *side,
+					   const Node *expr);
+
+/* deparse_write.c */
+extern char *deparse_write(Deparser *deparser, Candidate *write, List *outputs);
 
 /* deparse_expr.c */
 extern Node *ask(Source *source, Node *expr);

@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "access/sysattr.h"
 #include "nodes/makefuncs.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
@@ -15,6 +16,7 @@
 #include "utils/ruleutils.h"
 
 #include "catalog/cluster.h"
+#include "catalog/ctid.h"
 #include "catalog/lookup.h"
 #include "common/compat.h"
 #include "planner/deparse/deparse.h"
@@ -46,6 +48,22 @@ append_cast(StringInfo sql, const Var *column)
 						 generate_collation_name(column->varcollid));
 }
 
+/* A column as a Foreign Scan of the partition would return it. */
+static const char *
+column_text(const RangeTblEntry *table, const Shard *shard, AttrNumber attnum)
+{
+	const char *name = get_attname(table->relid, attnum, false);
+
+	if (attnum == SelfItemPointerAttributeNumber)
+		return psprintf("dist_join_internal.shift_ctid(ctid, %d)",
+						ctid_shift(shard->relid));
+	if (attnum == TableOidAttributeNumber)
+		return psprintf("'%u'::oid", shard->relid);
+	if (shard->node >= 0)
+		name = remote_column_name(shard->relid, get_attnum(shard->relid, name));
+	return quote_identifier(name);
+}
+
 static void
 append_shard(StringInfo sql, const RangeTblEntry *table, const Shard *shard,
 			 List *columns, const char *sample)
@@ -56,14 +74,9 @@ append_shard(StringInfo sql, const RangeTblEntry *table, const Shard *shard,
 	appendStringInfoString(sql, "SELECT ");
 	foreach_node (Var, column, columns)
 	{
-		const char *name = get_attname(table->relid, column->varattno, false);
-
-		if (is_foreign)
-			name = remote_column_name(shard->relid,
-									  get_attnum(shard->relid, name));
 		appendStringInfo(sql, "%s%s",
 						 foreach_current_index(column) > 0 ? ", " : "",
-						 quote_identifier(name));
+						 column_text(table, shard, column->varattno));
 		if (is_hand_built)
 			append_cast(sql, column);
 	}

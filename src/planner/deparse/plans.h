@@ -12,6 +12,10 @@
 extern const CustomPathMethods gather_path_methods;
 extern void finish_gathers(List *gathers);
 
+/* write_plan.c */
+extern void set_write_path(PlannerInfo *root, RelOptInfo *input,
+						   RelOptInfo *output);
+
 /* foreign_plan.c */
 extern ForeignScan *plan_foreign_scan(PlannerInfo *root, RelOptInfo *rel,
 									  Oid relid, ForeignPath *path, List *tlist,

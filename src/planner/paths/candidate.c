@@ -209,6 +209,23 @@ candidate_inputs(const Candidate *candidate)
 	return candidate->input ? list_make1(candidate->input) : NIL;
 }
 
+Relids
+relids_of(const Candidate *candidate)
+{
+	while (candidate->rel == NULL)
+		candidate = candidate->input;
+	return candidate->rel->relids;
+}
+
+/* The side of a join that has a table, or the other. */
+Candidate *
+joined_side(const Candidate *join, Index rtindex, bool has_it)
+{
+	return bms_is_member(rtindex, relids_of(join->input)) == has_it
+			   ? join->input
+			   : join->join.inner;
+}
+
 /* The keys that SortGroupClauses name in the query's target list. */
 Keys
 keys_for_clauses(PlannerInfo *root, List *clauses)

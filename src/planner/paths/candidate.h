@@ -22,7 +22,8 @@ typedef enum CandidateKind
 	CANDIDATE_GROUP,  /* computes grouping columns and aggregates, no more */
 	CANDIDATE_WINDOW, /* computes the functions of one window */
 	CANDIDATE_ORDER,  /* ORDER BY, DISTINCT ON and LIMIT */
-	CANDIDATE_SETOP
+	CANDIDATE_SETOP,
+	CANDIDATE_WRITE /* only ever at the top; one row to insert needs no input */
 } CandidateKind;
 
 /* Reasons to take a candidate only as a last resort, the lesser first. */
@@ -155,6 +156,12 @@ typedef struct Candidate
 			List *inputs;		 /* Candidates */
 			List *input_columns; /* for each, what to compute for the columns */
 		} setop;
+		struct
+		{
+			List *leaves;	  /* OIDs of the tables whose shards it writes to */
+			Bitmapset *nodes; /* that have those */
+			List *values;	  /* of an INSERT, for the assignable columns */
+		} write;
 	};
 } Candidate;
 
@@ -171,6 +178,9 @@ extern Candidate *cheapest_candidate(List *candidates);
 extern List *keep_candidate(List *candidates, Candidate *candidate);
 extern List *drop_dearest_candidate(List *candidates);
 extern List *candidate_inputs(const Candidate *candidate);
+extern Relids relids_of(const Candidate *candidate);
+extern Candidate *joined_side(const Candidate *join, Index rtindex,
+							  bool has_it);
 extern Keys keys_for_clauses(PlannerInfo *root, List *clauses);
 
 /* movement.c */

@@ -151,8 +151,9 @@ find_fallbacks(const Candidate *candidate, bool is_relied_on,
 List *
 plan_fallbacks(const Candidate *candidate)
 {
-	/* The coordinator's rows cannot be had a second time. */
-	if (candidate->total_cost < FALLBACK_MIN_COST ||
+	/* The coordinator's rows cannot be had a second time, nor a write's join be turned round. */
+	if (candidate->kind == CANDIDATE_WRITE ||
+		candidate->total_cost < FALLBACK_MIN_COST ||
 		candidate->needs.has_inputs || !dist_join_enable_redistribute)
 		return NIL;
 	return find_fallbacks(candidate, false, candidate->needs.nodes);

@@ -13,6 +13,7 @@
 #include "utils/memutils.h"
 
 #include "common/compat.h"
+#include "common/write.h"
 #include "planner/paths/ship.h"
 #include "planner/paths/paths.h"
 
@@ -30,6 +31,7 @@ typedef struct JoinSearch
 	Candidate *cheapest[2];
 	Needs context; /* of the two cheapest together */
 	int nnodes;
+	int fixed; /* the side with the table that a fragment writes to, or -1 */
 
 	List *keys; /* JoinKeys */
 	List *join_quals;
@@ -330,6 +332,8 @@ consider(JoinSearch *search, const Move moves[2])
 	bool skewed;
 	int smaller;
 
+	if (search->fixed >= 0 && moves[search->fixed].to)
+		return;
 	note_decision(search, moves);
 	if (is_hopeless(search, moves))
 		return;
@@ -344,7 +348,7 @@ consider(JoinSearch *search, const Move moves[2])
 			sides[side]->stream.decision = search->decision;
 	}
 
-	skewed = spread_skew(search, moves, sides);
+	skewed = search->fixed < 0 && spread_skew(search, moves, sides);
 
 	join = make_leaf(CANDIDATE_JOIN, search->root, search->rel);
 	join->input = sides[0];
@@ -533,6 +537,25 @@ consider_movements(JoinSearch *search)
 	}
 }
 
+/*
+ * A datanode must be able to say it as a write on its shard, with the other tables in
+ * FROM or under EXISTS.  A MERGE has a single source, and outer joins of its own.
+ */
+static bool
+can_join_target(const JoinSearch *search)
+{
+	RelOptInfo *target = search->rels[search->fixed];
+
+	if (rel_candidates(target) == NIL)
+		return false;
+	if (decode_write(search->root->parse->mergeActionList).command == CMD_MERGE)
+		return IS_SIMPLE_REL(target) && search->type != JOIN_SEMI &&
+			   search->type != JOIN_ANTI;
+	return search->type == JOIN_INNER ||
+		   (search->fixed == 0 &&
+			(search->type == JOIN_SEMI || search->type == JOIN_ANTI));
+}
+
 /* Returns whether the relation has gained a candidate. */
 static bool
 search_join(PlannerInfo *root, RelOptInfo *joinrel, RelOptInfo *outerrel,
@@ -542,7 +565,16 @@ search_join(PlannerInfo *root, RelOptInfo *joinrel, RelOptInfo *outerrel,
 						 .rel = joinrel,
 						 .type = jointype,
 						 .rels = {outerrel, innerrel},
+						 .fixed = -1,
 						 .shipment = {.root = root}};
+	Index target = streamed_target(root);
+
+	if (bms_is_member(target, joinrel->relids))
+	{
+		search.fixed = bms_is_member(target, outerrel->relids) ? 0 : 1;
+		if (!can_join_target(&search))
+			return false;
+	}
 
 	for (int side = 0; side < 2; side++)
 	{

@@ -12,6 +12,7 @@ extern void add_scan_candidates(PlannerInfo *root, RelOptInfo *rel,
 								RangeTblEntry *rte);
 extern Candidate *unfiltered_scan(PlannerInfo *root, RelOptInfo *rel);
 extern List *subquery_candidates(PlannerInfo *root, RelOptInfo *rel);
+extern Candidate *input_candidate(PlannerInfo *root, RelOptInfo *rel);
 extern List *candidates_or_input(PlannerInfo *root, RelOptInfo *rel);
 
 /* sample.c */
@@ -48,6 +49,12 @@ extern Path *create_combine_path(PlannerInfo *root, RelOptInfo *rel,
 								 Candidate *partial, List *aggregates,
 								 List *having, double groups);
 extern void dissolve_combiners(List *combiners);
+
+/* write.c */
+extern Index streamed_target(const PlannerInfo *root);
+extern bool can_ship_system_column(const PlannerInfo *root, const Var *var);
+extern Path *create_streamed_write_path(PlannerInfo *root, RelOptInfo *input,
+										RelOptInfo *output);
 
 /* upper.c */
 extern void plan_upper_stage(PlannerInfo *root, UpperRelationKind stage,

@@ -26,6 +26,8 @@ typedef struct Planning
 	List *gathers;		 /* the plan nodes made so far, */
 	List *combiners;	 /* to be tidied up at the end */
 	Bitmapset *absorbed; /* plan_ids of SubPlans that run inside fragments */
+	Bitmapset
+		*unstreamed; /* the numbers of writes that could not be streamed */
 } Planning;
 
 /* What we know about a RelOptInfo. */

@@ -375,24 +375,20 @@ add_scan_candidates(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
 		rel_state(rel)->candidates = candidates;
 }
 
-/*
- * A finished relation's candidates.  Where it has none, the coordinator can
- * still compute it in the ordinary way and send it out.
- */
-List *
-candidates_or_input(PlannerInfo *root, RelOptInfo *rel)
+/* A finished relation, computed by the coordinator and sent out; or NULL. */
+Candidate *
+input_candidate(PlannerInfo *root, RelOptInfo *rel)
 {
-	List *candidates = rel_candidates(rel);
 	Path *path = rel->cheapest_total_path;
 	Candidate *input;
 
-	if (candidates != NIL || path == NULL || path->param_info)
-		return candidates;
+	if (path == NULL || path->param_info)
+		return NULL;
 
 	foreach_ptr (Expr, expr, rel->reltarget->exprs)
 	{
 		if (!can_ship_column(expr))
-			return NIL;
+			return NULL;
 	}
 
 	input = make_leaf(CANDIDATE_INPUT, root, rel);
@@ -400,5 +396,15 @@ candidates_or_input(PlannerInfo *root, RelOptInfo *rel)
 	input->dist.kind = DIST_COORDINATOR;
 	input->needs.has_inputs = true;
 	input->startup_cost = input->total_cost = path->total_cost;
-	return list_make1(input);
+	return input;
+}
+
+/* A finished relation's candidates.  Where it has none, the coordinator's rows are one. */
+List *
+candidates_or_input(PlannerInfo *root, RelOptInfo *rel)
+{
+	List *candidates = rel_candidates(rel);
+
+	return candidates != NIL ? candidates
+							 : keep_candidate(NIL, input_candidate(root, rel));
 }

@@ -20,6 +20,7 @@
 #include "utils/regproc.h"
 
 #include "common/compat.h"
+#include "planner/paths/paths.h"
 #include "planner/paths/ship.h"
 #include "common/portable.h"
 #include "common/typewalk.h"
@@ -104,7 +105,7 @@ can_ship_columns(int count)
 static bool
 can_ship_var(const Var *var, const PlannerInfo *root)
 {
-	if (var->varattno < 0)
+	if (var->varattno < 0 && !can_ship_system_column(root, var))
 		return refuse("Leave out tableoid, ctid and the like.",
 					  "a system column is used");
 	if (var->varattno == InvalidAttrNumber &&

@@ -25,6 +25,7 @@
 #include "utils/lsyscache.h"
 
 #include "common/compat.h"
+#include "common/write.h"
 #include "planner/paths/paths.h"
 #include "planner/rewrite/rewrite.h"
 
@@ -438,8 +439,9 @@ decorrelate_subqueries(Query *query)
 	Decorrelation state = {.outer = query};
 	List *quals = NIL;
 
-	if (query->commandType != CMD_SELECT || !query->hasSubLinks ||
-		query->rowMarks || query->jointree->fromlist == NIL)
+	if (query->commandType != CMD_SELECT || is_write_query(query) ||
+		!query->hasSubLinks || query->rowMarks ||
+		query->jointree->fromlist == NIL)
 		return false;
 
 	/* Above an outer join, a table's columns are no longer just the table's. */

@@ -10,4 +10,8 @@
 extern Query *rewrite_for_distribution(Query *query);
 extern bool decorrelate_subqueries(Query *query);
 
+/* write_query.c */
+extern bool moves_rows(const Query *query);
+extern void make_write_query(Query *query, int number, bool is_streamed);
+
 #endif /* DIST_JOIN_REWRITE_H */

@@ -1,0 +1,238 @@
+/*
+ * row_events.c
+ *		What happens around the write of one row: triggers, generated columns and checks.
+ *
+ * The order is that of core's ModifyTable on a plain table.  So a row that only changes
+ * its shard is updated, as far as triggers can tell, and one that changes its range or
+ * list partition is deleted and inserted.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "commands/trigger.h"
+#include "executor/nodeModifyTable.h"
+#include "utils/datum.h"
+
+#include "common/compat.h"
+#include "write/writer.h"
+
+#define HAS_TRIGGERS(shard, kind) \
+	((shard)->target->info->ri_TrigDesc && \
+	 (shard)->target->info->ri_TrigDesc->kind)
+
+static TupleTableSlot *
+slot_for(const Writer *writer, const WrittenShard *shard, HeapTuple version)
+{
+	TupleTableSlot *slot =
+		ExecGetTriggerNewSlot(writer_estate(writer), shard->target->info);
+
+	ExecStoreHeapTuple(to_shard(writer, shard, version), slot, false);
+	slot->tts_tableOid = RelationGetRelid(shard->target->rel);
+	return slot;
+}
+
+/* The fire_ functions return false if the row is to be left alone. */
+static bool
+fire_for_insert(Writer *writer, Row *row)
+{
+	WrittenShard *shard = row->destination;
+	TupleTableSlot *slot;
+
+	if (!HAS_TRIGGERS(shard, trig_insert_before_row))
+		return true;
+
+	hold_rows(&writer->held);
+	slot = slot_for(writer, shard, row->new);
+	if (!ExecBRInsertTriggers(writer_estate(writer), shard->target->info, slot))
+		return false;
+	ExecPartitionCheck(shard->target->info, slot, writer_estate(writer), true);
+	row->new = from_shard(writer, shard, slot);
+	row->destination = route_version(writer, row->new);
+	return true;
+}
+
+static bool
+fire_for_update(Writer *writer, Row *row)
+{
+	WrittenShard *shard = row->source;
+	TupleTableSlot *slot;
+
+	if (!HAS_TRIGGERS(shard, trig_update_before_row))
+		return true;
+
+	hold_rows(&writer->held);
+	slot = slot_for(writer, shard, row->new);
+	if (!fire_before_update(writer_estate(writer), shard->target->info,
+							to_shard(writer, shard, row->old), slot))
+		return false;
+	row->new = from_shard(writer, shard, slot);
+	return true;
+}
+
+static bool
+fire_for_delete(Writer *writer, const Row *row)
+{
+	return !HAS_TRIGGERS(row->source, trig_delete_before_row) ||
+		   fire_before_delete(writer_estate(writer), row->source->target->info,
+							  to_shard(writer, row->source, row->old));
+}
+
+/* The shard does most of this again, but policies and EXCLUDED cannot wait for it. */
+static void
+complete_new_version(Writer *writer, Row *row, CmdType command)
+{
+	const WrittenShard *shard = row->destination;
+	const TupleConstr *constraints =
+		RelationGetDescr(shard->target->rel)->constr;
+
+	if (constraints && constraints->has_generated_stored)
+	{
+		TupleTableSlot *slot = slot_for(writer, shard, row->new);
+
+		ExecComputeStoredGenerated(shard->target->info, writer_estate(writer),
+								   slot, command);
+		row->new = from_shard(writer, shard, slot);
+	}
+	row->new->t_tableOid = RelationGetRelid(shard->target->rel);
+	check_options(writer,
+				  command == CMD_INSERT ? WCO_RLS_INSERT_CHECK
+										: WCO_RLS_UPDATE_CHECK,
+				  row);
+}
+
+/* For a row that has its new version, and a destination. */
+void
+start_insert(Writer *writer, Row *row)
+{
+	if (!fire_for_insert(writer, row))
+		return;
+	complete_new_version(writer, row, CMD_INSERT);
+	row->command = CMD_INSERT;
+	enqueue(writer,
+			writer->write.on_conflict == ONCONFLICT_NONE ? OP_INSERT
+														 : OP_PROPOSE,
+			row);
+}
+
+/* A shard accepts no other value, even if that is equal or hashes alike. */
+static bool
+keeps_key(const Writer *writer, const Row *row)
+{
+	TupleDesc desc = RelationGetDescr(writer->table->ri_RelationDesc);
+	const FormData_pg_attribute *column =
+		TupleDescAttr(desc, row->source->key - 1);
+	bool was_null;
+	bool is_null;
+	Datum old = heap_getattr(row->old, column->attnum, desc, &was_null);
+	Datum new = heap_getattr(row->new, column->attnum, desc, &is_null);
+
+	return was_null || is_null
+			   ? was_null == is_null
+			   : datum_image_eq(old, new, column->attbyval, column->attlen);
+}
+
+static bool
+changes_leaf(const Row *row)
+{
+	return row->source->leaf != row->destination->leaf;
+}
+
+static void
+start_change_of_leaf(Writer *writer, Row *row)
+{
+	if (row->excluded)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("invalid ON UPDATE specification"),
+			errdetail(
+				"The result tuple would appear in a different partition than the original tuple."));
+	if (!fire_for_delete(writer, row))
+		return;
+
+	row->command = CMD_UPDATE;
+	enqueue(writer, OP_MOVE_OUT, row);
+	if (!fire_for_insert(writer, row))
+	{
+		row->new = NULL;
+		return;
+	}
+	complete_new_version(writer, row, CMD_UPDATE);
+	enqueue(writer, OP_INSERT, row);
+}
+
+/* For a row that is locked, and has an action. */
+void
+start_update(Writer *writer, Row *row)
+{
+	row->new = compute_new_version(writer, row);
+	if (!fire_for_update(writer, row))
+		return;
+
+	row->destination = writer->write.moves_rows ||
+							   HAS_TRIGGERS(row->source, trig_update_before_row)
+						   ? route_version(writer, row->new)
+						   : row->source;
+	if (changes_leaf(row))
+	{
+		start_change_of_leaf(writer, row);
+		return;
+	}
+
+	complete_new_version(writer, row, CMD_UPDATE);
+	row->command = CMD_UPDATE;
+	if (keeps_key(writer, row))
+		enqueue(writer, OP_UPDATE, row);
+	else
+	{
+		enqueue(writer, OP_MOVE_OUT, row);
+		enqueue(writer, OP_INSERT, row);
+	}
+}
+
+void
+start_delete(Writer *writer, Row *row)
+{
+	if (!fire_for_delete(writer, row))
+		return;
+	row->command = CMD_DELETE;
+	enqueue(writer, OP_DELETE, row);
+}
+
+static void
+queue_after_triggers(Writer *writer, const Row *row)
+{
+	EState *estate = writer_estate(writer);
+	const WrittenShard *source = row->source;
+	const WrittenShard *destination = row->destination;
+
+	if (row->command == CMD_UPDATE && !changes_leaf(row))
+	{
+		if (HAS_TRIGGERS(destination, trig_update_after_row))
+			ExecARUpdateTriggers(estate, destination->target->info, NULL, NULL,
+								 NULL, to_shard(writer, destination, row->old),
+								 slot_for(writer, destination, row->new), NIL,
+								 NULL, false);
+		return;
+	}
+
+	if (row->old && HAS_TRIGGERS(source, trig_delete_after_row))
+		ExecARDeleteTriggers(estate, source->target->info, NULL,
+							 to_shard(writer, source, row->old), NULL, false);
+	if (row->new &&HAS_TRIGGERS(destination, trig_insert_after_row))
+		ExecARInsertTriggers(estate, destination->target->info,
+							 slot_for(writer, destination, row->new), NIL,
+							 NULL);
+}
+
+/* Once the queue has been sent.  Returns whether the row counts as written. */
+bool
+finish_row(Writer *writer, const Row *row)
+{
+	if (row->command == CMD_NOTHING || !(row->outcome & RUN_PROCESSED))
+		return false;
+
+	queue_after_triggers(writer, row);
+	if (row->new)
+		check_options(writer, WCO_VIEW_CHECK, row);
+	return row->new != NULL || row->command == CMD_DELETE;
+}
