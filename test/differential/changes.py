@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 
+from clauses import LANES
 from cluster import Row
-from operands import Operands, Scope
+from keys import KeyChanges
+from merges import Merges
 from outcomes import Statement
 from topics import Write
 from twins import COLUMNS, Twin
 from world import IDS, WRITERS, random_rows
 
 STRENGTHS = ("UPDATE", "NO KEY UPDATE", "SHARE", "KEY SHARE")
-LANES = 3  # the parts of a WITH keep to ids of one remainder each, so that no two meet in a row
 
 
 def columns_of(alias: str) -> str:
@@ -20,77 +22,26 @@ def columns_of(alias: str) -> str:
     return ", ".join(f"{alias}.{column}" for column in COLUMNS.split(", "))
 
 
-class Changes(Operands):
-    lane: int | None = None
-    is_ordered = False
-    data = ""
-
-    def statement(self, sql: str) -> Statement:
-        topics, rivals = frozenset(self.topics), frozenset(self.rivals)
-        return Statement(sql, topics, rivals, self.is_ordered, self.data)
-
-    def aim(self, table: Twin, event: str) -> None:
-        if self.lane is None:
-            self.settled = [other for other in self.world.targets if other is not table]
-        for trigger in self.world.fired(table, event):
-            self.topics |= trigger.topics
-            if trigger.action.name == "refuse":
-                self.rivals.add(("P0001", table.name))
-
-    def in_lane(self, alias: str) -> str:
-        return "" if self.lane is None else f" AND {alias}.id % {LANES} = {self.lane}"
-
-    def source(self, table: Twin, unique: bool) -> str:
-        """Rows called y, if need be with a different id each."""
-        name = self.relation(table)
-        if unique and not table.has_unique_id:
-            rows = f"DISTINCT ON (id) * FROM {name} WHERE id IS NOT NULL ORDER BY {COLUMNS}"
-            return f"(SELECT {rows}) y"
-        if table is self.world.trail or self.chance(0.1):
-            return f"(SELECT * FROM {name} ORDER BY {COLUMNS} LIMIT {self.rng.randint(1, 20)}) y"
-        return f"{name} y"
-
-    def returning(self, table: Twin, scope: Scope) -> str:
-        if self.lane is not None:
-            return " RETURNING x.*"
-        if not self.chance(0.4):
-            return ""
-        self.topics.add(Write.RETURNING)
-        if table.has_unique_id and self.chance(0.1):
-            own_row = self.call(f"volatile_row_{table.name}", "x.id", Write.READS_TARGET)
-            return f" RETURNING x.id, {own_row}, {self.stable(table, 'x.id')}"
-        if self.chance(0.5):
-            return " RETURNING x.*"
-        return f" RETURNING x.id, x.g, {self.number(scope, once=True)}"
-
-    def assignments(self, table: Twin, scope: Scope) -> str:
-        columns = self.rng.sample(("a", "b", "t"), self.rng.choice((1, 1, 2, 3)))
-        if not self.is_simple and self.chance(0.1):
-            self.topics.add(Write.MULTI_SET)
-            return f"(a, b) = {self.subquery('max(s.a) % 50, count(*) % 50', scope)}"
-        values = ["DEFAULT" if self.chance(0.05) else self.value(table, c, scope) for c in columns]
-        if len(columns) > 1 and self.chance(0.3):
-            self.topics.add(Write.MULTI_SET)
-            return f"({', '.join(columns)}) = ({', '.join(values)})"
-        return ", ".join(f"{column} = {value}" for column, value in zip(columns, values))
-
+class Changes(Merges, KeyChanges):
     def on_conflict(self, table: Twin) -> str:
         if not table.has_key:
             return ""
-        triggers = self.world.triggers[table]
         # What census counts would depend on when the conflicting rows come.
-        if self.chance(0.25) or any(t.action.name == "census" for t in triggers):
+        if table.is_deferrable or self.chance(0.25) or self.world.has_census(table):
             self.rivals.add(("23505", table.name))
             return ""
         target = self.rng.choice((f"({table.key})", f"ON CONSTRAINT {table.name}_pkey"))
-        if self.chance(0.4) or any(trigger.bars_do_update for trigger in triggers):
+        if self.chance(0.4):
             self.topics.add(Write.DO_NOTHING)
             return f" ON CONFLICT {self.rng.choice((target + ' ', ''))}DO NOTHING"
         self.topics.add(Write.DO_UPDATE)
         self.aim(table, "UPDATE")
         scope = ("x", "excluded")
         where = f" WHERE {self.comparison(scope)}" if self.chance(0.3) else ""
-        return f" ON CONFLICT {target} DO UPDATE SET {self.assignments(table, scope)}{where}"
+        assignments = self.assignments(table, scope)
+        if self.chance(0.1):  # as programs do that list every column
+            assignments += ", id = excluded.id"
+        return f" ON CONFLICT {target} DO UPDATE SET {assignments}{where}"
 
     def new_rows(self, table: Twin, columns: list[str], count: int, may_repeat: bool) -> str:
         pool = range(IDS) if self.lane is None else range(self.lane, IDS, LANES)
@@ -123,6 +74,7 @@ class Changes(Operands):
         self.aim(table, "INSERT")
         columns = [column for column in ("r", "a", "b", "t") if self.chance(0.8)]
         conflict, roll = self.on_conflict(table), self.rng.random()
+        roll = 1 if self.join_share == 1 else roll
         if roll < 0.3:
             self.topics.add(Write.ONE_ROW)
             rows = self.new_rows(table, columns, 1, False)
@@ -131,51 +83,54 @@ class Changes(Operands):
             rows = self.new_rows(table, columns, self.rng.randint(2, 5), "UPDATE" not in conflict)
         else:
             rows = self.selected_rows(table, columns, unique=bool(conflict))
-        name = table.name if "CONSTRAINT" in conflict else self.relation(table)
+        name = table.name if "CONSTRAINT" in conflict else self.target(table)
         into = f"{name} AS x ({', '.join(['id', *columns])})"
         sql = f"INSERT INTO {into} {rows}{conflict}{self.returning(table, ['x'])}"
         if roll < 0.3 and self.lane is None:
             self.rivals.clear()  # one row meets its constraints in a fixed order
         return sql
 
-    def joined(self, keyword: str, topic: Write) -> tuple[str, Scope]:
-        """The FROM or USING and the WHERE of a change, and the rows that it may take values of."""
-        if self.chance(0.65):
-            return f"WHERE {self.condition(['x'])}{self.in_lane('x')}", ["x"]
-        self.topics.add(topic)
-        unique = self.chance(0.7)
-        if not unique:  # any of the matches may be the one that is used
-            self.topics.add(Write.MANY_MATCHES)
-        source = self.source(self.pick(self.world.tables), unique)
-        left = self.rng.choice(("x.id", "x.id", "x.a", "x.b"))
-        right = "y.id" if unique else self.rng.choice(("y.id", "y.a", "y.r"))
-        where = f"{left} = {right}{self.in_lane('x')}"
-        if self.chance(0.5):
-            where += f" AND {self.condition(['x', 'y'])}"
-        return f"{keyword} {source} WHERE {where}", ["x", "y"] if unique else ["x"]
-
     def update(self, table: Twin) -> str:
         self.topics.add(Write.UPDATE)
         self.aim(table, "UPDATE")
-        rest, scope = self.joined("FROM", Write.UPDATE_FROM)
-        change = f"UPDATE {self.relation(table)} x SET {self.assignments(table, scope)}"
+        rest, scope = self.joined(table, "FROM", Write.UPDATE_FROM)
+        change = f"UPDATE {self.target(table)} x SET {self.assignments(table, scope)}"
+        if table.has_unique_id and re.fullmatch(r"WHERE x.id = \S+", rest):
+            self.rivals.clear()  # one row meets its constraints in a fixed order
         return f"{change} {rest}{self.returning(table, scope)}"
 
     def delete(self, table: Twin) -> str:
         self.topics.add(Write.DELETE)
         self.aim(table, "DELETE")
-        rest, scope = self.joined("USING", Write.USING)
-        return f"DELETE FROM {self.relation(table)} x {rest}{self.returning(table, scope)}"
+        rest, scope = self.joined(table, "USING", Write.USING)
+        return f"DELETE FROM {self.target(table)} x {rest}{self.returning(table, scope)}"
 
     def simple_change(self, table: Twin) -> str:
-        return self.rng.choices((self.insert, self.update, self.delete), (4, 4, 2))[0](table)
+        may_merge = self.lane is None or self.world.version >= 17
+        merges = 3 * (may_merge and not self.world.has_census(table))
+        forms = (self.insert, self.update, self.delete, self.merge)
+        return self.rng.choices(forms, (4, 4, 2, merges))[0](table)
 
-    def change_where(self, table: Twin, where: str) -> str:
+    def joined_change(self, _: Twin) -> str:
+        """One that seldom has a reason to stay on the coordinator."""
+        self.calls_functions, self.join_share = False, 1
+        tables = [t for t in self.world.targets if t.is_distributed and not t.has_policy]
+        triggers = self.world.triggers
+        return self.simple_change(
+            self.pick([t for t in tables if all(g.action.level != "ROW" for g in triggers[t])])
+        )
+
+    def key_change(self, _: Twin) -> str:
+        tables = [table for table in self.world.targets if not self.world.has_census(table)]
+        return self.change_key(self.pick(tables))
+
+    def change_where(self, table: Twin, where: str, key_share: float = 0) -> str:
         if self.chance(0.4):
             self.aim(table, "DELETE")
             return f"DELETE FROM {table.name} x WHERE {where}{self.returning(table, ['x'])}"
         self.aim(table, "UPDATE")
-        change = f"UPDATE {table.name} x SET {self.assignments(table, ['x'])}"
+        assignments = self.assignments(table, ["x"], self.free_keys(table, key_share))
+        change = f"UPDATE {table.name} x SET {assignments}"
         return f"{change} WHERE {where}{self.returning(table, ['x'])}"
 
     def for_with(self) -> Twin:
@@ -230,7 +185,7 @@ class Changes(Operands):
         rows = f"FROM {name} y WHERE {self.comparison(['y'])}"
         if self.chance(0.4):
             rows += f" ORDER BY {COLUMNS} LIMIT 3"
-        if table.placement == "range":  # each partition numbers its own rows
+        if table.is_partitioned:  # each partition numbers its own rows
             return self.change_where(table, f"(tableoid, ctid) IN (SELECT tableoid, ctid {rows})")
         forms = (f"ctid IN (SELECT ctid {rows})", f"ctid = ANY (ARRAY(SELECT ctid {rows}))")
         return self.change_where(table, self.rng.choice(forms))
@@ -256,7 +211,8 @@ class Changes(Operands):
 
     def write_while_reading(self, _: Twin) -> str:
         """The scan and the stable function must not see what the calls have written."""
-        table = self.pick([t for t, triggers in self.world.triggers.items() if not triggers])
+        triggers = self.world.triggers
+        table = self.pick([t for t in triggers if not triggers[t] and not t.has_policy])
         name = f"{self.rng.choice(list(WRITERS))}_{table.name}"
         id_ = f"coalesce((y.id + {self.constant(3)}) % {IDS}, 0)"
         calls = f"sum({self.call(name, id_, Write.WRITES_SOURCE)}), sum({self.stable(table, id_)})"
@@ -291,6 +247,8 @@ class Changes(Operands):
         return f"{sql} {self.lock()}{options}"
 
     def copy(self, table: Twin) -> str:
+        if table.has_policy:  # PostgreSQL refuses that
+            return self.insert(table)
         self.topics.add(Write.COPY)
         self.aim(table, "INSERT")
         self.rivals |= {(sqlstate, table.name) for sqlstate in ("23502", "23505", "23514")}
@@ -298,7 +256,7 @@ class Changes(Operands):
         if self.chance(0.15):  # against CHECK, NOT NULL, or the partitions' bounds
             bad: list[Row] = [(5, 0, 0, None, "")]
             bad += [(5, 0, -1, 0, "")] * table.has_check
-            bad += [(5, 3, 0, 0, "")] * (table.placement == "range")
+            bad += [(5, 3, 0, 0, "")] * table.is_partitioned
             rows.append(self.rng.choice(bad))
         count = self.rng.randint(4, 5)
         lines = (("\\N" if v is None else str(v) for v in row[:count]) for row in rows)
@@ -307,7 +265,10 @@ class Changes(Operands):
 
     def anything(self, may_copy: bool = False) -> Statement:
         forms: dict[Callable[[Twin], str], int] = {
-            self.simple_change: 60,
+            self.simple_change: 50,
+            self.joined_change: 30,
+            self.key_change: 10,
+            self.merge_twice: 1,
             self.writable_with: 10,
             self.move: 2,
             self.by_ctid: 3,

@@ -5,27 +5,22 @@ What comes next depends only on the seed and on the outcomes on the plain tables
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from random import Random
 
 from changes import Changes
-from cluster import Row, Session
-from outcomes import Outcome, Statement, difference, execute, row_difference
-from routines import Routine
-from topics import Topic, TopicReport, Write
-from twins import OWNER, USER, all_rows
-from world import IDS, World
+from cluster import Row
+from lockstep import BEGAN, Differs, Lockstep, Stage
+from outcomes import Statement, difference, row_difference
+from settings import MODES, for_session
+from topics import Write
+from twins import COLUMNS, OWNER, USER, all_rows
+from world import IDS
 
 LEVELS = ("", "", "", " ISOLATION LEVEL REPEATABLE READ", " ISOLATION LEVEL SERIALIZABLE")
 FORWARD = ("NEXT", "2", "5", "ALL")
 BACKWARD = ("PRIOR", "BACKWARD 3", "BACKWARD ALL", "FIRST", "LAST", "ABSOLUTE 4", "RELATIVE -2")
-# The errors that statements are meant to meet; any other is the generator's fault.
-INTENDED = ("", "23502", "23505", "23514", "P0001")
-
-
-class Differs(Exception):
-    pass
 
 
 @dataclass
@@ -40,63 +35,25 @@ class Cursor:
     got: list[Row] = field(default_factory=list)
 
 
-@dataclass
-class Stage:
-    """What the episodes of a round share."""
-
-    world: World
-    plain: Session
-    tested: Session
-    functions: Sequence[Routine]
-    prepared: Sequence[Routine]
-    report: TopicReport
-
-
-class Episode:
+class Episode(Lockstep):
     def __init__(self, rng: Random, stage: Stage) -> None:
-        self.rng, self.stage, self.world = rng, stage, stage.world
-        self.transcript: list[str] = []
-        self.statements = self.writes = self.savepoints = 0
-        self.in_block = self.is_aborted = self.is_generic = False
+        super().__init__(rng, stage)
+        self.writes = self.savepoints = 0
+        self.is_generic = False
         self.cursors: list[Cursor] = []
-        self.context: set[Topic] = set()
-
-    def run_both(self, statement: Statement) -> tuple[Outcome, Outcome]:
-        expected = execute(self.stage.plain, statement)
-        self.transcript.append(f"{statement}  -- {expected}".replace("\\.  --", "\\.\n--"))
-        self.statements += 1
-        self.stage.report.count_statement(statement.topics | self.context, expected.sqlstate)
-        if expected.sqlstate not in INTENDED:
-            raise Differs(f"on the plain tables: {expected}")
-        self.is_aborted = self.in_block and bool(expected.sqlstate)
-        return expected, execute(self.stage.tested, statement)
-
-    def do(self, statement: Statement) -> None:
-        if problem := difference(statement, *self.run_both(statement)):
-            raise Differs(problem)
-
-    def say(self, sql: str, *topics: Topic) -> None:
-        self.do(Statement(sql, frozenset(topics)))
-
-    def configure(self, sql: str) -> None:
-        """The plain side keeps its settings."""
-        self.transcript.append(f"{sql};")
-        outcome = execute(self.stage.tested, Statement(sql))
-        if outcome.sqlstate:
-            raise Differs(str(outcome))
 
     def choose_settings(self) -> None:
-        enabled, forced, self.is_generic = (self.rng.random() < p for p in (0.85, 0.5, 0.7))
-        self.context = {Write.DISABLED} if not enabled else {Write.FORCED} if forced else set()
+        enabled, self.is_generic = (self.rng.random() < p for p in (0.9, 0.7))
+        mode = self.rng.choice(list(MODES))
+        self.context = {Write(mode) if enabled else Write.DISABLED}
         plans = "force_generic_plan" if self.is_generic else "auto"
         self.configure(
-            f"SET dist_join.enabled = {enabled}; SET dist_join.force = {forced}; "
-            f"SET plan_cache_mode = {plans}"
+            f"{for_session(mode)} SET dist_join.enabled = {enabled}; SET plan_cache_mode = {plans}"
         )
 
     def switch_setting(self) -> None:
         name, value = self.rng.choice(("enabled", "force")), self.rng.choice(("on", "off"))
-        self.context -= {Write.DISABLED, Write.FORCED}
+        self.context -= {Write.DISABLED, *map(Write, MODES)}
         self.configure(f"SET LOCAL dist_join.{name} = {value}")
 
     def switch_role(self) -> None:
@@ -111,6 +68,11 @@ class Episode:
             statement = self.rng.choice(self.stage.prepared).call(self.rng)
             if self.is_generic:
                 statement = replace(statement, topics=statement.topics | {Write.GENERIC})
+        elif roll < 0.3 and self.in_block:
+            parameter = f"({self.rng.randrange(IDS - 7)} + 7 * (now() = {BEGAN})::int)"
+            statement = Changes(self.rng, self.world, [parameter]).anything()
+            if BEGAN in statement.sql:
+                statement = replace(statement, topics=statement.topics | {Write.NOW})
         else:
             statement = Changes(self.rng, self.world).anything(may_copy=True)
         self.writes += not statement.sql.startswith("SELECT")
@@ -148,6 +110,44 @@ class Episode:
         if direction == "ALL" and (rows := row_difference(cursor.expected, cursor.got)):
             raise Differs(f"wrong rows of a cursor\n{rows}")
 
+    def change_through_cursor(self) -> None:
+        """Its WHERE prunes no partition, as CURRENT OF would then fail."""
+        rng, name = self.rng, f"c{self.statements}"
+        table = rng.choice(self.world.targets)
+        rows = f"id >= {rng.randrange(IDS // 2)} ORDER BY {COLUMNS} FOR UPDATE"
+        if table.has_unique_id and rng.random() < 0.3:  # unlocked, it must be a simple scan
+            rows = f"id = (SELECT min(id) FROM {table.name} WHERE id >= {rng.randrange(IDS)})"
+        self.say(f"DECLARE {name} CURSOR FOR SELECT * FROM {table.name} WHERE {rows}")
+        for _ in range(rng.randint(1, 3)):
+            if not self.say(f"FETCH NEXT FROM {name}").rows:
+                break
+            changes = Changes(rng, self.world)
+            changes.topics.add(Write.CURRENT_OF)
+            sql = changes.change_where(table, f"CURRENT OF {name}", key_share=0.2)
+            changes.rivals.clear()  # one row meets its constraints in a fixed order
+            self.writes += 1
+            if self.do(changes.statement(sql)).sqlstate:
+                return
+        self.say(f"CLOSE {name}")
+
+    def set_constraints(self, mode: str) -> None:
+        which = self.rng.choice(("ALL", f"{self.world.deferred.name}_pkey"))
+        self.say(f"SET CONSTRAINTS {which} {mode}", Write.SET_CONSTRAINTS)
+
+    def defer(self) -> None:
+        """Duplicates that it leaves make SET CONSTRAINTS or COMMIT fail, unless they go first."""
+        table, changes = self.world.deferred, Changes(self.rng, self.world)
+        self.set_constraints("DEFERRED")
+        form = self.rng.choice((changes.insert, changes.merge, changes.change_key))
+        self.writes += 1
+        if self.do(changes.statement(form(table))).sqlstate:
+            return
+        if self.rng.random() < 0.6:
+            doubled = f"SELECT id FROM {table.name} GROUP BY id HAVING count(*) > 1"
+            self.say(f"DELETE FROM {table.name} WHERE id IN ({doubled})")
+        if self.rng.random() < 0.5:
+            self.set_constraints("IMMEDIATE")
+
     def savepoint(self) -> None:
         self.savepoints += 1
         self.say(f"SAVEPOINT s{self.savepoints}")
@@ -171,6 +171,7 @@ class Episode:
         }
         if self.in_block:
             moves |= {self.savepoint: 1.5, self.switch_role: 0.5, self.switch_setting: 0.4}
+            moves |= {self.change_through_cursor: 0.4, self.defer: 0.4}
         if self.savepoints:
             moves |= {self.roll_back_to: 1.5, self.release: 1}
         self.rng.choices(list(moves), list(moves.values()))[0]()
@@ -193,9 +194,10 @@ class Episode:
             if ending == "ROLLBACK":  # the last chance to see what it wrote
                 self.do(all_rows(self.world.tables))
         commits = ending == "COMMIT" and not self.is_aborted
-        self.cursors = [cursor for cursor in self.cursors if cursor.holds and commits]
         self.in_block, self.savepoints = False, 0
-        self.say(ending)
+        if self.say(ending).sqlstate:  # from a deferred key
+            commits = False
+        self.cursors = [cursor for cursor in self.cursors if cursor.holds and commits]
         self.context.remove(Write.BLOCK)
 
     def optimistic_lock(self) -> None:

@@ -18,12 +18,13 @@ from threading import Event
 import psycopg2
 
 from cluster import Cluster, start_cluster
+from placement import WriteReport
 from report import Report
 from rounds import Round
 from sessions import SessionRound
 from settings import OBSERVERS
-from topics import Race, TopicReport, Write
-from writes import WriteRound
+from topics import Race, TopicReport
+from write_rounds import WriteRound
 
 DATANODES = 3
 
@@ -50,8 +51,12 @@ def write_round(
     flags = [
         f"--{name}" for name in ("writes", "sessions", "control", "observed") if vars(args)[name]
     ]
-    kind: type[WriteRound | SessionRound] = WriteRound if args.writes else SessionRound
-    with closing(kind(cluster, seed, args.control, report)) as round_:
+    round_: WriteRound | SessionRound
+    if isinstance(report, WriteReport):
+        round_ = WriteRound(cluster, seed, args.control, report)
+    else:
+        round_ = SessionRound(cluster, seed, args.control, report)
+    with closing(round_):
         for number in count() if args.only is None else range(args.only + 1):
             if stop.is_set() or (args.only is None and size <= 0):
                 return
@@ -128,14 +133,16 @@ def main() -> int:
     args = parse_arguments()
     seeds = iter(range(args.seed, args.seed + (args.queries - 1) // args.per_round + 1))
     report, stop = Report(), Event()
-    if args.writes or args.sessions:
-        report = TopicReport(Write if args.writes else Race)
     with ExitStack() as stack:
         settings = OBSERVERS if args.observed else {}
         clusters = [
             stack.enter_context(start_cluster(DATANODES, settings=settings))
             for _ in range(args.jobs)
         ]
+        if args.writes:
+            report = WriteReport(clusters[0].major_version(), args.control)
+        elif args.sessions:
+            report = TopicReport(Race, clusters[0].major_version())
         pool = stack.enter_context(ThreadPoolExecutor(args.jobs))
         stack.callback(stop.set)
         for job in [pool.submit(run_rounds, c, seeds, args, report, stop) for c in clusters]:

@@ -21,16 +21,19 @@ class Operands:
         self.rivals: set[Cause] = set()
         self.settled: list[Twin] = []  # not being written, so volatile functions may read them
         self.is_simple = self.chance(0.35)  # for the plans that send a whole statement on
+        self.calls_functions = True
 
     def chance(self, share: float) -> bool:
         return self.rng.random() < share
 
     def pick(self, tables: Sequence[Twin]) -> Twin:
-        weights = [3 if table.placement in ("hash", "range") else 1 for table in tables]
+        weights = [3 if table.is_distributed else 1 for table in tables]
         return self.rng.choices(tables, weights)[0]
 
     def relation(self, table: Twin) -> str:
-        if self.chance(0.05):
+        if table.has_policy:
+            self.topics.add(Write.ROW_SECURITY)
+        if self.chance(0.4 if table.has_policy else 0.05):  # policies bind the view's owner
             self.topics.add(Write.VIEW)
             return f"{table.name}_view"
         return table.name
@@ -67,7 +70,7 @@ class Operands:
     def number(self, scope: Scope, once: bool = False) -> str:
         """Only where every plan evaluates it once for each row may it write."""
         rng = self.rng
-        roll = rng.random() * (0.7 if self.is_simple else 1)
+        roll = rng.random() * (0.7 if self.is_simple else 1 if self.calls_functions else 0.82)
         if roll < 0.15:
             return self.constant()
         if roll < 0.35:
@@ -125,6 +128,8 @@ class Operands:
         if column == "t":
             old = f"{self.rng.choice(scope)}.t" if scope else "'it''s'"
             return self.rng.choice(("'x'", old, f"left({self.column(scope)} || {old}, 6)"))
+        if column == "id":
+            return f"coalesce(({self.column(scope)} + {self.constant(IDS)}) % {IDS}, 0)"
         if column == "r":
             return f"coalesce({self.column(scope)} % 3, 0)"
         number = f"{self.number(scope, once=True)} % 50"

@@ -29,3 +29,15 @@ def is_distributed(plan: list[str]) -> bool:
         elif re.search(r"Join$|Nested Loop|Foreign Scan", line):
             return False
     return gathers > 0
+
+
+def writes_on_datanodes(plan: list[str]) -> bool:
+    """A GATHER has the datanode's own Insert, Update, Delete or Merge below it."""
+    gather = None
+    for line in plan:
+        indent = len(line) - len(line.lstrip())
+        if gather is None or indent <= gather:
+            gather = indent if "(type: GATHER)" in line else None
+        elif re.search(r"\b(Insert|Update|Delete|Merge) on ", line):
+            return True
+    return False

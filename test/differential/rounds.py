@@ -38,7 +38,7 @@ class Round:
         if observed:
             settings.vary_observers(Random(seed), cluster)
         rng = Random(seed)
-        self.version = int(cluster.coordinator.sql("SHOW server_version_num")[0][0]) // 10000
+        self.version = cluster.major_version()
         self.tables = schema.random_tables(rng, self.version)
         self.placed, self.plain = schema.load(rng, cluster, self.tables)
         self.has_arrays = any("[]" in c.type for t in self.tables for c in t.columns)

@@ -14,7 +14,10 @@ from world import IDS, World, function
 
 PARAMETERS = ("$1", "$2")
 # Which of its possible errors a statement meets first must make no difference.
-HANDLER = "EXCEPTION WHEN integrity_constraint_violation OR raise_exception THEN"
+HANDLER = (
+    "EXCEPTION WHEN integrity_constraint_violation OR raise_exception OR cardinality_violation "
+    "OR insufficient_privilege OR with_check_option_violation THEN"
+)
 
 
 @dataclass(frozen=True)

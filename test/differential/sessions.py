@@ -71,7 +71,7 @@ def topics_of(event: Event) -> set[Topic]:
     seen = {
         Race.WAIT: not outcome,
         Race.TIMEOUT: event.step.times_out and outcome and "timeout" in outcome.message,
-        Race.RECHECK: commits and resumed and resumed.tag.startswith(("UPDATE", "DELETE")),
+        Race.RECHECK: commits and resumed and resumed.tag.startswith(("UPDATE", "DELETE", "MERGE")),
         Race.UNIQUE_WAIT: resumed and resumed.sqlstate == "23505",
     }
     return {*event.step.statement.topics, *(topic for topic in seen if seen[topic])}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from random import Random
 
 from cluster import Cluster
@@ -65,3 +66,9 @@ def vary_observers(rng: Random, cluster: Cluster) -> None:
                 for name, values in OBSERVER_OPTIONS.items()
             )
         )
+
+
+def for_session(mode: str) -> str:
+    """Sets a mode beyond the transaction, in place of any other."""
+    names = sorted(set(re.findall(r"SET LOCAL (\S+)", "".join(MODES.values()))))
+    return "".join(f"RESET {name}; " for name in names) + MODES[mode].replace(" LOCAL", "")

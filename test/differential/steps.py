@@ -96,11 +96,18 @@ class Steps:
             where += f" AND {b} {self.rng.choice(('% 2 = 0', '% 2 = 1', '< 10'))}"
         return where
 
+    def keyed_source(self) -> str:
+        return self.rng.choice([LOOKUP, *(t for t in self.tables if t.has_key)]).name
+
+    def values(self) -> str:
+        rows = (f"({id_}, {id_ % 3}, {id_}, {self.rng.randrange(10)})" for id_ in self.ids)
+        return f"VALUES {', '.join(rows)}"
+
     def joined(self, keyword: str) -> tuple[str, bool]:
         """At most one row of y matches."""
         if not self.chance(0.25, Race.JOIN):
             return f"WHERE {self.where()}", False
-        other = self.rng.choice([LOOKUP, *(t for t in self.tables if t.has_key)]).name
+        other = self.keyed_source()
         on = f"y.id = {self.rng.choice(('x.id', 'x.a'))}"
         return f"{keyword} {other} y WHERE {on} AND {self.where()}", True
 
@@ -131,14 +138,36 @@ class Steps:
         self.topics.add(Race.INSERT)
         conflict = ""
         if self.table.has_key and self.chance(0.4, Race.UPSERT):
-            updates = self.name != "watched" and self.chance(0.6)
-            action = "UPDATE SET b = x.b + excluded.b" if updates else "NOTHING"
+            where = self.rng.choice(("", "", " WHERE x.b % 2 = 0", " WHERE x.b < excluded.b"))
+            action = f"UPDATE SET b = x.b + excluded.b{where}" if self.chance(0.6) else "NOTHING"
             conflict = f" ON CONFLICT ({self.table.key}) DO {action}"
         else:  # of two rows, either the one that fails or the one that waits could come first
             self.ids = [self.rng.choice((self.ids[0], self.ids[-1]))]
-        rows = ", ".join(f"({id_}, {id_ % 3}, {id_}, {self.rng.randrange(10)})" for id_ in self.ids)
+        rows = self.values()
+        if self.chance(0.3, Race.INSERT_SELECT):
+            ids = ", ".join(map(str, self.ids))
+            rows = f"SELECT id, r, a, b % 10 FROM {self.keyed_source()} WHERE id IN ({ids})"
         returning = " RETURNING x.*" if self.chance(0.5) else ""
-        return f"INSERT INTO {self.name} AS x (id, r, a, b) VALUES {rows}{conflict}{returning}"
+        return f"INSERT INTO {self.name} AS x (id, r, a, b) {rows}{conflict}{returning}"
+
+    def merge(self) -> str:
+        """It inserts one row at most, for the same reason as a plain INSERT."""
+        self.topics.add(Race.MERGE)
+        if self.name == "watched":
+            self.topics.add(Race.TRIGGER)
+        clauses = [f"WHEN MATCHED THEN UPDATE SET {self.assignments(has_y=True)}"]
+        if self.chance(0.5):  # the other session can change which clause applies
+            action = self.rng.choice(("DELETE", "DO NOTHING", "UPDATE SET b = x.b + 1"))
+            clauses.insert(0, f"WHEN MATCHED AND x.b % 2 = {self.rng.randrange(2)} THEN {action}")
+        if self.chance(0.3, Race.JOIN):
+            on = f"y.id = {self.rng.choice(('x.id', 'x.a'))} AND {self.where()}"
+            using = f"{self.keyed_source()} y ON {on}"
+        else:
+            if self.chance(0.6):
+                self.ids = [self.rng.choice((self.ids[0], self.ids[-1]))]
+                clauses.append("WHEN NOT MATCHED THEN INSERT VALUES (y.id, y.r, y.a, y.b)")
+            using = f"({self.values()}) y (id, r, a, b) ON x.id = y.id"
+        return f"MERGE INTO {self.name} x USING {using} {' '.join(clauses)}"
 
     def call(self) -> str:
         """After its wait, the function's next statement sees what the other has committed."""
@@ -181,6 +210,7 @@ class Steps:
             self.update: 8,
             self.delete: 2,
             self.insert: 4,
+            self.merge: 4,
             self.call: 1,
             self.locking_select: 6,
             self.queue: 1,

@@ -27,6 +27,28 @@ class Write(Topic):
     MULTI_SET = "multi-column SET"
     DELETE = "DELETE"
     USING = "DELETE USING"
+    JOINS_ITSELF = "target joined to itself"
+    GROUPED = "grouped source"
+    MERGE = "MERGE"
+    MERGE_INSERT = "MERGE with INSERT"
+    MERGE_UPDATE = "MERGE with UPDATE"
+    MERGE_DELETE = "MERGE with DELETE"
+    MERGE_NOTHING = "MERGE with DO NOTHING"
+    BY_SOURCE = "NOT MATCHED BY SOURCE"
+    MERGE_RETURNING = "MERGE with RETURNING"
+    MERGE_IN_WITH = "MERGE in WITH"
+    OLD_NEW = "RETURNING old and new"
+    DISTRIBUTED = "distributed target"
+    RANGE = "target partitioned by range"
+    LIST = "target partitioned by list"
+    KEY_CHANGE = "change of the distribution key"
+    PARTITION_CHANGE = "change of a range or list key"
+    PERMUTATION = "rows that swap keys"
+    SET_CONSTRAINTS = "SET CONSTRAINTS"
+    CURRENT_OF = "CURRENT OF"
+    ROW_SECURITY = "table with a policy"
+    CHECK_OPTION = "CHECK OPTION"
+    NOW = "now()"
     MANY_MATCHES = "several matches for a row"
     SUBQUERY = "subquery"
     WITH = "writable WITH"
@@ -63,13 +85,28 @@ class Write(Topic):
     DEFINER = "SECURITY DEFINER"
     VIEW = "another owner's view"
     DISABLED = "dist_join.enabled off"
-    FORCED = "dist_join.force"
+    DEFAULT = "default"
+    FORCED = "forced"
+    NO_BROADCAST = "no broadcast"
+    NO_REDISTRIBUTE = "no redistribute"
+    LITTLE_MEMORY = "little memory"
     BLOCK = "transaction block"
     AUTOCOMMIT = "no transaction block"
     NOT_NULL_ERROR = "23502"
     UNIQUE_ERROR = "23505"
     CHECK_ERROR = "23514"
     TRIGGER_ERROR = "P0001"
+    CARDINALITY_ERROR = "21000"
+    POLICY_ERROR = "42501"
+    CHECK_OPTION_ERROR = "44000"
+
+
+FIRST_VERSIONS: dict[Topic, int] = {
+    Write.BY_SOURCE: 17,
+    Write.MERGE_RETURNING: 17,
+    Write.MERGE_IN_WITH: 17,
+    Write.OLD_NEW: 18,
+}
 
 
 class Race(Topic):
@@ -80,6 +117,8 @@ class Race(Topic):
     DELETE = "DELETE"
     INSERT = "INSERT"
     UPSERT = "ON CONFLICT"
+    INSERT_SELECT = "INSERT SELECT"
+    MERGE = "MERGE"
     TRIGGER = "trigger"
     JOIN = "join"
     VOLATILE = "volatile function"
@@ -105,9 +144,9 @@ class Race(Topic):
 
 
 class TopicReport(Report):
-    def __init__(self, topics: type[Topic]) -> None:
+    def __init__(self, topics: type[Topic], version: int) -> None:
         super().__init__()
-        self.names = [topic.value for topic in topics]
+        self.names = [topic.value for topic in topics if FIRST_VERSIONS.get(topic, 0) <= version]
 
     def count_statement(self, topics: Iterable[Topic], sqlstate: str) -> None:
         self.count("queries", *(topic.value for topic in topics))

@@ -87,11 +87,6 @@ class Trigger:
     def reads_midway(self) -> bool:
         return self.timing == "BEFORE" and READS in self.action.topics
 
-    @property
-    def bars_do_update(self) -> bool:
-        after_insert = self.timing == "AFTER" and "INSERT" in self.events
-        return self.action.level == "ROW" and (after_insert or "UPDATE" in self.events)
-
 
 def random_trigger(rng: Random, action: Action, table: str, other: str) -> Trigger:
     timing = rng.choice(action.timings)

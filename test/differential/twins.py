@@ -9,9 +9,10 @@ from random import Random
 from cluster import Cluster, Row, Session, run
 from outcomes import Statement
 
-# Every table has these, and g. No statement changes id or r, which place a row.
+# Every table has these, and g. Either id or r places a row.
 COLUMNS = "id, r, a, b, t"
 OWNER, USER = "twin_owner", "twin_user"
+BOUNDS = {"range": ("FROM (0) TO (1)", "FROM (1) TO (3)"), "list": ("IN (0, 2)", "IN (1)")}
 PLANNER_SWITCHES = ("seqscan", "indexscan", "hashjoin", "mergejoin", "nestloop", "hashagg", "sort")
 
 Contents = Mapping[str, Sequence[Row]]  # by table
@@ -20,21 +21,36 @@ Contents = Mapping[str, Sequence[Row]]  # by table
 @dataclass(frozen=True)
 class Twin:
     name: str
-    placement: str = "hash"  # or range, replicated, local
+    placement: str = "hash"  # or range, list, replicated, local
     distributed_by: str = "id"
     has_key: bool = False
     has_check: bool = False
     has_not_null: bool = False
     has_generated: bool = False
     has_index: bool = False
+    is_deferrable: bool = False  # its key
+    has_policy: bool = False
+
+    @property
+    def is_partitioned(self) -> bool:
+        return self.placement in BOUNDS
+
+    @property
+    def is_distributed(self) -> bool:
+        return self.placement == "hash" or self.is_partitioned
+
+    @property
+    def has_strict_key(self) -> bool:
+        """It is checked row by row, so the order of the rows can matter."""
+        return self.has_key and not self.is_deferrable
 
     @property
     def key(self) -> str:
-        return "id, r" if self.placement == "range" else "id"
+        return "id, r" if self.is_partitioned else "id"
 
     @property
     def has_unique_id(self) -> bool:
-        return self.has_key and self.key == "id"
+        return self.has_strict_key and self.key == "id"
 
     def definition(self) -> list[str]:
         name = self.name
@@ -46,15 +62,20 @@ class Twin:
             "t text DEFAULT 'new'",
             "g int "
             + ("GENERATED ALWAYS AS (a + b) STORED" if self.has_generated else "DEFAULT 3"),
-            *[f"PRIMARY KEY ({self.key})"] * self.has_key,
+            *[f"PRIMARY KEY ({self.key})" + " DEFERRABLE" * self.is_deferrable] * self.has_key,
         ]
         script = [f"CREATE TABLE {name} ({', '.join(columns)})"]
-        if self.placement == "range":
-            script[0] += " PARTITION BY RANGE (r)"
+        if self.is_partitioned:
+            script[0] += f" PARTITION BY {self.placement} (r)"
             script += [
-                f"CREATE TABLE {name}_part{low} PARTITION OF {name} "
-                f"FOR VALUES FROM ({low}) TO ({high})"
-                for low, high in ((0, 1), (1, 3))
+                f"CREATE TABLE {name}_part{n} PARTITION OF {name} FOR VALUES {bounds}"
+                for n, bounds in enumerate(BOUNDS[self.placement])
+            ]
+        if self.has_policy:
+            script += [
+                f"ALTER TABLE {name} ENABLE ROW LEVEL SECURITY",
+                f"CREATE POLICY some_rows ON {name} "
+                "USING (coalesce(b, 0) % 16 <> 3) WITH CHECK (a IS DISTINCT FROM 11)",
             ]
         return script + [f"CREATE INDEX ON {name} (a)"] * self.has_index
 

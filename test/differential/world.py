@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from random import Random
 
 from cluster import Row
@@ -9,6 +10,7 @@ from triggers import Trigger, random_triggers
 from twins import OWNER, USER, Twin
 
 IDS = 60  # every id is below this, or null
+TRIGGER_COUNTS = {"keyed": (0,), "secured": (0,), "deferred": (0,), "watched": (2, 3, 4)}
 
 # For each table. The name tells the volatility and the language.
 READER = "SELECT (count(*) + coalesce(sum(b), 0))::int % 50 FROM {table} WHERE id = $1 OR a = $1"
@@ -69,14 +71,18 @@ def random_rows(rng: Random, table: Twin, count: int) -> list[Row]:
 
 
 class World:
-    def __init__(self, rng: Random) -> None:
+    def __init__(self, rng: Random, version: int) -> None:
+        self.version = version
+        self.deferred = replace(random_table(rng, "deferred", "hash", True), is_deferrable=True)
         self.targets = [
             random_table(rng, "keyed", "hash", True),
             random_table(rng, "heap", "hash", False),
             random_table(rng, "watched", "hash", rng.random() < 0.6),
-            random_table(rng, "ranged", "range", rng.random() < 0.6),
+            random_table(rng, "parted", rng.choice(("range", "list")), rng.random() < 0.6),
             random_table(rng, "copied", "replicated", rng.random() < 0.6),
             random_table(rng, "home", "local", rng.random() < 0.6),
+            replace(random_table(rng, "secured", "hash", rng.random() < 0.6), has_policy=True),
+            self.deferred,
         ]
         placements = ("hash", "hash", "hash", "replicated", "local")
         self.trail = Twin("trail", rng.choice(placements))
@@ -85,7 +91,7 @@ class World:
 
         self.triggers: dict[Twin, list[Trigger]] = {}
         for table in self.targets:
-            counts = {"keyed": (0,), "watched": (2, 3, 4)}.get(table.name, (0, 0, 1, 2))
+            counts = TRIGGER_COUNTS.get(table.name, (0, 0, 1, 2))
             other = rng.choice([t for t in self.targets if t is not table])
             self.triggers[table] = random_triggers(rng, rng.choice(counts), table.name, other.name)
 
@@ -95,6 +101,10 @@ class World:
     def fired(self, table: Twin, event: str) -> list[Trigger]:
         return [trigger for trigger in self.triggers[table] if event in trigger.events]
 
+    def has_census(self, table: Twin) -> bool:
+        """What it counts depends on the order, unless all rows are treated alike."""
+        return any(trigger.action.name == "census" for trigger in self.triggers[table])
+
     def script(self) -> list[str]:
         script = []
         for table in self.tables:
@@ -102,7 +112,9 @@ class World:
             script += [
                 f"CREATE VIEW {name}_view AS SELECT * FROM {name}",
                 f"ALTER VIEW {name}_view OWNER TO {OWNER}",
-                f"GRANT ALL ON {name}, {name}_view TO {OWNER}, {USER}",
+                f"CREATE VIEW {name}_checked AS SELECT * FROM {name} "
+                "WHERE coalesce(a, 0) % 16 <> 5 WITH CHECK OPTION",
+                f"GRANT ALL ON {name}, {name}_view, {name}_checked TO {OWNER}, {USER}",
             ]
             for kind, rest in (READERS | (WRITERS if table in self.targets else {})).items():
                 script += function(f"{kind}_{name}", rest.format(table=name))

@@ -72,6 +72,9 @@ class Cluster:
         self.coordinator, *self.datanodes = self.nodes
         self.log_positions = dict.fromkeys(self.nodes, 0)
 
+    def major_version(self) -> int:
+        return int(self.coordinator.sql("SHOW server_version_num")[0][0]) // 10000
+
     def reset(self) -> None:
         """Gives every node a new database."""
         script("reset", self.directory)

@@ -6,9 +6,10 @@ from random import Random
 
 import routines
 from cluster import Cluster, Row, run
-from episodes import Differs, Episode, Stage
+from episodes import Episode
+from lockstep import Differs, Stage
 from outcomes import execute, row_difference
-from topics import TopicReport
+from placement import WriteReport
 from twins import Contents, all_rows, both_sides
 from world import World, random_rows
 
@@ -17,11 +18,11 @@ FEWEST_ROWS, MOST_ROWS = 6, 60
 
 
 class WriteRound:
-    def __init__(self, cluster: Cluster, seed: int, is_control: bool, report: TopicReport) -> None:
+    def __init__(self, cluster: Cluster, seed: int, is_control: bool, report: WriteReport) -> None:
         self.seed = seed
         self.transcript: list[str] = []  # of the latest episode
         rng = Random(seed)
-        self.world = world = World(rng)
+        self.world = world = World(rng, cluster.major_version())
         functions = [routines.stored(rng, world, f"f{n}") for n in range(ROUTINES)]
         prepared = [routines.prepared(rng, world, f"p{n}") for n in range(ROUTINES)]
         self.script = world.script() + [line for f in functions for line in f.definition]
