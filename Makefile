@@ -81,7 +81,7 @@ sqlsmith:
 
 crashes:
 	@test/packages python
-	@test/python test/crashes.py $(OPTIONS)
+	@test/python test/crashes/crashes.py $(OPTIONS)
 
 fuzz:
 	@test/packages sanitizers
