@@ -1,36 +1,17 @@
 """How the work spreads over more datanodes, and how the time grows with more rows."""
 
-import os
 import re
 import statistics
-from pathlib import Path
 
-from cluster import Cluster, run
+from cluster import run
 from engines import DistJoin, Engine
 from joins import NARROW, QUERIES, TOTALS, load
 from options import ROUNDS, scaled
+from processes import cpu_seconds
 from timing import plan_of, timed
 
 QUERY = QUERIES["inner_move_both"]
 RUNS = 3 * ROUNDS  # CPU time is counted in ticks of 10 ms
-
-
-def cpu_seconds(cluster: Cluster) -> dict[str, float]:
-    """For each node, the CPU time of its postmaster and of all children, ended or not."""
-    ticks = {}
-    for stat in Path("/proc").glob("[0-9]*/stat"):
-        try:
-            fields = stat.read_text().rpartition(")")[2].split()
-        except (FileNotFoundError, ProcessLookupError):
-            continue
-        ticks[stat.parent.name, fields[1]] = sum(map(int, fields[11:15]))
-
-    seconds = {}
-    for node in cluster.nodes:
-        pid = (node.log.with_suffix("") / "postmaster.pid").read_text().split()[0]
-        own = sum(count for family, count in ticks.items() if pid in family)
-        seconds[node.name] = own / os.sysconf("SC_CLK_TCK")
-    return seconds
 
 
 def busiest_datanode(engine: Engine) -> float:

@@ -1,5 +1,6 @@
-"""The memory of a cluster's backends."""
+"""The memory and CPU time of a cluster's backends."""
 
+import os
 import re
 import time
 from collections.abc import Callable
@@ -41,3 +42,21 @@ def peak_memory(cluster: Cluster, work: Callable[[], Result]) -> tuple[Result, d
             if is_done:
                 return job.result(), peaks
             time.sleep(SAMPLE_SECONDS)
+
+
+def cpu_seconds(cluster: Cluster) -> dict[str, float]:
+    """For each node, the CPU time of its postmaster and of all children, ended or not."""
+    ticks = {}
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        try:
+            fields = stat.read_text().rpartition(")")[2].split()
+        except (FileNotFoundError, ProcessLookupError):
+            continue
+        ticks[stat.parent.name, fields[1]] = sum(map(int, fields[11:15]))
+
+    seconds = {}
+    for node in cluster.nodes:
+        pid = (node.log.with_suffix("") / "postmaster.pid").read_text().split()[0]
+        own = sum(count for family, count in ticks.items() if pid in family)
+        seconds[node.name] = own / os.sysconf("SC_CLK_TCK")
+    return seconds
