@@ -122,7 +122,7 @@ class Changes(Merges, KeyChanges):
 
     def key_change(self, _: Twin) -> str:
         tables = [table for table in self.world.targets if not self.world.has_census(table)]
-        return self.change_key(self.pick(tables))
+        return self.change_key(self.pick(tables + [t for t in tables if t.is_partitioned] * 2))
 
     def change_where(self, table: Twin, where: str, key_share: float = 0) -> str:
         if self.chance(0.4):

@@ -75,7 +75,7 @@ class Twin:
             script += [
                 f"ALTER TABLE {name} ENABLE ROW LEVEL SECURITY",
                 f"CREATE POLICY some_rows ON {name} "
-                "USING (coalesce(b, 0) % 16 <> 3) WITH CHECK (a IS DISTINCT FROM 11)",
+                "USING (coalesce(b, 0) % 16 <> 3) WITH CHECK (coalesce(a, 0) % 8 <> 3)",
             ]
         return script + [f"CREATE INDEX ON {name} (a)"] * self.has_index
 

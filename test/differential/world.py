@@ -113,7 +113,7 @@ class World:
                 f"CREATE VIEW {name}_view AS SELECT * FROM {name}",
                 f"ALTER VIEW {name}_view OWNER TO {OWNER}",
                 f"CREATE VIEW {name}_checked AS SELECT * FROM {name} "
-                "WHERE coalesce(a, 0) % 16 <> 5 WITH CHECK OPTION",
+                "WHERE coalesce(a, 0) % 6 <> 5 WITH CHECK OPTION",
                 f"GRANT ALL ON {name}, {name}_view, {name}_checked TO {OWNER}, {USER}",
             ]
             for kind, rest in (READERS | (WRITERS if table in self.targets else {})).items():
