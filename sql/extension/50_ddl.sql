@@ -144,7 +144,11 @@ BEGIN
     FOR shard IN
         SELECT partition, nspname, relname
         FROM dist_join_internal.partitions_of(rel), pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-        WHERE c.oid = rel
+        -- An open cursor would be in the way, also when only an index has a new name.
+        WHERE c.oid = rel AND NOT EXISTS (
+            SELECT FROM pg_foreign_table
+            WHERE ftrelid = partition
+              AND ftoptions @> ARRAY['schema_name=' || nspname, 'table_name=' || relname])
     LOOP
         EXECUTE format('ALTER FOREIGN TABLE %s OPTIONS (SET schema_name %L, SET table_name %L)',
                        shard.partition, shard.nspname, shard.relname);

@@ -25,6 +25,7 @@
 #include "utils/rls.h"
 #include "utils/syscache.h"
 
+#include "catalog/in_use.h"
 #include "catalog/tree.h"
 #include "common/compat.h"
 #include "common/config.h"
@@ -187,7 +188,10 @@ note_drop(Oid class, Oid object, int column)
 
 		relid = distributed_table_of(object);
 		if (OidIsValid(relid))
+		{
 			check_not_restoring(relid);
+			check_not_held(relid, "DROP TABLE");
+		}
 		journal->orphans = list_append_unique_oid(journal->orphans, relid);
 		MemoryContextSwitchTo(caller);
 	}
@@ -390,8 +394,13 @@ run_journaled(const UtilityCall *call, DdlPlan *plan)
 		note_default_partition(relid);
 	}
 	if (plan->remake_shards)
+	{
+		/* Or else the error would be about dropping a foreign partition. */
+		foreach_oid (relid, distributed_tree(linitial_oid(plan->tables)))
+			check_not_held(relid, CreateCommandName(call->pstmt->utilityStmt));
 		call_as_superuser("SELECT dist_join_internal.drop_partitions($1::oid)",
 						  list_make1(oid_literal(linitial_oid(plan->tables))));
+	}
 	run_utility(call);
 }
 

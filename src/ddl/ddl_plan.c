@@ -23,6 +23,7 @@
 #include "utils/ruleutils.h"
 
 #include "catalog/cluster.h"
+#include "catalog/in_use.h"
 #include "catalog/tree.h"
 #include "common/compat.h"
 #include "common/literal.h"
@@ -468,6 +469,48 @@ check_references(Node *stmt)
 	}
 }
 
+/*
+ * Core lets a table be renamed under an open cursor.  But ours may have yet to ask the
+ * datanodes for it, by the names that it had.
+ */
+static void
+check_new_name(Oid relid, const char *command)
+{
+	if (is_distributed_table(relid))
+		check_not_held(relid, command);
+}
+
+static void
+plan_rename(DdlPlan *plan, RenameStmt *stmt)
+{
+	Oid relid = add_table(&plan->tables, stmt->relation, AccessExclusiveLock);
+
+	switch (stmt->renameType)
+	{
+		case OBJECT_SCHEMA:
+			foreach_oid (table, get_managed_tables())
+			{
+				if (get_rel_namespace(table) ==
+					get_namespace_oid(stmt->subname, false))
+					check_new_name(table, "rename the schema of");
+			}
+			break;
+		case OBJECT_ATTRIBUTE:
+		case OBJECT_COLUMN:
+			foreach_oid (table,
+						 OidIsValid(relid) ? distributed_tree(relid) : NIL)
+				check_new_name(table, "ALTER TABLE");
+			break;
+		case OBJECT_INDEX:
+		case OBJECT_TABLE:
+			if (relid == RangeVarGetRelid(stmt->relation, NoLock, true))
+				check_new_name(relid, "ALTER TABLE");
+			break;
+		default:
+			break;
+	}
+}
+
 /* Statements that drop things are followed by ddl.c as they do it. */
 DdlPlan
 plan_ddl(Node *stmt, const char *query)
@@ -483,12 +526,13 @@ plan_ddl(Node *stmt, const char *query)
 			plan_create_index(&plan, (IndexStmt *) stmt);
 			break;
 		case T_RenameStmt:
-			add_table(&plan.tables, ((RenameStmt *) stmt)->relation,
-					  AccessExclusiveLock);
+			plan_rename(&plan, (RenameStmt *) stmt);
 			break;
 		case T_AlterObjectSchemaStmt:
-			add_table(&plan.tables, ((AlterObjectSchemaStmt *) stmt)->relation,
-					  AccessExclusiveLock);
+			check_new_name(add_table(&plan.tables,
+									 ((AlterObjectSchemaStmt *) stmt)->relation,
+									 AccessExclusiveLock),
+						   "ALTER TABLE");
 			break;
 		case T_CreateStmt:
 		case T_CreateForeignTableStmt:

@@ -11,6 +11,7 @@
 #include "utils/rel.h"
 
 #include "catalog/columns.h"
+#include "catalog/in_use.h"
 #include "catalog/lookup.h"
 #include "common/compat.h"
 #include "executor/gather/current_of.h"
@@ -25,6 +26,7 @@ typedef struct RemoteScan
 	ForeignScanState *node;
 	RemoteQuery *query;
 	GatherParams params;
+	List *tables;			  /* core holds a shard open, but not its table */
 	SubTransactionId subxact; /* that the statement started in */
 	RemoteQuery *lock;		  /* made when it is first needed */
 
@@ -108,6 +110,8 @@ begin_foreign_scan(ForeignScanState *node, int eflags)
 	scan->node = node;
 	scan->query = prepare_planned_query(node, ACL_SELECT, &scan->params);
 	scan->query->keeps_rows = (eflags & EXEC_FLAG_REWIND) != 0;
+	scan->tables =
+		hold_tables(list_make1_oid(RelationGetRelid(scan->query->rel)));
 	scan->subxact = GetCurrentSubTransactionId();
 
 	/* The copy of the plan that rechecks a row shares the mark. */
@@ -220,6 +224,7 @@ end_foreign_scan(ForeignScanState *node)
 	close_scan(scan);
 	remote_query_clear(scan->query);
 	remote_query_clear(scan->lock);
+	release_tables(scan->tables);
 }
 
 void

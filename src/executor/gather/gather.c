@@ -9,6 +9,7 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/memutils.h"
 
+#include "catalog/in_use.h"
 #include "common/compat.h"
 #include "common/keyhash.h"
 #include "common/settings.h"
@@ -24,6 +25,7 @@ typedef struct GatherScanState
 {
 	CustomScanState css;
 	Fragment *fragment; /* the planner's first choice */
+	List *tables;		/* the Relations that it reads */
 	int restarts;
 	GatherParams params;
 	List *pins;		/* ExprStates for the key values that pin it to one node */
@@ -143,6 +145,7 @@ begin_gather(CustomScanState *node, EState *estate, int eflags)
 
 	check_functions(private_item(state, GATHER_FUNCTIONS));
 	state->fragment = unpack_fragment(state, 0);
+	state->tables = hold_tables(private_item(state, GATHER_TABLES));
 
 	exprs = ExecInitExprList(plan->custom_exprs, &node->ss.ps);
 	state->pins = list_truncate(
@@ -419,6 +422,7 @@ end_gather(CustomScanState *node)
 	end_run(state);
 	foreach_ptr (PlanState, child, state->children)
 		ExecEndNode(child);
+	release_tables(state->tables);
 }
 
 /* Ask a datanode how it would run the fragment. */

@@ -26,6 +26,7 @@ typedef enum GatherPrivate
 	GATHER_PIN_ROUTE, /* integer list: the route for their hash */
 	GATHER_FALLIBLE_PARAMS, /* integer list: those that could raise an error */
 	GATHER_FUNCTIONS, /* OID list: those that the user must be allowed to call */
+	GATHER_TABLES,	  /* OID list: the foreign and replicated tables it reads */
 	GATHER_PRIVATE_ITEMS
 } GatherPrivate;
 

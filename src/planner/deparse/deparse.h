@@ -25,6 +25,7 @@ typedef struct Deparser
 	int first_param_id;
 	List *feeds;	/* Feeds, in the order of the streams */
 	List *subroots; /* subqueries that core will now not plan */
+	List *tables;	/* OIDs of the foreign and replicated ones that it reads */
 
 	StringInfoData *shard_items; /* per node */
 	StringInfoData stream_items;

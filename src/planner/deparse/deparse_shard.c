@@ -220,6 +220,11 @@ shard_entry(Scope *scope, List *columns)
 	if (columns != NIL)
 		appendStringInfoChar(&header, ')');
 
+	foreach_ptr (Shard, shard, scan->scan.shards)
+		deparser->tables = lappend_oid(deparser->tables, shard->relid);
+	if (scan->scan.shards == NIL)
+		deparser->tables = lappend_oid(deparser->tables, table->relid);
+
 	if (scan->scan.shards == NIL)
 		add_copy_scan(deparser->fragment, table, header.data, columns);
 	else

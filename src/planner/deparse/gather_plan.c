@@ -266,6 +266,7 @@ plan_gather(PlannerInfo *root, RelOptInfo *rel, CustomPath *best_path,
 	private[GATHER_PIN_ROUTE] = route;
 	private[GATHER_FALLIBLE_PARAMS] = fallible_params(deparser->params);
 	private[GATHER_FUNCTIONS] = list_copy(planning->functions);
+	private[GATHER_TABLES] = deparser->tables;
 	for (int i = 0; i < GATHER_PRIVATE_ITEMS; i++)
 		scan->custom_private = lappend(scan->custom_private, private[i]);
 
