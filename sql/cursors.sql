@@ -1,4 +1,4 @@
--- An open cursor keeps its tables from being changed.  Each case runs on plain tables
+-- What may happen between DECLARE and FETCH.  Each case runs on plain tables
 -- too, and with Foreign Scans, and a difference would show as a second row.
 \set SHOW_CONTEXT never
 SET client_min_messages = warning;
@@ -48,6 +48,7 @@ $$;
 \pset format unaligned
 \pset tuples_only
 
+-- A cursor keeps its tables from being changed.
 \set sum 'SELECT sum(n) FROM t'
 SELECT all_give(:'sum', 'TRUNCATE t');
 SELECT all_give(:'sum', 'DROP TABLE t');
@@ -106,3 +107,26 @@ SELECT all_give(:'join', 'ALTER TABLE r SET SCHEMA public');
 SELECT outcome('distributed', true, :'sum', $$SELECT dist_join.undistribute('t')$$) ~ '^55006';
 SELECT outcome('distributed', true, :'sum', $$SELECT dist_join.remove_datanode('dn4')$$) ~ '^55006';
 SELECT outcome('distributed', true, :'join', $$SELECT dist_join.undistribute('r')$$);
+
+-- It reads with the rights of the role that has declared it.
+CREATE ROLE regress_fetcher;
+SELECT all_give(:'sum', 'SET LOCAL ROLE regress_fetcher');
+SELECT dist_join.grant_access('regress_fetcher');
+SELECT all_give(:'sum', 'SET LOCAL ROLE regress_fetcher');
+SELECT all_give(:'join', 'SET LOCAL ROLE regress_fetcher');
+SELECT all_give('SELECT sum(a.n) FROM t a JOIN t b USING (n)', 'SET LOCAL ROLE regress_fetcher');
+SELECT all_give('SELECT n, current_user FROM t WHERE id = 1', 'SET LOCAL ROLE regress_fetcher');
+
+-- And locks with them, though the datanodes do not know the other role.
+SELECT dist_join.revoke_access('regress_fetcher');
+DROP ROLE regress_fetcher;
+CREATE ROLE regress_stranger;
+SELECT all_give('SELECT n FROM t WHERE id = 1 FOR UPDATE', 'SET LOCAL ROLE regress_stranger');
+CREATE FOREIGN TABLE distributed.f (m int) SERVER dn1 OPTIONS (schema_name 'distributed', table_name 'r');
+CREATE TABLE plain.f AS SELECT m FROM plain.r;
+SELECT all_give('SELECT sum(m) FROM f', 'SET LOCAL ROLE regress_stranger');
+CREATE TABLE distributed.h (m int) PARTITION BY LIST (m);
+ALTER TABLE distributed.h ATTACH PARTITION distributed.f DEFAULT;
+CREATE TABLE plain.h AS TABLE plain.f;
+SELECT all_give('SELECT m FROM h WHERE m = 1 FOR UPDATE', 'SET LOCAL ROLE regress_stranger');
+DROP ROLE regress_stranger;

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "executor/executor.h"
+#include "miscadmin.h"
 #include "utils/rel.h"
 
 #include "catalog/columns.h"
@@ -26,7 +27,8 @@ typedef struct RemoteScan
 	ForeignScanState *node;
 	RemoteQuery *query;
 	GatherParams params;
-	List *tables;			  /* core holds a shard open, but not its table */
+	List *tables; /* core holds a shard open, but not its table */
+	Oid userid;	  /* as of the start: another role may fetch from a cursor */
 	SubTransactionId subxact; /* that the statement started in */
 	RemoteQuery *lock;		  /* made when it is first needed */
 
@@ -46,8 +48,10 @@ private_item(const ForeignScanState *node, ForeignPrivate item)
 static Oid
 scan_user(const ForeignScanState *node)
 {
-	return planned_scan_user((ForeignScan *) node->ss.ps.plan,
-							 node->ss.ps.state->es_plannedstmt);
+	Oid userid = planned_scan_user((ForeignScan *) node->ss.ps.plan,
+								   node->ss.ps.state->es_plannedstmt);
+
+	return OidIsValid(userid) ? userid : GetUserId();
 }
 
 /* The SQL in a node's plan, which may also be an UPDATE or a DELETE. */
@@ -112,6 +116,7 @@ begin_foreign_scan(ForeignScanState *node, int eflags)
 	scan->query->keeps_rows = (eflags & EXEC_FLAG_REWIND) != 0;
 	scan->tables =
 		hold_tables(list_make1_oid(RelationGetRelid(scan->query->rel)));
+	scan->userid = scan_user(node);
 	scan->subxact = GetCurrentSubTransactionId();
 
 	/* The copy of the plan that rechecks a row shares the mark. */
@@ -262,8 +267,7 @@ prepare_lock(const RemoteScan *scan, const ExecRowMark *mark)
 		MemoryContextSwitchTo(scan->node->ss.ps.state->es_query_cxt);
 	RemoteQuery *lock = row_lock_create(
 		mark->relation,
-		remote_access(mark->relation, scan_user(scan->node),
-					  ACL_SELECT | ACL_UPDATE),
+		remote_access(mark->relation, scan->userid, ACL_SELECT | ACL_UPDATE),
 		(Statement){.lock_mode = lock_mode(mark->markType),
 					.lock_wait = mark->waitPolicy},
 		add_used_columns(list_copy(scan->query->attnums), mark->relation,

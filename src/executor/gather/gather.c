@@ -26,6 +26,7 @@ typedef struct GatherScanState
 	CustomScanState css;
 	Fragment *fragment; /* the planner's first choice */
 	List *tables;		/* the Relations that it reads */
+	Oid userid; /* as of the start: another role may fetch from a cursor */
 	int restarts;
 	GatherParams params;
 	List *pins;		/* ExprStates for the key values that pin it to one node */
@@ -92,7 +93,9 @@ unpack_fragment(const GatherScanState *state, int number)
 static Oid
 gather_user(const GatherScanState *state)
 {
-	return (Oid) intVal(private_item(state, GATHER_USER));
+	Oid userid = (Oid) intVal(private_item(state, GATHER_USER));
+
+	return OidIsValid(userid) ? userid : GetUserId();
 }
 
 /*
@@ -131,7 +134,7 @@ announce_reads(const GatherScanState *state)
 	{
 		if (state->pinned < 0 ||
 			state->pinned == foreach_current_index(datanode))
-			will_read(datanode->serverid, gather_user(state), false);
+			will_read(datanode->serverid, state->userid, false);
 	}
 }
 
@@ -145,6 +148,7 @@ begin_gather(CustomScanState *node, EState *estate, int eflags)
 
 	check_functions(private_item(state, GATHER_FUNCTIONS));
 	state->fragment = unpack_fragment(state, 0);
+	state->userid = gather_user(state);
 	state->tables = hold_tables(private_item(state, GATHER_TABLES));
 
 	exprs = ExecInitExprList(plan->custom_exprs, &node->ss.ps);
@@ -201,7 +205,7 @@ make_command(const GatherScanState *state)
 	Snapshot snapshot = state->css.ss.ps.state->es_snapshot;
 
 	return (Command){
-		.userid = gather_user(state),
+		.userid = state->userid,
 		.snapshot = snapshot,
 		.header = {.kind = TASK_FRAGMENT,
 				   .command_id = snapshot->curcid,
