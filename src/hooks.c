@@ -252,6 +252,7 @@ on_utility(PlannedStmt *statement, const char *sql, bool read_only_tree,
 		strcmp(((const VariableSetStmt *) stmt)->name,
 			   "TRANSACTION SNAPSHOT") == 0)
 		note_imported_snapshot();
+	follow_transaction_snapshot(statement, context);
 
 	enter_statement(is_execute);
 	PG_TRY();

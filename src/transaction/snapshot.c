@@ -12,7 +12,9 @@
  */
 #include "postgres.h"
 
+#include "access/parallel.h"
 #include "miscadmin.h"
+#include "tcop/pquery.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -478,6 +480,30 @@ join_transaction_snapshot(Participant *participant)
 		take_cluster_snapshot(NULL, list_make1(participant), get_datanodes(),
 							  false);
 	join_late(linitial(snapshots), participant);
+}
+
+/*
+ * Could anything read datanodes later in a utility statement's transaction?  VACUUM and
+ * the like need the sessions free of one.
+ */
+static bool
+may_precede_reads(const Node *stmt, ProcessUtilityContext context)
+{
+	return IsTransactionBlock() || context == PROCESS_UTILITY_QUERY_NONATOMIC ||
+		   IsA(stmt, DoStmt) || IsA(stmt, CallStmt) || IsA(stmt, CopyStmt);
+}
+
+/* Before a utility statement, for which core may have taken the transaction's snapshot. */
+void
+follow_transaction_snapshot(PlannedStmt *statement,
+							ProcessUtilityContext context)
+{
+	if (IsolationUsesXactSnapshot() && FirstSnapshotSet && snapshots == NIL &&
+		PlannedStmtRequiresSnapshot(statement) &&
+		may_precede_reads(statement->utilityStmt, context) &&
+		!IsParallelWorker() && coordinates() && schema_is_current() &&
+		has_datanodes())
+		take_cluster_snapshot(NULL, NIL, get_datanodes(), false);
 }
 
 /* For the header of a command that is to read as the coordinator's snapshot does. */

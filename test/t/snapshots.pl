@@ -100,11 +100,14 @@ for my $plans ('streaming', 'stock')
 	is(($reader->result)[0], '200', "$plans: a replicated table agrees");
 }
 
-$writer->query_safe($reset);
-$reader->query_safe('BEGIN ISOLATION LEVEL REPEATABLE READ; CREATE TEMP TABLE first ()');
-$writer->query_safe($deposit);
+# The first statement waits between the coordinator's snapshot and the datanodes'.
+$writer->query_safe("$reset; BEGIN; LOCK vault");
+$reader->query_safe('BEGIN ISOLATION LEVEL REPEATABLE READ');
+$reader->submit("$total; ROLLBACK");
+await_backend($cn, 'relation');
+$writer->query_safe($deposit =~ s/BEGIN;//r);
 like(
-	($reader->query("$total; ROLLBACK"))[1],
+	($reader->result)[1],
 	qr/could not read table "vault" consistently/,
 	'a replicated table that cannot agree is a serialization failure');
 
@@ -113,6 +116,58 @@ $reader->query_safe('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
 $writer->query_safe($deposit);
 is($reader->query_safe("$total; COMMIT"),
 	'200', 'but not if the transaction began with a query');
+
+# Each of these is read beside a plain twin, which the same transaction changes.
+$cn->safe_psql(
+	q{CREATE TABLE twin AS TABLE accounts;
+	  CREATE TABLE one AS SELECT 1 AS id;
+	  CREATE SCHEMA shown;
+	  CREATE VIEW shown.accounts AS TABLE accounts;
+	  CREATE VIEW shown.twin AS TABLE twin});
+my $reset_both = "$reset; UPDATE twin SET balance = 100";
+my $empty_both = 'BEGIN; UPDATE accounts SET balance = 0; UPDATE twin SET balance = 0; COMMIT';
+my $sums = 'SELECT (SELECT sum(balance) FROM twin), (SELECT sum(balance) FROM accounts)';
+
+for my $level ('REPEATABLE READ', 'SERIALIZABLE')
+{
+	for (
+		[ 'CREATE TEMP TABLE first ()', 200 ],
+		[ 'EXPLAIN SELECT', 200 ],
+		[ 'PREPARE first AS SELECT', 200 ],
+		[ 'DEALLOCATE first', 200 ],
+		[ q{DO 'BEGIN END'}, 200 ],
+		[ 'LOCK one; SET LOCAL work_mem = 1000; SHOW work_mem; SAVEPOINT s', 0 ])
+	{
+		my ($utility, $sum) = @$_;
+
+		$writer->query_safe($reset_both);
+		$reader->query_safe("BEGIN ISOLATION LEVEL $level; $utility");
+		$writer->query_safe($empty_both);
+		is($reader->query_safe("$sums; ROLLBACK"), "$sum|$sum", "$level, after $utility");
+	}
+}
+
+# A statement's result, if the tables change as it waits for the advisory lock.
+sub across_commit ($statement)
+{
+	$writer->query_safe("$reset_both; SELECT pg_advisory_lock(1)");
+	$reader->submit($statement);
+	await_backend($cn, 'advisory');
+	$writer->query_safe("$empty_both; SELECT pg_advisory_unlock(1)");
+	return join '', $reader->result;
+}
+
+$reader->query_safe(q{SET default_transaction_isolation = 'repeatable read'});
+like(
+	across_commit(
+		qq{DO 'DECLARE a text := pg_advisory_xact_lock(1); r record;
+		   BEGIN $sums INTO r; RAISE ''%'', r; END'}),
+	qr/\(200,200\)/,
+	'a DO block that is a transaction of its own');
+is( join('', $reader->query(
+			'VACUUM accounts; REINDEX TABLE accounts; CREATE INDEX CONCURRENTLY ON one (id)')),
+	'', 'statements that cannot run in a block still do');
+$reader->query_safe('RESET default_transaction_isolation');
 
 my $two_roles = 'SELECT sum(balance) FROM (SELECT balance FROM accounts WHERE id = 1
 	UNION ALL SELECT balance FROM tellers_view WHERE id = 3) t';
