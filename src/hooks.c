@@ -23,6 +23,7 @@
 #include "executor/gather/gather.h"
 #include "hooks.h"
 #include "planner/planner.h"
+#include "transaction/readers.h"
 #include "transaction/snapshot.h"
 #include "transaction/statement.h"
 #include "transport/inbox.h"
@@ -74,9 +75,11 @@ on_planner(Query *query, const char *sql, int options, ParamListInfo params)
 {
 	bool scrolls = might_scroll(query, options);
 	bool is_updatable = add_cursor_columns(query, options);
+	List *readers = builtin_readers_in(query);
 	PlannedStmt *statement;
 
 	statement = plan_distributed(next.planner, query, sql, options, params);
+	statement->invalItems = list_concat(statement->invalItems, readers);
 	add_row_locks(statement);
 	if (is_updatable)
 		keep_current_row(statement);

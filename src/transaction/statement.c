@@ -24,6 +24,7 @@
 #include "catalog/lookup.h"
 #include "common/compat.h"
 #include "transaction/command.h"
+#include "transaction/readers.h"
 #include "transaction/snapshot.h"
 #include "transaction/statement.h"
 
@@ -76,8 +77,9 @@ will_come_back(void)
 void
 will_call(Oid function)
 {
-	if (!may_run_queries(function) ||
-		func_volatile(function) != PROVOLATILE_STABLE)
+	if (!is_reader_in_c(function) &&
+		(!may_run_queries(function) ||
+		 func_volatile(function) != PROVOLATILE_STABLE))
 		return;
 	if (starting)
 		starting->calls_reader = true;

@@ -121,6 +121,7 @@ is($reader->query_safe("$total; COMMIT"),
 $cn->safe_psql(
 	q{CREATE TABLE twin AS TABLE accounts;
 	  CREATE TABLE one AS SELECT 1 AS id;
+	  CREATE EXTENSION tablefunc;
 	  CREATE SCHEMA shown;
 	  CREATE VIEW shown.accounts AS TABLE accounts;
 	  CREATE VIEW shown.twin AS TABLE twin});
@@ -168,6 +169,38 @@ is( join('', $reader->query(
 			'VACUUM accounts; REINDEX TABLE accounts; CREATE INDEX CONCURRENTLY ON one (id)')),
 	'', 'statements that cannot run in a block still do');
 $reader->query_safe('RESET default_transaction_isolation');
+
+$reader->query_safe('RESET dist_join.enabled');
+for my $call (
+	q{query_to_xml('SELECT sum(balance) FROM @', true, true, '')},
+	q{query_to_xml_and_xmlschema('SELECT sum(balance) FROM @', true, true, '')},
+	q{table_to_xml('@', true, true, '')},
+	q{table_to_xml_and_xmlschema('@', true, true, '')},
+	q{crosstab2('SELECT ''a''::text, 1, sum(balance)::text FROM @')},
+	q{ts_stat('SELECT sum(balance)::text::tsvector FROM @')},
+	q{ts_stat('SELECT (sum(balance) || '':1A'')::tsvector FROM @', 'a')},
+	q{ts_rewrite('a', 'SELECT ''a''::tsquery, sum(balance)::text::tsquery FROM @')})
+{
+	my ($name) = $call =~ /(\w+)/;
+
+	for my $table (qw(twin accounts))
+	{
+		like(
+			across_commit('SELECT ' . $call =~ s/@/$table/r . ' FROM pg_advisory_xact_lock(1)'),
+			qr/\b[12]00\b/, "$name() reads $table as of its caller's snapshot");
+	}
+}
+for my $call (q{schema_to_xml('shown', true, true, '')}, q{database_to_xml(true, true, '')})
+{
+	unlike(across_commit("SELECT $call FROM pg_advisory_xact_lock(1)"),
+		qr/<balance>0|ERROR/, "so does $call");
+}
+like(
+	across_commit(
+		q{SELECT pg_advisory_xact_lock(1), query_to_xml('SELECT sum(balance) FROM accounts', true, true, '')
+		  FROM one, accounts WHERE accounts.id = 1}),
+	qr/>200</,
+	'also if the caller reads a local table and just one of the nodes');
 
 my $two_roles = 'SELECT sum(balance) FROM (SELECT balance FROM accounts WHERE id = 1
 	UNION ALL SELECT balance FROM tellers_view WHERE id = 3) t';
