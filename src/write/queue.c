@@ -133,11 +133,29 @@ next_round(const Writer *writer, Operation operation)
 	return round;
 }
 
+/* Is the whole statement one command?  Only a proposal's conflicts would need another. */
+static bool
+is_one_command(const Writer *writer)
+{
+	const Plan *plan = writer->css.ss.ps.plan;
+
+	return writer->write.command == CMD_INSERT &&
+		   writer->write.on_conflict != ONCONFLICT_UPDATE &&
+		   writer->input_has_ended &&
+		   writer->rows_read == list_length(writer->rows) &&
+		   list_length(writer->shards) == 1 && !has_steps(writer, STEP_CHECK) &&
+		   ((WrittenShard *) linitial(writer->shards))
+				   ->target->info->ri_TrigDesc == NULL &&
+		   is_last_work(writer_estate(writer), plan, plan->targetlist);
+}
+
 static void
 send_round(const Writer *writer, List *round, Operation operation)
 {
+	Command *first = &((Parcel *) linitial(round))->command;
 	List *sessions = NIL;
 
+	first->stands_alone = is_one_command(writer);
 	foreach_ptr (Parcel, parcel, round)
 	{
 		remote_query_prepare(parcel->shard->statements[operation]->query,
@@ -148,7 +166,10 @@ send_round(const Writer *writer, List *round, Operation operation)
 		send_command(&parcel->command,
 					 parcel->shard->statements[operation]->query->task,
 					 parcel->arguments);
-	sessions_await(sessions);
+	if (first->stands_alone)
+		await_command(first);
+	else
+		sessions_await(sessions);
 	foreach_ptr (Parcel, parcel, round)
 		unpack(writer, parcel, operation);
 }
