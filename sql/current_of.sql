@@ -120,7 +120,7 @@ FROM unnest('{"", FOR UPDATE}'::text[]) clause, unnest('{SELECT, MOVE ALL c}'::t
 SELECT both_give('DECLARE c CURSOR FOR ' || query, 'MOVE c', :'delete')
 FROM unnest(ARRAY[
     'SELECT count(*) FROM t',
-    'SELECT FROM t WHERE id = 1 ORDER BY n',
+    'SELECT FROM t GROUP BY n',
     'SELECT FROM t JOIN other USING (id)',
     'SELECT FROM other',
     'SELECT FROM t JOIN other USING (id) FOR UPDATE OF other',

@@ -229,8 +229,12 @@ start_change(Writer *writer, Row *row)
 static void
 act_on_locked(Writer *writer, Row *row)
 {
+	/* Core computes SET before it finds that out, which a volatile function shows. */
 	if (is_repeated(writer, row))
+	{
+		compute_new_version(writer, row);
 		return;
+	}
 	if (!(row->outcome & RUN_PROCESSED) || (row->outcome & RUN_NEWER))
 		reconsider(writer, row);
 	if (row->action)

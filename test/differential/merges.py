@@ -97,6 +97,8 @@ class Merges(Clauses):
             verbs = ["INSERT"] if kind == NOT_MATCHED else changes
             clauses += self.when(table, kind, verbs, guards.get(kind, ""))
         name = self.target(table) if self.world.version >= 17 else table.name
+        if name != table.name and table.has_not_null:  # through a view, DEFAULT is null
+            self.rivals.add(("23502", table.name))
         using = f"USING {self.merge_source(table)} ON {on}"
         return f"MERGE INTO {name} x {using} {' '.join(clauses)}{self.merge_returning()}"
 

@@ -416,7 +416,8 @@ can_merge(const WriteSearch *search, const Candidate *join)
 	Index target = search->write.target;
 
 	if (join->kind != CANDIDATE_JOIN)
-		return !has_command(search->steps, CMD_INSERT);
+		return !has_command(search->steps, CMD_INSERT) &&
+			   find_step(search->steps, STEP_NO_SOURCE) == NULL;
 	if (join->quals != NIL || (find_step(search->steps, STEP_NO_SOURCE) &&
 							   target_scan(join, target)->quals != NIL))
 		return refuse("Name the table itself as the target.",

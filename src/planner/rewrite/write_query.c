@@ -32,6 +32,7 @@ typedef struct Conversion
 	Relation rel;
 	Write write;
 	List *steps;
+	Node *kept; /* an expression whose columns are wanted too */
 
 	/* For to_versions(). */
 	Version version; /* that the target's columns stand for */
@@ -333,7 +334,16 @@ convert_merge(Conversion *state)
 	transform_MERGE_to_join(query);
 	join = linitial(query->jointree->fromlist);
 	if (merge_condition(query))
+	{
 		condition = merge_condition(query);
+
+		/*
+		 * Core would remove the outer join with a source of which nothing is wanted.  The
+		 * first part is about the whole row, which no datanode could send.
+		 */
+		state->kept =
+			to_versions(lsecond(castNode(BoolExpr, condition)->args), state);
+	}
 	merge_condition(query) = NULL;
 	forget_merge_target(query);
 
@@ -347,6 +357,7 @@ convert_merge(Conversion *state)
 					 ? complete_row(state->rel, action->targetList)
 					 : action->targetList);
 	add_recheck(state, lappend(filters, condition));
+
 	select_target(state,
 				  join->jointype == JOIN_RIGHT || join->jointype == JOIN_FULL
 					  ? join->rtindex
@@ -376,7 +387,9 @@ source_columns(const Conversion *state)
 {
 	List *columns = NIL;
 
-	foreach_node (Var, var, pull_vars_of_level((Node *) state->steps, 0))
+	foreach_node (
+		Var, var,
+		pull_vars_of_level((Node *) list_make2(state->steps, state->kept), 0))
 	{
 		if (version_of(&state->write, var) != FROM_INPUT)
 			continue;
