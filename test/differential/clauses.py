@@ -109,7 +109,9 @@ class Clauses(Operands):
         columns = [*keys, *self.rng.sample(("a", "b", "t"), self.rng.choice((1, 1, 2, 3)))]
         for key in keys:
             self.note_key_change(table, key)
-        if not self.is_simple and not keys and self.chance(0.1):
+        # PostgreSQL itself mixes up the row subqueries of two actions of a MERGE.
+        is_second = {Write.MERGE, Write.MULTI_SET} <= self.topics
+        if not self.is_simple and not keys and not is_second and self.chance(0.1):
             self.topics.add(Write.MULTI_SET)
             return f"(a, b) = {self.subquery('max(s.a) % 50, count(*) % 50', scope)}"
         values = ["DEFAULT" if self.chance(0.05) else self.value(table, c, scope) for c in columns]
