@@ -10,6 +10,7 @@
 #include "catalog/heap.h"
 #include "optimizer/optimizer.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "catalog/columns.h"
@@ -221,4 +222,16 @@ is_in_unique_key(Relation rel, AttrNumber attnum)
 		index_close(index, AccessShareLock);
 	}
 	return is_in;
+}
+
+/* Are equal values of a column the very same? */
+bool
+equal_means_same(const Var *column)
+{
+	Oid type = column->vartype;
+
+	if (type == TEXTOID || type == VARCHAROID)
+		return get_collation_isdeterministic(column->varcollid);
+	return type == UUIDOID ||
+		   (get_typbyval(type) && type != FLOAT4OID && type != FLOAT8OID);
 }

@@ -19,6 +19,7 @@ extern List *add_used_columns(List *attnums, Relation rel, Node *exprs,
 extern bool uses_system_columns(Node *exprs);
 extern List *assignable_columns(Relation rel);
 extern Var *column_var(Relation rel, Index rtindex, AttrNumber attnum);
+extern bool equal_means_same(const Var *column);
 extern bool is_in_unique_key(Relation rel, AttrNumber attnum);
 extern void clear_system_columns(HeapTuple tuple);
 extern HeapTuple form_version(Relation rel, List *attnums, const Datum *given,

@@ -117,7 +117,8 @@ typedef RangeTblEntry TablePermissions;
 #define forget_row_name(var) ((void) 0)
 #endif
 
-/* 17 added WHEN NOT MATCHED BY SOURCE, and views as the targets of MERGE. */
+/* 17 added WHEN NOT MATCHED BY SOURCE, MERGE in WITH, and views as its targets. */
+#define WITH_ALLOWS_MERGE (PG_VERSION_NUM >= 170000)
 #if PG_VERSION_NUM >= 170000
 #define merge_condition(query) ((query)->mergeJoinCondition)
 #define merge_target_filter(query) ((query)->jointree->quals)

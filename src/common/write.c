@@ -48,34 +48,22 @@ find_step(List *steps, StepKind kind)
 	return NULL;
 }
 
-/* The attnums that any SET assigns to. */
-List *
-assigned_columns(List *steps)
-{
-	List *attnums = NIL;
-
-	foreach_node (MergeAction, step, steps)
-	{
-		foreach_node (TargetEntry, value,
-					  step->commandType == CMD_UPDATE ? step->targetList : NIL)
-		{
-			if (!value->resjunk)
-				attnums = list_append_unique_int(attnums, value->resno);
-		}
-	}
-	return attnums;
-}
-
-/* Is that the statement's own command, or one of its actions? */
-bool
-has_command(List *steps, CmdType command)
+/* The first action with a command, or the first step if it is the statement's own; or NULL. */
+MergeAction *
+find_command(List *steps, CmdType command)
 {
 	foreach_node (MergeAction, step, steps)
 	{
 		if (step->commandType == command)
-			return true;
+			return step;
 	}
-	return false;
+	return NULL;
+}
+
+bool
+has_command(List *steps, CmdType command)
+{
+	return find_command(steps, command) != NULL;
 }
 
 MergeAction *

@@ -73,7 +73,7 @@ extern MergeAction *make_step(StepKind kind, CmdType command, Node *condition,
 extern StepKind step_kind(const MergeAction *step);
 extern bool is_action(const MergeAction *step);
 extern MergeAction *find_step(List *steps, StepKind kind);
-extern List *assigned_columns(List *steps);
+extern MergeAction *find_command(List *steps, CmdType command);
 extern bool has_command(List *steps, CmdType command);
 
 extern MergeAction *encode_write(const Write *write);

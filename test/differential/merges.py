@@ -27,7 +27,8 @@ class Merges(Clauses):
             return f"(SELECT * FROM {source} WHERE {self.condition(['y'])}) y"
         return source
 
-    def merge_action(self, table: Twin, verb: str, scope: Scope) -> str:
+    def merge_action(self, table: Twin, verb: str, scope: Scope, by_r: bool = False) -> str:
+        """With by_r, a new row gets the r of its source."""
         if verb == "DO NOTHING":
             self.topics.add(Write.MERGE_NOTHING)
             return verb
@@ -43,9 +44,11 @@ class Merges(Clauses):
             return "INSERT DEFAULT VALUES"
         columns = [column for column in ("r", "a", "b", "t") if self.chance(0.8)]
         values = ["DEFAULT" if self.chance(0.1) else self.value(table, c, scope) for c in columns]
+        if by_r and "r" in columns:
+            values[0] = "y.r"
         return f"INSERT ({', '.join(['id', *columns])}) VALUES ({', '.join(['y.id', *values])})"
 
-    def when(self, table: Twin, kind: str, verbs: list[str], guard: str) -> list[str]:
+    def when(self, table: Twin, kind: str, verbs: list[str], guard: str, by_r: bool) -> list[str]:
         """Only the last clause of a kind may lack a condition."""
         scope, clauses = SCOPES[kind], []
         if kind == NOT_MATCHED and self.world.version >= 17 and self.chance(0.3):
@@ -54,7 +57,7 @@ class Merges(Clauses):
             verb = "DO NOTHING" if self.chance(0.12) else self.rng.choice(verbs)
             is_narrow = left or self.chance(0.9 if verb == "DELETE" else 0.3)
             condition = f" AND {self.condition(scope)}" if is_narrow else ""
-            action = self.merge_action(table, verb, scope)
+            action = self.merge_action(table, verb, scope, by_r)
             clauses.append(f"WHEN {kind}{condition}{guard} THEN {action}")
         return clauses
 
@@ -80,6 +83,9 @@ class Merges(Clauses):
             on = self.rng.choice(
                 ("x.a = y.id", "x.b = y.id", f"{on} AND {self.comparison(SCOPES[MATCHED])}")
             )
+        by_r = table.is_partitioned and self.lane is None and is_by_id and self.chance(0.6)
+        if by_r:  # each source row then names the partition of its match
+            on, is_by_id = f"{on} AND x.r = y.r", False
 
         kinds = [MATCHED, NOT_MATCHED] + [NOT_BY_SOURCE] * (self.world.version >= 17)
         kinds = self.rng.sample(kinds, self.rng.choice((1, 2, 2, len(kinds))))
@@ -95,7 +101,7 @@ class Merges(Clauses):
         clauses = []
         for kind in kinds:
             verbs = ["INSERT"] if kind == NOT_MATCHED else changes
-            clauses += self.when(table, kind, verbs, guards.get(kind, ""))
+            clauses += self.when(table, kind, verbs, guards.get(kind, ""), by_r)
         name = self.target(table) if self.world.version >= 17 else table.name
         if name != table.name and table.has_not_null:  # through a view, DEFAULT is null
             self.rivals.add(("23502", table.name))

@@ -20,6 +20,7 @@
 
 #include "common/compat.h"
 #include "common/settings.h"
+#include "executor/fragment/merge_in_with.h"
 #include "executor/fragment/plan_cache.h"
 
 #define MAX_ENTRIES 100
@@ -64,8 +65,12 @@ parse(const TaskSql *task, bool is_for_keeping)
 {
 	int nest_level = push_parser_settings();
 	RawStmt *raw = parse_text(task->sql);
+	List *merges = take_merges(raw);
+
+	/* Core could not analyze those again, should the plan become invalid. */
 	CachedPlanSource *source =
-		(is_for_keeping ? CreateCachedPlan : CreateOneShotCachedPlan)(
+		(is_for_keeping && merges == NIL ? CreateCachedPlan
+										 : CreateOneShotCachedPlan)(
 			raw, task->sql, CreateCommandTag(raw->stmt));
 	int ntypes = list_length(task->param_types);
 	Oid *types = palloc(ntypes * sizeof(Oid));
@@ -74,8 +79,10 @@ parse(const TaskSql *task, bool is_for_keeping)
 	foreach_ptr (char, name, task->param_types)
 		types[foreach_current_index(name)] = DatumGetObjectId(
 			DirectFunctionCall1(regtypein, CStringGetDatum(name)));
-	queries =
-		pg_analyze_and_rewrite_varparams(raw, task->sql, &types, &ntypes, NULL);
+	queries = merges != NIL
+				  ? analyze_with_merges(raw, merges, task->sql, &types, &ntypes)
+				  : pg_analyze_and_rewrite_varparams(raw, task->sql, &types,
+													 &ntypes, NULL);
 
 	/* Input functions of pseudo-types are no way to make up a value. */
 	for (int i = 0; i < ntypes; i++)
@@ -176,6 +183,7 @@ parse_or_reuse(const TaskSql *task)
 	StringInfoData key = make_key(task);
 	uint32 hash = hash_bytes((const unsigned char *) key.data, key.len);
 	Entry *entry = find_entry(&key, hash);
+	CachedPlanSource *source;
 
 	if (entry && is_current(entry))
 	{
@@ -184,7 +192,8 @@ parse_or_reuse(const TaskSql *task)
 	}
 	if (entry)
 		drop_entry(entry);
-	return add_entry(&key, hash, parse(task, true));
+	source = parse(task, true);
+	return source->is_oneshot ? source : add_entry(&key, hash, source);
 }
 
 /* Raises the coordinator's error, once a row turns out to need the value. */

@@ -147,6 +147,27 @@ send_result(PlanState *top, const StreamSet *streams, bool send_early)
 }
 
 /*
+ * Run the MERGEs in a WITH list that return nothing, while the streams are still open.
+ * Returns how many rows they have written.
+ */
+static uint64
+finish_merges(const EState *estate)
+{
+	uint64 rows = 0;
+
+	foreach_node (ModifyTableState, write, estate->es_auxmodifytables)
+	{
+		if (write->operation != CMD_MERGE ||
+			((ModifyTable *) write->ps.plan)->returningLists != NIL)
+			continue;
+		ExecProcNode(&write->ps);
+		rows += write->mt_merge_inserted + write->mt_merge_updated +
+				write->mt_merge_deleted;
+	}
+	return rows;
+}
+
+/*
  * In place of ExecutorRun(), which would end parallel mode before producers do.
  */
 static void
@@ -174,6 +195,7 @@ execute(QueryDesc *query, StreamSet *streams, const Request *request,
 		send_result(query->planstate, streams, request->send_early);
 	if (query->operation != CMD_SELECT)
 		status->processed = estate->es_processed;
+	status->processed += finish_merges(estate);
 	status->may_defer_work = may_defer_work(estate);
 	ExecShutdownNode(query->planstate);
 	streams_finish(streams);

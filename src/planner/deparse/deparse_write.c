@@ -19,6 +19,7 @@
 #include "catalog/columns.h"
 #include "catalog/conflict.h"
 #include "catalog/lookup.h"
+#include "catalog/tree.h"
 #include "common/compat.h"
 #include "common/write.h"
 #include "planner/deparse/deparse.h"
@@ -40,7 +41,8 @@ typedef struct Partner
 	Source source;
 	const Candidate *join;
 	List *quals; /* translated, and only if it is under EXISTS */
-	char *item;	 /* for FROM */
+	char *name;
+	char *select; /* for FROM */
 } Partner;
 
 typedef struct Writer
@@ -218,8 +220,8 @@ finish_sources(Writer *writer)
 			query->limitOffset == NULL)
 			query->limitOffset = int8_constant(0);
 		aliases = lappend(aliases, next_name(deparser, "source_"));
-		partner->item = psprintf("(%s) %s", pg_get_querydef(query, false),
-								 (char *) llast(aliases));
+		partner->name = llast(aliases);
+		partner->select = pg_get_querydef(query, false);
 		statement->rtable =
 			lappend(statement->rtable,
 					with_item_entry(llast(aliases), column_names(query),
@@ -280,7 +282,8 @@ append_change(StringInfo sql, const Writer *writer, const char *table)
 	{
 		if (is_under_exists(partner))
 			continue;
-		appendStringInfo(sql, "%s %s", separator, partner->item);
+		appendStringInfo(sql, "%s (%s) %s", separator, partner->select,
+						 partner->name);
 		separator = ",";
 	}
 
@@ -289,9 +292,10 @@ append_change(StringInfo sql, const Writer *writer, const char *table)
 	{
 		if (is_under_exists(partner))
 			appendStringInfo(
-				sql, " AND %sEXISTS (SELECT FROM %s WHERE %s)",
+				sql, " AND %sEXISTS (SELECT FROM (%s) %s WHERE %s)",
 				partner->join->join.type == JOIN_ANTI ? "NOT " : "",
-				partner->item, condition_text(writer, partner->quals));
+				partner->select, partner->name,
+				condition_text(writer, partner->quals));
 	}
 }
 
@@ -331,12 +335,17 @@ append_merge_action(StringInfo sql, const Writer *writer,
 }
 
 static void
-append_merge(StringInfo sql, const Writer *writer, const char *table)
+append_merge(StringInfo sql, const Writer *writer, const char *table,
+			 const char *source)
 {
-	appendStringInfo(sql, "MERGE INTO %s AS target USING %s ON %s", table,
-					 writer->partners != NIL
-						 ? ((Partner *) linitial(writer->partners))->item
-						 : "(SELECT) source",
+	const Partner *partner =
+		writer->partners != NIL ? linitial(writer->partners) : NULL;
+
+	appendStringInfo(sql, "MERGE INTO %s AS target USING (%s) %s ON %s", table,
+					 partner == NULL ? "SELECT"
+					 : source		 ? source
+									 : partner->select,
+					 partner ? partner->name : "source",
 					 condition_text(writer, writer->quals));
 	foreach_node (MergeAction, action, writer->actions)
 		append_merge_action(sql, writer, action);
@@ -363,7 +372,10 @@ append_insert(StringInfo sql, const Writer *writer, Oid leaf, const char *rows)
 						 condition_text(writer, (List *) action->qual));
 }
 
-/* "rows" is the SELECT of an INSERT.  With "counts", a row is returned for each one written. */
+/*
+ * "rows" is the SELECT of an INSERT, or one to stand for a MERGE's source.  With "counts",
+ * a row is returned for each one written.
+ */
 static char *
 statement_for(const Writer *writer, Oid leaf, const char *rows, bool counts)
 {
@@ -373,7 +385,7 @@ statement_for(const Writer *writer, Oid leaf, const char *rows, bool counts)
 	if (writer->write.command == CMD_INSERT)
 		append_insert(&sql, writer, leaf, rows);
 	else if (writer->write.command == CMD_MERGE)
-		append_merge(&sql, writer, qualified_name(leaf));
+		append_merge(&sql, writer, qualified_name(leaf), rows);
 	else
 		append_change(&sql, writer, qualified_name(leaf));
 
@@ -455,41 +467,138 @@ add_new_rows_item(const Writer *writer, Query *rows)
 }
 
 static char *
+no_partition_call(const Writer *writer)
+{
+	return psprintf("dist_join_internal.no_partition(%s, %s)",
+					quote_literal_cstr(
+						get_namespace_name(get_rel_namespace(writer->relid))),
+					quote_literal_cstr(get_rel_name(writer->relid)));
+}
+
+/* A test of a MERGE's source row: would what is inserted for it lie within these bounds? */
+static char *
+inserts_within(const Writer *writer, const MergeAction *insert,
+			   const char *bounds)
+{
+	Bitmapset *placing = placing_columns(writer->relid);
+	StringInfoData row;
+
+	initStringInfo(&row);
+	foreach_node (TargetEntry, value, insert->targetList)
+	{
+		Node *expr = (Node *) value->expr;
+		Oid type;
+		int32 typmod;
+		Oid collation;
+
+		if (!bms_is_member(value->resno, placing))
+			continue;
+		get_atttypetypmodcoll(writer->relid, value->resno, &type, &typmod,
+							  &collation);
+		appendStringInfo(&row, "%s%s AS %s", row.len > 0 ? ", " : "",
+						 expr_text(writer, OidIsValid(collation)
+											   ? collate(expr, collation)
+											   : expr),
+						 column_name(writer, value->resno));
+	}
+	return psprintf("EXISTS (SELECT FROM (SELECT %s) new_row WHERE %s)",
+					row.data, bounds);
+}
+
+/* What a leaf's statement starts from, if that is in the WITH item "item". */
+static char *
+rows_for_leaf(const Writer *writer, const char *item, Oid leaf)
+{
+	const MergeAction *insert = find_command(writer->actions, CMD_INSERT);
+
+	if (item == NULL)
+		return NULL;
+	return psprintf("SELECT * FROM %s WHERE %s", item,
+					writer->write.command == CMD_INSERT ? bounds_of(leaf)
+					: insert ? inserts_within(writer, insert, bounds_of(leaf))
+							 : "true");
+}
+
+/* A condition that raises the error for a row that is to be inserted, but fits no leaf. */
+static char *
+homeless_test(const Writer *writer, List *leaves)
+{
+	const MergeAction *insert = find_command(writer->actions, CMD_INSERT);
+	StringInfoData test;
+
+	initStringInfo(&test);
+	appendStringInfoString(&test, "CASE");
+	foreach_oid (leaf, leaves)
+		appendStringInfo(&test, " WHEN %s THEN false",
+						 insert
+							 ? inserts_within(writer, insert, bounds_of(leaf))
+							 : bounds_of(leaf));
+
+	foreach_node (MergeAction, action, writer->actions)
+	{
+		if (step_kind(action) == STEP_NO_TARGET)
+			appendStringInfo(&test, " WHEN %s THEN %s",
+							 condition_text(writer, (List *) action->qual),
+							 action->commandType == CMD_INSERT
+								 ? no_partition_call(writer)
+								 : "false");
+	}
+	appendStringInfo(&test, " ELSE %s END",
+					 insert ? "false" : no_partition_call(writer));
+	return test.data;
+}
+
+/* Define the WITH item that all leaves take their rows from, if any, and return its name. */
+static const char *
+add_rows_item(const Writer *writer, Query *rows)
+{
+	const Partner *source;
+
+	if (rows)
+	{
+		add_new_rows_item(writer, rows);
+		return "new_rows";
+	}
+	if (writer->write.command != CMD_MERGE || writer->partners == NIL)
+		return NULL;
+
+	source = linitial(writer->partners);
+	appendStringInfo(&writer->scope.deparser->stream_items,
+					 ",\n%s AS MATERIALIZED (%s)", source->name,
+					 source->select);
+	return source->name;
+}
+
+/* The result has a row for each one written, unless the datanode is to count a MERGE's. */
+static char *
 write_to_leaves(const Writer *writer, List *leaves, Query *rows, List *outputs)
 {
 	Deparser *deparser = writer->scope.deparser;
+	const char *item = add_rows_item(writer, rows);
+	bool returns = writer->write.command != CMD_MERGE || outputs != NIL;
 	StringInfoData result;
-	StringInfoData any_bounds;
 
 	initStringInfo(&result);
-	initStringInfo(&any_bounds);
-	if (rows)
-		add_new_rows_item(writer, rows);
-
 	foreach_oid (leaf, leaves)
 	{
 		const char *name = next_name(deparser, "write_");
-		const char *bounds = rows ? bounds_of(leaf) : "";
 
-		appendStringInfo(
-			&deparser->stream_items, ",\n%s AS (%s)", name,
-			statement_for(writer, leaf,
-						  psprintf("SELECT * FROM new_rows WHERE %s", bounds),
-						  true));
-		appendStringInfo(&result, "%sSELECT %s FROM %s",
-						 result.len > 0 ? " UNION ALL " : "",
-						 outputs != NIL ? "*" : "", name);
-		appendStringInfo(&any_bounds, " WHEN %s THEN false", bounds);
+		appendStringInfo(&deparser->stream_items, ",\n%s AS (%s)", name,
+						 statement_for(writer, leaf,
+									   rows_for_leaf(writer, item, leaf),
+									   returns));
+		if (returns)
+			appendStringInfo(&result, "%sSELECT %s FROM %s",
+							 result.len > 0 ? " UNION ALL " : "",
+							 outputs != NIL ? "*" : "", name);
 	}
-	if (rows)
-		appendStringInfo(
-			&result,
-			" UNION ALL SELECT %s FROM new_rows WHERE CASE%s ELSE dist_join_internal.no_partition(%s, %s) END",
-			nulls_for(outputs), any_bounds.data,
-			quote_literal_cstr(
-				get_namespace_name(get_rel_namespace(writer->relid))),
-			quote_literal_cstr(get_rel_name(writer->relid)));
-	return result.data;
+
+	if (rows || has_command(writer->actions, CMD_INSERT))
+		appendStringInfo(&result, "%sSELECT %s FROM %s WHERE %s",
+						 result.len > 0 ? " UNION ALL " : "",
+						 nulls_for(outputs), item,
+						 homeless_test(writer, leaves));
+	return result.len > 0 ? result.data : "SELECT WHERE false";
 }
 
 /* A node without a shard of the target only sends, and for that it must name every stream. */
@@ -542,7 +651,8 @@ deparse_write(Deparser *deparser, Candidate *write, List *outputs)
 	describe_helpers(deparser, write, deparser->stream_items.data, outputs);
 
 	if (list_length(leaves) > 1 ||
-		(rows && linitial_oid(leaves) != writer.relid))
+		(has_command(query->mergeActionList, CMD_INSERT) &&
+		 linitial_oid(leaves) != writer.relid))
 		return write_to_leaves(&writer, leaves, rows, outputs);
 	return statement_for(&writer, linitial_oid(leaves),
 						 rows ? pg_get_querydef(rows, false) : NULL, false);

@@ -168,10 +168,6 @@ has_row_triggers(const WriteSearch *search, Oid shard)
 static bool
 set_leaves(const WriteSearch *search, Candidate *candidate, List *leaves)
 {
-	if (search->write.command == CMD_MERGE && list_length(leaves) > 1)
-		return refuse("Name one partition as the target.",
-					  "a MERGE may write to several range or list partitions");
-
 	foreach_oid (leaf, leaves)
 	{
 		Bitmapset *nodes;
@@ -409,6 +405,62 @@ target_scan(const Candidate *candidate, Index target)
 	return candidate;
 }
 
+static bool
+is_target_column(const WriteSearch *search, Expr *expr, AttrNumber attnum)
+{
+	const Var *var = (Var *) strip_relabel(strip_integer_cast(expr));
+
+	return IsA(var, Var) && var->varno == search->write.target &&
+		   var->varattno == attnum && equal_means_same(var);
+}
+
+/* Can only a row with this very value in a column match? */
+static bool
+is_compared(const WriteSearch *search, const Candidate *join, AttrNumber attnum,
+			Expr *value)
+{
+	foreach_ptr (OpExpr, qual, join->join.quals)
+	{
+		if (!IsA(qual, OpExpr) || list_length(qual->args) != 2 ||
+			!op_mergejoinable(qual->opno, exprType(linitial(qual->args))) ||
+			(OidIsValid(qual->inputcollid) &&
+			 !get_collation_isdeterministic(qual->inputcollid)))
+			continue;
+		for (int side = 0; side < 2; side++)
+		{
+			Expr *other = list_nth(qual->args, 1 - side);
+
+			if (is_target_column(search, list_nth(qual->args, side), attnum) &&
+				same_expr(strip_relabel(strip_integer_cast(other)),
+						  strip_relabel(strip_integer_cast(value))))
+				return true;
+		}
+	}
+	return false;
+}
+
+/* Does a source row tell in which leaf to look for its match, and to insert it? */
+static bool
+can_choose_leaf(const WriteSearch *search, const Candidate *join,
+				const MergeAction *insert)
+{
+	const MergeAction *first = find_command(search->steps, CMD_INSERT);
+	Bitmapset *placing = placing_columns(search->relid);
+
+	for (int attnum = -1; (attnum = bms_next_member(placing, attnum)) >= 0;)
+	{
+		const TargetEntry *value = get_tle_by_resno(insert->targetList, attnum);
+
+		if (value == NULL ||
+			!equal(value, get_tle_by_resno(first->targetList, attnum)) ||
+			!is_compared(search, join, attnum, value->expr))
+			return refuse(
+				"Insert the values that ON compares with the partition keys.",
+				"a MERGE may insert a row into another partition than it has searched");
+	}
+	return true;
+}
+
 /* Will each node find the rows that are to go into its shard, and only those? */
 static bool
 can_merge(const WriteSearch *search, const Candidate *join)
@@ -429,7 +481,8 @@ can_merge(const WriteSearch *search, const Candidate *join)
 
 		if (step->commandType != CMD_INSERT)
 			continue;
-		if (!can_place_rows(search))
+		if (!can_place_rows(search) || (!is_leaf_table(search->relid) &&
+										!can_choose_leaf(search, join, step)))
 			return false;
 		home = home_of(search, get_tlist_exprs(step->targetList, false));
 		if (!is_at_home(search, joined_side(join, target, false), &home))

@@ -39,18 +39,6 @@ typedef struct Conversion
 	int depth;
 } Conversion;
 
-/* Are equal values of a column the very same? */
-static bool
-equal_means_same(const Var *column)
-{
-	Oid type = column->vartype;
-
-	if (type == TEXTOID || type == VARCHAROID)
-		return get_collation_isdeterministic(column->varcollid);
-	return type == UUIDOID ||
-		   (get_typbyval(type) && type != FLOAT4OID && type != FLOAT8OID);
-}
-
 /* A conflict's two rows agree on the columns that place them, as every key has those. */
 static bool
 keeps_value(const Query *query, const TargetEntry *assignment)
