@@ -236,3 +236,12 @@ spell_out_returning(Node *expr, Index target, Index action)
 {
 	return spell_out_node(expr, &(Spelling){target, action});
 }
+
+bool
+checks_conflict_before_where(void)
+{
+	static const int first_releases[] = {150020, 160016, 170012, 180007};
+
+	return atoi(GetConfigOption("server_version_num", false, false)) >=
+		   first_releases[PG_MAJORVERSION_NUM - 15];
+}

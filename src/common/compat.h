@@ -134,6 +134,13 @@ typedef RangeTblEntry TablePermissions;
 #define is_by_source(action) false
 #endif
 
+/*
+ * The minor releases of November 2026 check the row that an upsert has run into before its
+ * WHERE can look at it, and against views too.  We may run on one without its headers.
+ */
+#define WCO_CONFLICT_IN_VIEW ((WCOKind) (WCO_RLS_MERGE_DELETE_CHECK + 1))
+extern bool checks_conflict_before_where(void);
+
 /* Fire the triggers of a foreign table.  False if the row is to be left alone. */
 #if PG_VERSION_NUM < 160000
 #define fire_before_update(estate, table, old, slot) \

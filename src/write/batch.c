@@ -255,14 +255,25 @@ act_on_unmatched(Writer *writer, Row *row)
 static void
 act_on_conflict(Writer *writer, Row *row)
 {
+	bool checks_first =
+		has_steps(writer, STEP_CHECK) && checks_conflict_before_where();
+
 	row->excluded = row->new;
 	row->new = NULL;
 	row->source = row->destination;
 	row->command = CMD_NOTHING;
-	if (is_repeated(writer, row) ||
-		(row->action = choose_action(writer, STEP_CONFLICT, row)) == NULL)
+	if (is_repeated(writer, row))
 		return;
-	check_options(writer, WCO_RLS_CONFLICT_CHECK, row);
+
+	if (checks_first)
+	{
+		check_options(writer, WCO_RLS_CONFLICT_CHECK, row);
+		check_options(writer, WCO_CONFLICT_IN_VIEW, row);
+	}
+	if ((row->action = choose_action(writer, STEP_CONFLICT, row)) == NULL)
+		return;
+	if (!checks_first)
+		check_options(writer, WCO_RLS_CONFLICT_CHECK, row);
 	start_change(writer, row);
 }
 

@@ -52,7 +52,7 @@ class Clauses(Operands):
         if not self.chance(0.06):
             return self.relation(table)
         self.topics.add(Write.CHECK_OPTION)
-        self.rivals.add(("44000", ""))
+        self.rivals |= {("44000", ""), ("55000", "")}  # the latter for an upsert's other row
         return f"{table.name}_checked"
 
     def in_lane(self, alias: str) -> str:
@@ -109,9 +109,11 @@ class Clauses(Operands):
         columns = [*keys, *self.rng.sample(("a", "b", "t"), self.rng.choice((1, 1, 2, 3)))]
         for key in keys:
             self.note_key_change(table, key)
-        # PostgreSQL itself mixes up the row subqueries of two actions of a MERGE.
-        is_second = {Write.MERGE, Write.MULTI_SET} <= self.topics
-        if not self.is_simple and not keys and not is_second and self.chance(0.1):
+        # In a MERGE, PostgreSQL itself fails with two of these, or with one and partitions.
+        is_risky = Write.MERGE in self.topics and (
+            Write.MULTI_SET in self.topics or table.is_partitioned
+        )
+        if not self.is_simple and not keys and not is_risky and self.chance(0.1):
             self.topics.add(Write.MULTI_SET)
             return f"(a, b) = {self.subquery('max(s.a) % 50, count(*) % 50', scope)}"
         values = ["DEFAULT" if self.chance(0.05) else self.value(table, c, scope) for c in columns]

@@ -15,7 +15,7 @@ from topics import Topic
 from world import World
 
 # The errors that statements are meant to meet; any other is the generator's fault.
-INTENDED = ("", "21000", "23502", "23505", "23514", "42501", "44000", "P0001")
+INTENDED = ("", "21000", "23502", "23505", "23514", "42501", "44000", "55000", "P0001")
 BEGAN = ":began"  # stands for a literal: the start of the transaction, which is each side's own
 
 
