@@ -38,8 +38,11 @@ process_utility(const UtilityCall *call)
 		send_key_modes();
 
 	hand_back_servers(stmt);
+	refuse_altered_key(stmt);
 	if (is_copy_as_owner(stmt))
 		process_copy_as_owner(call);
+	else if (is_distributed_create(stmt))
+		process_distributed_create(call);
 
 	/* Looking at the catalogs takes a working transaction. */
 	else if (IsA(stmt, TransactionStmt) || IsA(stmt, VariableSetStmt) ||

@@ -29,6 +29,11 @@ extern void run_utility(const UtilityCall *call);
 extern void process_ddl(const UtilityCall *call);
 extern void note_dropped_object(Oid class, Oid object, int column);
 
+/* create.c */
+extern bool is_distributed_create(Node *stmt);
+extern void process_distributed_create(const UtilityCall *call);
+extern void refuse_altered_key(const Node *stmt);
+
 /* maintain.c */
 extern bool is_copy_as_owner(const Node *stmt);
 extern void process_copy_as_owner(const UtilityCall *call);
