@@ -64,6 +64,11 @@ ANALYZE own.d;
 TABLE calls;
 SELECT rows FROM dist_join.tables WHERE placement = 'distributed';
 TABLE calls;
+BEGIN;
+ALTER TABLE own.d ADD other int;
+SELECT dist_join.distribute('own.d', 'other');
+TABLE calls;
+ROLLBACK;
 SELECT dist_join.undistribute('own.d');
 TABLE calls;
 
@@ -81,6 +86,13 @@ TABLE calls;
 CREATE TABLE own.checked AS SELECT 1 AS id;
 ALTER TABLE own.checked ADD CHECK (tag(id) > 0), OWNER TO regress_owner;
 SELECT dist_join.distribute('own.checked');
+TABLE calls;
+
+-- Also when the table moves to another key.
+ALTER TABLE own.checked ADD other int;
+CREATE INDEX ON own.checked (tag(id));
+TABLE calls;
+SELECT dist_join.distribute('own.checked', 'other');
 TABLE calls;
 
 -- And check() tests the bounds of partitions.

@@ -153,22 +153,24 @@ $$;
 CREATE FUNCTION dist_join_internal.reserve_table(rel regclass) RETURNS void
 LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_reserve_table';
 
-CREATE FUNCTION dist_join_internal.lock_table(rel regclass) RETURNS void
+CREATE FUNCTION dist_join_internal.lock_table(rel regclass, admits_readers boolean DEFAULT false)
+RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF NOT EXISTS (SELECT FROM pg_class WHERE oid = rel AND relkind IN ('r', 'p')) THEN
         RAISE wrong_object_type USING
             MESSAGE = format('%s is not a table', coalesce(rel::text, 'NULL'));
     END IF;
-    EXECUTE format('LOCK %s', rel);
+    EXECUTE format('LOCK %s IN %sEXCLUSIVE MODE', rel, CASE WHEN NOT admits_readers THEN 'ACCESS ' END);
     PERFORM dist_join_internal.reserve_table(rel);
 END
 $$;
 
-CREATE FUNCTION dist_join_internal.begin_administration_of(rel regclass) RETURNS void
+CREATE FUNCTION dist_join_internal.begin_administration_of(rel regclass, admits_readers boolean DEFAULT false)
+RETURNS void
 LANGUAGE sql
 BEGIN ATOMIC
     SELECT dist_join_internal.begin_administration(changes_nodes => false);
     SELECT dist_join_internal.require_datanodes();
-    SELECT dist_join_internal.lock_table(rel);
+    SELECT dist_join_internal.lock_table(rel, admits_readers);
 END;

@@ -143,6 +143,32 @@ CREATE FUNCTION dist_join_internal.send_rows(rel regclass, anchors regclass[], k
 RETURNS bigint
 LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_send_rows';
 
+-- Makes a table without its indexes and constraints.
+CREATE FUNCTION dist_join_internal.create_command(tab text, parts dist_join_internal.part[], options text)
+RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN format('CREATE TABLE %s (%s)%s; %s', tab,
+    (SELECT string_agg(dist_join_internal.column_definition(parts, id), ', ' ORDER BY id)
+     FROM unnest(parts) WHERE kind = 'column'),
+    ' WITH (' || options || ')',
+    (SELECT string_agg(dist_join_internal.add_command(tab, p), '; ')
+     FROM unnest(parts) p WHERE kind IN ('storage', 'compression', 'statistics', 'replica identity')));
+
+-- Core builds an index as the owner, but validates a CHECK as whoever asks.
+CREATE FUNCTION dist_join_internal.add_indexes_and_constraints(tab text, parts dist_join_internal.part[],
+                                                               anchors regclass[])
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM dist_join_internal.execute_on(anchors, dist_join_internal.add_command(tab, p) || CASE
+        WHEN definition LIKE 'CHECK %)'
+        THEN format(' NOT VALID; SELECT dist_join_internal.as_owner(%L, %L)',
+                    tab, format('ALTER TABLE %s VALIDATE CONSTRAINT %I', tab, name))
+        ELSE '' END)
+    FROM unnest(parts) p WHERE kind IN ('constraint', 'index', 'unique index');
+END
+$$;
+
 -- Makes a plain table's shards, or with key 0 its copies.  Returns its rows.
 CREATE FUNCTION dist_join_internal.create_remote_tables(rel regclass, anchors regclass[], key int2)
 RETURNS bigint
@@ -152,14 +178,9 @@ DECLARE
     rows bigint;
 BEGIN
     PERFORM dist_join_internal.execute_on(anchors, format(
-        'SELECT dist_join_internal.ensure_schema(%L); CREATE TABLE %s (%s)%s; %s',
+        'SELECT dist_join_internal.ensure_schema(%L); %s',
         (SELECT definition FROM unnest(parts) WHERE kind = 'table'),
-        rel,
-        (SELECT string_agg(dist_join_internal.column_definition(parts, id), ', ' ORDER BY id)
-         FROM unnest(parts) WHERE kind = 'column'),
-        ' WITH (' || dist_join_internal.storage_options(rel) || ')',
-        (SELECT string_agg(dist_join_internal.add_command(rel::text, p), '; ')
-         FROM unnest(parts) p WHERE kind IN ('storage', 'compression', 'statistics', 'replica identity'))));
+        dist_join_internal.create_command(rel::text, parts, dist_join_internal.storage_options(rel))));
 
     -- Loading and indexing can call the owner's functions, so they run as the owner.
     IF (SELECT NOT rolsuper FROM pg_class c JOIN pg_roles r ON r.oid = relowner WHERE c.oid = rel) THEN
@@ -167,14 +188,7 @@ BEGIN
         PERFORM dist_join_internal.sync_owner(rel, anchors);
     END IF;
     rows := dist_join_internal.send_rows(rel, anchors, key, is_new => true);
-
-    -- Core builds an index as the owner, but validates a CHECK as whoever asks.
-    PERFORM dist_join_internal.execute_on(anchors, dist_join_internal.add_command(rel::text, p) || CASE
-        WHEN definition LIKE 'CHECK %)'
-        THEN format(' NOT VALID; SELECT dist_join_internal.as_owner(%L, %L)',
-                    rel, format('ALTER TABLE %s VALIDATE CONSTRAINT %I', rel, name))
-        ELSE '' END)
-    FROM unnest(parts) p WHERE kind IN ('constraint', 'index', 'unique index');
+    PERFORM dist_join_internal.add_indexes_and_constraints(rel::text, parts, anchors);
     RETURN rows;
 END
 $$;

@@ -118,6 +118,15 @@ BEGIN
 END
 $$;
 
+CREATE FUNCTION dist_join_internal.guard_key(shard text, key name, anchors regclass[]) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT dist_join_internal.execute_on(anchors, format($sql$
+        CREATE TRIGGER dist_join_key AFTER UPDATE OF %2$I ON %1$s FOR EACH ROW
+            WHEN (NOT record_image_eq(ROW(OLD.%2$I), ROW(NEW.%2$I)))
+            EXECUTE FUNCTION dist_join.refuse_key_change();
+        ALTER TABLE %1$s ENABLE ALWAYS TRIGGER dist_join_key$sql$, shard, key))
+$$;
+
 -- Moves a plain table to shards, and returns how many rows it had.
 CREATE FUNCTION dist_join_internal.create_shards(rel regclass, key name, anchors regclass[])
 RETURNS bigint
@@ -126,11 +135,7 @@ DECLARE
     attnum CONSTANT int2 := dist_join_internal.attnum(rel, key);
     rows CONSTANT bigint := dist_join_internal.create_remote_tables(rel, anchors, attnum);
 BEGIN
-    PERFORM dist_join_internal.execute_on(anchors, format($sql$
-        CREATE TRIGGER dist_join_key AFTER UPDATE OF %2$I ON %1$s FOR EACH ROW
-            WHEN (NOT record_image_eq(ROW(OLD.%2$I), ROW(NEW.%2$I)))
-            EXECUTE FUNCTION dist_join.refuse_key_change();
-        ALTER TABLE %1$s ENABLE ALWAYS TRIGGER dist_join_key$sql$, rel, key));
+    PERFORM dist_join_internal.guard_key(rel::text, key, anchors);
 
     -- What describes storage has no meaning for a partitioned table.
     UPDATE pg_class SET reloptions = NULL WHERE oid = rel;

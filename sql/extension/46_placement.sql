@@ -31,24 +31,6 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION dist_join_internal.redistribute(root regclass, key name, anchors regclass[])
-RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    PERFORM dist_join_internal.lock_table(root);
-    PERFORM dist_join_internal.refuse('distribute', root, ARRAY(
-        SELECT dist_join_internal.key_obstacles(rel, key) FROM dist_join_internal.tree(root) rel
-        UNION ALL
-        SELECT dist_join_internal.remote_obstacles(rel,
-            ARRAY(SELECT unnest(anchors) EXCEPT SELECT unnest(present) ORDER BY 1), as_copy => false)
-        FROM dist_join_internal.tree(root) rel, dist_join_internal.anchors_of(rel) present
-        WHERE cardinality(present) > 0));
-    PERFORM dist_join_internal.gather_tree(root);
-    PERFORM dist_join_internal.distribute_tree(root, key, anchors);
-    PERFORM dist_join_internal.sync_access(ARRAY[root]);
-END
-$$;
-
 CREATE FUNCTION dist_join_internal.require_whole_table(rel regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -68,13 +50,16 @@ SET dist_join.propagate_ddl = off SET quote_all_identifiers = off SET array_null
 DECLARE
     known dist_join.table_catalog;
 BEGIN
-    PERFORM dist_join_internal.begin_administration_of(relation);
+    PERFORM dist_join_internal.begin_administration_of(relation, admits_readers => EXISTS (
+        SELECT FROM dist_join.table_catalog WHERE relid = relation AND NOT replicated));
     PERFORM dist_join_internal.require_whole_table(relation);
     SELECT * INTO known FROM dist_join.table_catalog WHERE relid = relation AND NOT replicated;
     key := coalesce(key, known.key, dist_join_internal.default_key(relation));
     PERFORM dist_join_internal.check_key(relation, key);
 
     IF known IS NULL THEN
+        -- It may have been undistributed while we waited for the weaker lock.
+        PERFORM dist_join_internal.lock_table(relation);
         PERFORM dist_join_internal.refuse('distribute', relation, ARRAY(
             SELECT format('%s is replicated: undistribute it.', relid)
             FROM dist_join.table_catalog WHERE relid = relation));
@@ -82,7 +67,7 @@ BEGIN
         PERFORM dist_join_internal.sync_access(ARRAY[relation]);
         PERFORM dist_join_internal.explain_changes(relation);
     ELSIF key <> known.key OR dist_join_internal.tree_anchors(relation) <> dist_join_internal.anchors() THEN
-        PERFORM dist_join_internal.redistribute(relation, key, dist_join_internal.anchors());
+        PERFORM dist_join_internal.redistribute(ARRAY[relation], key, dist_join_internal.anchors());
     ELSE
         RAISE duplicate_object USING
             MESSAGE = format('table %s is already distributed by column "%s" over all datanodes',
@@ -164,11 +149,11 @@ BEGIN
             HINT = 'Drop or undistribute the tables in dist_join.tables first.';
     END IF;
 
-    PERFORM dist_join_internal.lock_table(relid)
-    FROM (SELECT relid FROM dist_join.table_catalog WHERE replicated ORDER BY relid) copied;
-    PERFORM dist_join_internal.redistribute(root, key, others) FROM dist_join_internal.roots()
-    WHERE EXISTS (SELECT FROM dist_join_internal.tree(root) rel
-                  WHERE anchor = ANY (dist_join_internal.anchors_of(rel)));
+    PERFORM dist_join_internal.redistribute(
+        ARRAY(SELECT root FROM dist_join_internal.roots()
+              WHERE EXISTS (SELECT FROM dist_join_internal.tree(root) rel
+                            WHERE anchor = ANY (dist_join_internal.anchors_of(rel)))),
+        NULL, others, ARRAY(SELECT relid FROM dist_join.table_catalog WHERE replicated ORDER BY relid));
 
     PERFORM dist_join_internal.clear_datanode(node);
     PERFORM dist_join_internal.execute_on(others,
@@ -262,7 +247,7 @@ BEGIN
     PERFORM dist_join.refresh_links();
     PERFORM dist_join.replicate(relid)
     FROM (SELECT relid FROM dist_join.table_catalog WHERE replicated ORDER BY relid) copied;
-    PERFORM dist_join_internal.redistribute(root, key, dist_join_internal.tree_anchors(root))
+    PERFORM dist_join_internal.redistribute(ARRAY[root], key, dist_join_internal.tree_anchors(root))
     FROM dist_join_internal.roots() JOIN pg_attribute ON (attrelid, attname) = (root, key)
     WHERE CASE WHEN dist_join_internal.hashes_by_oid(atttypid) THEN EXISTS (
         SELECT FROM dist_join_internal.tree(root) rel, dist_join_internal.partitions_of(rel)

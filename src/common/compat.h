@@ -161,13 +161,17 @@ extern bool checks_conflict_before_where(void);
 						 false)
 #endif
 
-/* Whose rights a query uses on one of its tables; InvalidOid for the current user's. */
+/* The TablePermissions of one of a query's tables. */
 #if PG_VERSION_NUM >= 160000
-#define query_table_user(query, rte) \
-	(getRTEPermissionInfo((query)->rteperminfos, rte)->checkAsUser)
+#define query_permissions(query, rte) \
+	getRTEPermissionInfo((query)->rteperminfos, rte)
 #else
-#define query_table_user(query, rte) ((rte)->checkAsUser)
+#define query_permissions(query, rte) (rte)
 #endif
+
+/* Whose rights a query uses on one of its tables; InvalidOid for the current user's. */
+#define query_table_user(query, rte) \
+	(query_permissions(query, rte)->checkAsUser)
 
 /* Before 16, whoever opens a partition must say how its columns are numbered. */
 static inline void
@@ -231,6 +235,7 @@ members_for(EquivalenceClass *class, Relids relids)
 /* Renamed in 16. */
 #if PG_VERSION_NUM < 160000
 #define RelFileLocator RelFileNode
+#define rd_firstRelfilelocatorSubid rd_firstRelfilenodeSubid
 #define GetNewRelFileNumber GetNewRelFileNode
 #define RelationAssumeNewRelfilelocator RelationAssumeNewRelfilenode
 #endif

@@ -89,6 +89,74 @@ drop_storage(Oid relid, char relkind)
 	update_catalog(RelationRelationId, tuple);
 }
 
+/*
+ * Core takes a partition key for immutable, and keeps it when it rebuilds a relcache
+ * entry.  It does so in place of discarding the entry if the table or its storage is
+ * new in this transaction.  Such an entry outlasts the change of its key.
+ */
+typedef struct KeyChange
+{
+	Relation rel;
+	SubTransactionId subxact;
+} KeyChange;
+
+static List *key_changes = NIL;
+
+static void
+forget_cached_key(Relation rel)
+{
+	if (rel->rd_partkeycxt)
+		MemoryContextDelete(rel->rd_partkeycxt);
+	rel->rd_partkeycxt = NULL;
+	rel->rd_partkey = NULL;
+}
+
+static void
+undo_key_changes(SubXactEvent event, SubTransactionId subxact,
+				 SubTransactionId parent, void *arg)
+{
+	while (event == SUBXACT_EVENT_ABORT_SUB && key_changes != NIL &&
+		   ((KeyChange *) llast(key_changes))->subxact >= subxact)
+	{
+		forget_cached_key(((KeyChange *) llast(key_changes))->rel);
+		key_changes = list_delete_last(key_changes);
+	}
+}
+
+static void
+forget_key_changes(XactEvent event, void *arg)
+{
+	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT ||
+		event == XACT_EVENT_PREPARE)
+		key_changes = NIL;
+}
+
+static void
+note_key_change(Relation rel)
+{
+	static bool is_watching = false;
+	MemoryContext caller;
+	KeyChange *change;
+
+	forget_cached_key(rel);
+	if (rel->rd_createSubid == InvalidSubTransactionId &&
+		rel->rd_firstRelfilelocatorSubid == InvalidSubTransactionId)
+		return;
+
+	if (!is_watching)
+	{
+		RegisterXactCallback(forget_key_changes, NULL);
+		RegisterSubXactCallback(undo_key_changes, NULL);
+	}
+	is_watching = true;
+
+	caller = MemoryContextSwitchTo(TopTransactionContext);
+	change = palloc(sizeof(KeyChange));
+	*change = (KeyChange){rel, GetCurrentSubTransactionId()};
+	key_changes = lappend(key_changes, change);
+	MemoryContextSwitchTo(caller);
+}
+
 static void
 store_hash_key(Oid relid, AttrNumber key)
 {
@@ -99,6 +167,7 @@ store_hash_key(Oid relid, AttrNumber key)
 
 	StorePartitionKey(rel, PARTITION_STRATEGY_HASH, 1, &key, NIL, &opclass,
 					  &collation);
+	note_key_change(rel);
 	table_close(rel, NoLock);
 }
 
@@ -172,6 +241,30 @@ remove_hash_key(Oid relid)
 	deleteDependencyRecordsForSpecific(RelationRelationId, relid,
 									   DEPENDENCY_INTERNAL, RelationRelationId,
 									   relid);
+}
+
+/* change_hash_key(table, key attnum).  Its foreign partitions have been dropped. */
+PG_FUNCTION_INFO_V1(dist_join_change_hash_key);
+Datum
+dist_join_change_hash_key(PG_FUNCTION_ARGS)
+{
+	Oid relid = PG_GETARG_OID(0);
+	Relation rel = table_open(relid, AccessExclusiveLock);
+	AttrNumber key = PG_GETARG_INT16(1);
+
+	if (!is_distributed_table(relid) ||
+		find_inheritance_children(relid, NoLock) != NIL || key < 1 ||
+		key > RelationGetNumberOfAttributes(rel))
+		elog(ERROR, "cannot change the key of \"%s\"",
+			 RelationGetRelationName(rel));
+	CheckTableNotInUse(rel, "distribute");
+	table_close(rel, NoLock);
+
+	remove_hash_key(relid);
+	CommandCounterIncrement();
+	store_hash_key(relid, key);
+	CommandCounterIncrement();
+	PG_RETURN_VOID();
 }
 
 /*
