@@ -158,6 +158,7 @@ form_version(Relation rel, List *attnums, const Datum *given,
 	bool isnull[MaxHeapAttributeNumber];
 	HeapTuple tuple;
 
+	memset(values, 0, natts * sizeof(Datum));
 	memset(isnull, true, natts * sizeof(bool));
 	foreach_int (attnum, attnums)
 	{
