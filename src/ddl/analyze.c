@@ -47,11 +47,19 @@
 /* How many bytes of wide values a sample may hold for each of its rows. */
 #define WIDE_BYTES_PER_ROW 512
 
-/* As whom the shards are sampled, during analyze_distributed_table(). */
+/* A load pays for a sample of this share of its rows, within limits. */
+#define LOAD_SAMPLE_SHARE 0.01
+#define LOAD_MIN_TARGET 10
+#define LOAD_ROWS_PER_PAGE 8
+#define ROWS_PER_TARGET 300 /* as in std_typanalyze() */
+
+/* As whom the shards are sampled, during lock_and_analyze(). */
 static Oid sampling_user = InvalidOid;
 
 /* A table's shards are alike, so together they need only one table's sample. */
 static int sample_divisor = 1;
+
+static int rows_per_page = 1;
 
 typedef struct ShardSize
 {
@@ -135,11 +143,11 @@ fetch_plain_sample(Relation rel, ShardSize *size, int wanted)
 	return rows;
 }
 
-/* Like core, take rows from at most as many pages as rows are wanted. */
+/* Like core, take rows from at most as many pages as rows are wanted, or fewer. */
 static List *
 fetch_sample(Relation shard, ShardSize size, int wanted)
 {
-	double page_share = Min(1.0, wanted / Max(size.pages, 1.0));
+	double page_share = Min(1.0, wanted / Max(size.pages, 1.0) / rows_per_page);
 	double row_share = wanted * OVERSAMPLING / Max(size.rows * page_share, 1.0);
 
 	char *query =
@@ -301,12 +309,24 @@ analyze_locally(List *relids, List *columns, List *options)
 		ExecVacuum(make_parsestate(NULL), stmt, false);
 }
 
+/* After a load, autovacuum soon does this properly. */
 static void
-analyze_tree(List *tree, List *columns, List *options)
+analyze_shards(Oid table, bool after_load)
+{
+	run_everywhere(
+		datanodes_of_shards(shards_of(table)), sampling_user,
+		after_load
+			? psprintf(
+				  "SET LOCAL default_statistics_target = %d; ANALYZE %s; SET LOCAL default_statistics_target = DEFAULT",
+				  LOAD_MIN_TARGET, qualified_name(table))
+			: psprintf("ANALYZE %s", qualified_name(table)));
+}
+
+static void
+analyze_tree(List *tree, List *columns, List *options, bool after_load)
 {
 	foreach_oid (table, tree)
-		run_everywhere(datanodes_of_shards(shards_of(table)), sampling_user,
-					   psprintf("ANALYZE %s", qualified_name(table)));
+		analyze_shards(table, after_load);
 
 	analyze_locally(tree, columns, options);
 	foreach_oid (table, tree)
@@ -322,9 +342,9 @@ analyze_tree(List *tree, List *columns, List *options)
  * Analyze a distributed table, its partitions and their shards.  The locks
  * come first: two transactions could deadlock across datanodes unnoticed.
  */
-void
-analyze_distributed_table(Oid relid, List *columns, List *options,
-						  bool skip_locked)
+static void
+lock_and_analyze(Oid relid, List *columns, List *options, bool skip_locked,
+				 bool after_load)
 {
 	Oid outer_user = sampling_user;
 	List *tree = distributed_tree(relid);
@@ -346,7 +366,8 @@ analyze_distributed_table(Oid relid, List *columns, List *options,
 	{
 		sampling_user = upkeep_user(relid);
 		sample_divisor = 1;
-		analyze_tree(distributed_tree(relid), columns, options);
+		rows_per_page = after_load ? LOAD_ROWS_PER_PAGE : 1;
+		analyze_tree(distributed_tree(relid), columns, options, after_load);
 	}
 	PG_FINALLY();
 	{
@@ -354,6 +375,13 @@ analyze_distributed_table(Oid relid, List *columns, List *options,
 	}
 	PG_END_TRY();
 	PopActiveSnapshot();
+}
+
+void
+analyze_distributed_table(Oid relid, List *columns, List *options,
+						  bool skip_locked)
+{
+	lock_and_analyze(relid, columns, options, skip_locked, false);
 }
 
 /* The distributed table that a statement inserts into, if any. */
@@ -383,6 +411,8 @@ analyze_after_load(Oid relid, uint64 rows)
 {
 	Relation rel;
 	double known_rows;
+	double target;
+	int settings;
 	bool owned;
 
 	if (!dist_join_analyze_after_load || rows <= autovacuum_anl_thresh)
@@ -393,7 +423,14 @@ analyze_after_load(Oid relid, uint64 rows)
 	owned = has_privs_of_role(GetUserId(), rel->rd_rel->relowner);
 	table_close(rel, NoLock);
 
-	if (owned &&
-		rows > autovacuum_anl_thresh + autovacuum_anl_scale * known_rows)
-		analyze_distributed_table(relid, NIL, NIL, true);
+	if (!owned ||
+		rows <= autovacuum_anl_thresh + autovacuum_anl_scale * known_rows)
+		return;
+
+	target = Max(rows * LOAD_SAMPLE_SHARE / ROWS_PER_TARGET, LOAD_MIN_TARGET);
+	settings = push_settings(add_setting(
+		NIL, "default_statistics_target",
+		psprintf("%d", (int) Min(target, default_statistics_target))));
+	lock_and_analyze(relid, NIL, NIL, true, true);
+	pop_settings(settings);
 }
