@@ -32,6 +32,7 @@
 #include "write/load.h"
 #include "write/lock_rows.h"
 #include "write/replicate.h"
+#include "write/turn.h"
 
 /* What was installed before us.  Where core has a standard function, never NULL. */
 static struct
@@ -294,6 +295,7 @@ on_transaction(XactEvent event, void *arg)
 	else
 	{
 		forget_loads(1);
+		end_turn();
 		forget_changed_tables();
 		forget_key_modes();
 		forget_statements();
@@ -311,6 +313,7 @@ on_subtransaction(SubXactEvent event, SubTransactionId subxact,
 	{
 		forget_loads(GetCurrentTransactionNestLevel());
 		forget_changes_since(subxact);
+		end_turn();
 	}
 	end_key_modes(event);
 	end_remote_subtransactions(event);

@@ -43,6 +43,8 @@ attach_shared_state(void)
 			pg_atomic_init_u64(&shared->nodes[i].commits, 0);
 			pg_atomic_init_u64(&shared->nodes[i].missed_at, 0);
 		}
+		for (int i = 0; i < TURNS; i++)
+			pg_atomic_init_u64(&shared->turns[i], 0);
 
 		shared->gate_lock = &GetNamedLWLockTranche(TRANCHE_NAME)->lock;
 		dlist_init(&shared->passes);

@@ -57,12 +57,16 @@ typedef struct NodeState
 } NodeState;
 
 #define NODE_STATES 4093
+#define TURNS 1021
 
 typedef struct SharedState
 {
 	/* Commits that have left a node's part prepared, counting from 1. */
 	pg_atomic_uint64 doubts;
 	NodeState nodes[NODE_STATES];
+
+	/* Since when someone has had a table's turn, or 0; see write/turn.c. */
+	pg_atomic_uint64 turns[TURNS];
 
 	LWLock *gate_lock; /* protects the GatePasses */
 	dlist_head passes;

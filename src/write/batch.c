@@ -281,7 +281,7 @@ static void
 write_batch(Writer *writer)
 {
 	if (writer->rows_read > FEW_ROWS)
-		ask_for_turn(writer);
+		ask_for_turn(writer, false);
 	foreach_ptr (Row, row, writer->rows)
 	{
 		if (row->action)

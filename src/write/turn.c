@@ -6,77 +6,79 @@
  * deadlock: the second waits at the first row.  Started on all datanodes at once, each
  * might get ahead on a different one.  So they take turns.
  *
- * The wait for a turn is short, because the two may have no row in common.  Whoever
- * then goes ahead is still so far behind on every node that it will hardly overtake.
+ * A turn soon expires, because the two may have no row in common.  Whoever then goes
+ * ahead is still so far behind on every node that it will hardly overtake.
  */
 #include "postgres.h"
 
+#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "storage/latch.h"
-#include "storage/lock.h"
-#include "storage/proc.h"
 #include "utils/timestamp.h"
 
 #include "common/compat.h"
 #include "common/waits.h"
-#include "transaction/transaction.h"
+#include "transaction/shared.h"
 #include "write/turn.h"
-
-/* In the last field of an advisory lock's tag, where SQL's functions have 1 or 2. */
-#define TURN_LOCK_CLASS 0x646a
 
 #define MAX_NAP_MS 10
 
-static LOCKTAG
-turn_tag(Oid relid)
-{
-	LOCKTAG tag;
+/* The turn that we have, and what we have stored in it. */
+static pg_atomic_uint64 *own_turn = NULL;
+static uint64 own_start;
 
-	SET_LOCKTAG_ADVISORY(tag, MyDatabaseId, 0, relid, TURN_LOCK_CLASS);
-	return tag;
-}
-
-/* Less if whoever has the turn might be waiting for a row of ours. */
+/* How old another's turn must be for us to take it. */
 static int
-patience_ms(void)
+patience_ms(bool has_few_rows)
 {
 	int patience =
 		LockTimeout > 0 ? Min(LockTimeout, DeadlockTimeout) : DeadlockTimeout;
+	bool is_hurried = has_few_rows;
 
+	/* The other might be waiting for a row of ours. */
 	foreach_ptr (Participant, participant, participants)
-	{
-		if (participant->may_write)
-			return patience / 20;
-	}
-	return patience;
+		is_hurried |= participant->may_write;
+	return is_hurried ? patience / 20 : patience;
 }
 
-/* Returns whether end_turn() is due.  An error ends the turn too. */
+/* Returns whether end_turn() is due.  A statement within another needs no turn of its own. */
 bool
-take_turn(Oid relid)
+take_turn(Oid relid, bool has_few_rows)
 {
-	LOCKTAG tag = turn_tag(relid);
-	TimestampTz start = GetCurrentTimestamp();
+	pg_atomic_uint64 *turn =
+		&shared->turns[hash_combine(MyDatabaseId, relid) % TURNS];
+	TimestampTz arrival = GetCurrentTimestamp();
+	int patience = patience_ms(has_few_rows);
 
-	for (int naps = 1;
-		 LockAcquire(&tag, ExclusiveLock, false, true) == LOCKACQUIRE_NOT_AVAIL;
-		 naps++)
+	if (own_turn)
+		return false;
+
+	for (int naps = 1;; naps++)
 	{
-		if (TimestampDifferenceExceeds(start, GetCurrentTimestamp(),
-									   patience_ms()))
-			return false;
+		uint64 start = pg_atomic_read_u64(turn);
+
+		/* Others may keep getting in first, or the clock may have been set back. */
+		own_start = GetCurrentTimestamp();
+		if ((start == 0 ||
+			 TimestampDifferenceExceeds(Min((TimestampTz) start, arrival),
+										own_start, patience)) &&
+			pg_atomic_compare_exchange_u64(turn, &start, own_start))
+			break;
+
 		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
 				  Min(naps, MAX_NAP_MS), wait_event(WAIT_TURN));
 		ResetLatch(MyLatch);
 		CHECK_FOR_INTERRUPTS();
 	}
+	own_turn = turn;
 	return true;
 }
 
+/* After an error too. */
 void
-end_turn(Oid relid)
+end_turn(void)
 {
-	LOCKTAG tag = turn_tag(relid);
-
-	LockRelease(&tag, ExclusiveLock, false);
+	if (own_turn)
+		pg_atomic_compare_exchange_u64(own_turn, &own_start, 0);
+	own_turn = NULL;
 }

@@ -70,7 +70,7 @@ start_statement(Writer *writer)
 
 /* Before rows are locked on several nodes at once.  A plain INSERT hardly ever waits. */
 void
-ask_for_turn(Writer *writer)
+ask_for_turn(Writer *writer, bool has_few_rows)
 {
 	if (writer->has_asked_for_turn ||
 		(writer->write.command == CMD_INSERT &&
@@ -78,16 +78,8 @@ ask_for_turn(Writer *writer)
 		return;
 	writer->has_asked_for_turn = true;
 	writer->has_turn = take_turn(
-		partition_root(RelationGetRelid(writer->table->ri_RelationDesc)));
-}
-
-static void
-give_up_turn(Writer *writer)
-{
-	if (writer->has_turn)
-		end_turn(
-			partition_root(RelationGetRelid(writer->table->ri_RelationDesc)));
-	writer->has_turn = false;
+		partition_root(RelationGetRelid(writer->table->ri_RelationDesc)),
+		has_few_rows);
 }
 
 static void
@@ -96,7 +88,8 @@ finish_statement(Writer *writer)
 	EState *estate = writer_estate(writer);
 	List *steps = writer_steps(writer);
 
-	give_up_turn(writer);
+	if (writer->has_turn)
+		end_turn();
 	if (has_command(steps, CMD_DELETE))
 		ExecASDeleteTriggers(estate, writer->table, NULL);
 	if (has_command(steps, CMD_UPDATE))
@@ -118,7 +111,7 @@ run_on_datanodes(Writer *writer)
 	const Plan *plan = writer->css.ss.ps.plan;
 
 	if (!gather_is_on_one_node(writer->input))
-		ask_for_turn(writer);
+		ask_for_turn(writer, writer->write.has_few_rows);
 	count_rows(writer, gather_write(writer->input,
 									is_last_work(writer_estate(writer), plan,
 												 plan->targetlist)));

@@ -67,6 +67,7 @@ is(totals(), '60000|60010', 'with every row, and the new version');
 
 # Writers of the same rows take turns, so that neither gets ahead on just one node.
 $_->query_safe(q{SET deadlock_timeout = '1h'}) for $holder, $writer;
+$cn->safe_psql('ANALYZE t');
 my $blocker = $cn->background_psql;
 $blocker->query_safe('BEGIN; SELECT FROM t WHERE id = 1 FOR UPDATE');
 $holder->submit('UPDATE t SET n = n + 1');

@@ -122,10 +122,18 @@ plan_write(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist,
 	scan->custom_private =
 		lappend(scan->custom_private, query->withCheckOptions);
 
-	if (write.is_streamed && write.command == CMD_INSERT)
-		add_written_tables(
-			query, rt_fetch(write.target, query->rtable)->relid,
-			((StreamingPath *) linitial(path->custom_paths))->candidate);
+	if (write.is_streamed)
+	{
+		const Candidate *candidate =
+			((StreamingPath *) linitial(path->custom_paths))->candidate;
+
+		write.has_few_rows =
+			candidate->input == NULL || candidate->input->rows <= FEW_ROWS;
+		linitial(scan->custom_exprs) = encode_write(&write);
+		if (write.command == CMD_INSERT)
+			add_written_tables(
+				query, rt_fetch(write.target, query->rtable)->relid, candidate);
+	}
 
 	/* Core labels the plan's columns from this. */
 	root->processed_tlist = returning_list(query);
