@@ -48,7 +48,7 @@
 #define WIDE_BYTES_PER_ROW 512
 
 /* A load pays for a sample of this share of its rows, within limits. */
-#define LOAD_SAMPLE_SHARE 0.01
+#define LOAD_SAMPLE_SHARE 0.005
 #define LOAD_MIN_TARGET 10
 #define LOAD_ROWS_PER_PAGE 8
 #define ROWS_PER_TARGET 300 /* as in std_typanalyze() */
