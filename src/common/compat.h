@@ -169,6 +169,15 @@ extern bool checks_conflict_before_where(void);
 #define query_permissions(query, rte) (rte)
 #endif
 
+/* For a table without deferrable keys, whose conflicts would need a trigger. */
+#if PG_VERSION_NUM >= 160000
+#define index_new_row(table, slot, estate) \
+	ExecInsertIndexTuples(table, slot, estate, false, false, NULL, NIL, false)
+#else
+#define index_new_row(table, slot, estate) \
+	ExecInsertIndexTuples(table, slot, estate, false, false, NULL, NIL)
+#endif
+
 /* Whose rights a query uses on one of its tables; InvalidOid for the current user's. */
 #define query_table_user(query, rte) \
 	(query_permissions(query, rte)->checkAsUser)

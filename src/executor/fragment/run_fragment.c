@@ -15,6 +15,7 @@
 #include "catalog/copy_version.h"
 #include "common/client.h"
 #include "common/compat.h"
+#include "executor/fragment/bulk_insert.h"
 #include "executor/fragment/explain.h"
 #include "executor/fragment/plan_cache.h"
 #include "executor/fragment/serve.h"
@@ -191,8 +192,11 @@ execute(QueryDesc *query, StreamSet *streams, const Request *request,
 
 	streams_send_small(streams);
 	estate->es_output_cid = estate->es_snapshot->curcid;
-	status->processed =
-		send_result(query->planstate, streams, request->send_early);
+	if (can_insert_in_bulk(query->planstate))
+		estate->es_processed = insert_in_bulk(query->planstate);
+	else
+		status->processed =
+			send_result(query->planstate, streams, request->send_early);
 	if (query->operation != CMD_SELECT)
 		status->processed = estate->es_processed;
 	status->processed += finish_merges(estate);
