@@ -125,6 +125,12 @@ FROM unnest(ARRAY[
     'SELECT FROM other',
     'SELECT FROM t JOIN other USING (id) FOR UPDATE OF other',
     'SELECT FROM t a JOIN t b USING (id) FOR UPDATE']) query;
+
+-- One server would follow a row whose key has changed.
+SELECT outcome('distributed', ARRAY['DECLARE c CURSOR FOR SELECT FROM t WHERE id = 1 ' || clause, 'MOVE c', :'direct',
+                                    'UPDATE t SET id = 100 WHERE CURRENT OF c', next])
+FROM unnest('{"", FOR UPDATE}'::text[]) clause, unnest(ARRAY[:'direct', :'by_row', :'delete']) next;
+
 SET search_path = distributed;
 DECLARE c CURSOR WITH HOLD FOR SELECT id FROM t WHERE id = 1;
 FETCH c;

@@ -117,10 +117,13 @@ SELECT try('INSERT INTO p SELECT id + 10, n * 4, n FROM s RETURNING *');
 SELECT try('INSERT INTO p SELECT id + 10, n * 9, n FROM s');
 SELECT try('WITH gone AS (DELETE FROM t USING s WHERE s.id = t.id RETURNING t.*)
     INSERT INTO p SELECT id, 0, n FROM gone RETURNING *');
+SELECT try('UPDATE t SET n = s.n FROM s WHERE s.id = t.id RETURNING t');
+DO 'DECLARE one int; BEGIN UPDATE t SET n = 0 FROM s WHERE s.id = t.id RETURNING t.id INTO one; END';
 
 -- Upserts.
 SELECT try('INSERT INTO t TABLE s ON CONFLICT (id) DO UPDATE SET n = t.n + excluded.n RETURNING id, n, xmax = 0');
 SELECT try('INSERT INTO t TABLE s ON CONFLICT DO NOTHING');
+SELECT try('INSERT INTO t SELECT 9, n FROM s ORDER BY n DESC ON CONFLICT DO NOTHING');
 SELECT try('INSERT INTO t SELECT 1, n FROM s ON CONFLICT (id) DO UPDATE SET n = 0');
 SELECT try('INSERT INTO t VALUES (1, 1) ON CONFLICT (id) DO UPDATE SET n = excluded.twice RETURNING *');
 SELECT try('INSERT INTO t VALUES (2, 1) ON CONFLICT (id)
@@ -153,6 +156,21 @@ SELECT try('UPDATE p SET day = 19 - day, id = -id WHERE id < 5 RETURNING *');
 SELECT try('UPDATE p SET day = 20');
 SELECT try('UPDATE big SET id = -big.id FROM generate_series(1, 2) twice');
 SELECT try('INSERT INTO t VALUES (1) ON CONFLICT (id) DO UPDATE SET id = 50 RETURNING *');
+SELECT try('UPDATE p2 SET id = -id, day = day + 1 RETURNING p2');
+
+-- A partition that has partitions itself is bound by the keys above it.
+CALL on_both($$
+    CREATE TABLE top (id int, day int, n int) PARTITION BY RANGE (day);
+    CREATE TABLE middle PARTITION OF top FOR VALUES FROM (0) TO (10) PARTITION BY LIST (n);
+    CREATE TABLE low PARTITION OF middle FOR VALUES IN (1, 2);
+    CREATE TABLE other PARTITION OF middle DEFAULT;
+    INSERT INTO top VALUES (2, 2, 1)$$);
+SELECT dist_join.distribute('top', 'id');
+SELECT try('MERGE INTO middle m USING s ON (m.id, m.n, m.day) = (s.id, s.n, s.id)
+    WHEN NOT MATCHED THEN INSERT VALUES (s.id, s.id, s.n)');
+SELECT try('MERGE INTO middle m USING s ON (m.id, m.n) = (s.id, s.n) WHEN NOT MATCHED THEN INSERT VALUES (s.id, 3, s.n)');
+SELECT try('UPDATE middle SET day = 10');
+SELECT try('UPDATE low SET day = 10');
 
 -- Statement triggers leave a write on the datanodes.
 CREATE FUNCTION public.note() RETURNS trigger LANGUAGE plpgsql AS $$
@@ -210,6 +228,32 @@ CALL on_both('GRANT SELECT ON s TO regress_writer; GRANT SELECT (id), INSERT, UP
 SELECT try('INSERT INTO t TABLE s ON CONFLICT (id) DO UPDATE SET n = 1', 'regress_writer');
 SELECT try('UPDATE t SET id = t.id + 100 FROM s WHERE s.id = t.id RETURNING t.id', 'regress_writer');
 SELECT try('MERGE INTO t USING s ON s.id = t.id WHEN MATCHED THEN UPDATE SET n = s.n', 'regress_writer');
+
+-- An error quotes no row that the user may not read, although a view's owner may.
+CREATE TABLE secrets (id int, n int CHECK (n < 10), secret text, UNIQUE (id, secret, n) DEFERRABLE INITIALLY DEFERRED);
+SELECT dist_join.distribute('secrets', 'id');
+INSERT INTO secrets VALUES (2, 1, 'hush'), (2, 2, 'hush');
+CREATE VIEW outside AS SELECT id, n FROM secrets;
+GRANT ALL ON outside TO regress_writer;
+SET ROLE regress_writer;
+UPDATE outside SET n = 10;
+UPDATE outside SET n = 10 FROM s WHERE s.id = outside.id;
+UPDATE outside SET n = 10, id = 3;
+UPDATE outside SET n = 5;
+UPDATE outside SET n = 5 FROM s WHERE s.id = outside.id;
+BEGIN;
+UPDATE outside SET n = 5;
+SELECT count(*) FROM outside;
+COMMIT;
+BEGIN;
+UPDATE outside SET n = 5;
+SET CONSTRAINTS ALL IMMEDIATE;
+ROLLBACK;
+RESET ROLE;
+GRANT SELECT ON secrets TO regress_writer;
+SET ROLE regress_writer;
+UPDATE outside SET n = 10 WHERE n = 1;
+RESET ROLE;
 
 CALL on_both('GRANT ALL ON t TO regress_writer; ALTER TABLE t ENABLE ROW LEVEL SECURITY;
               CREATE POLICY readable ON t FOR SELECT USING (true);

@@ -199,9 +199,20 @@ add_tree_keys(Bitmapset *attnums, Oid root, Oid relid, bool *has_seen_leaf)
 	return attnums;
 }
 
-/* The attnums of the columns that decide which shard a row of a table is in. */
+/* The attnums of the columns that decide which shard a row of a table is in, if any. */
 Bitmapset *
 placing_columns(Oid relid)
 {
-	return add_tree_keys(NULL, relid, relid, &(bool){false});
+	Bitmapset *attnums = add_tree_keys(NULL, relid, relid, &(bool){false});
+
+	foreach_oid (ancestor, get_rel_relispartition(relid)
+							   ? get_partition_ancestors(relid)
+							   : NIL)
+	{
+		Relation rel = table_open(ancestor, AccessShareLock);
+
+		attnums = add_key_columns(attnums, relid, rel);
+		table_close(rel, NoLock);
+	}
+	return attnums;
 }

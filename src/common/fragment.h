@@ -108,7 +108,9 @@ typedef struct Request
 {
 	Token token;
 	int node;
-	bool alone;		 /* no other node takes part */
+	bool alone; /* no other node takes part */
+	bool
+		in_order; /* a write that waits until the node before has done its own */
 	bool send_early; /* the coordinator may need only the first rows */
 	ExplainRequest explain;
 	List *params;		  /* ParamValues */

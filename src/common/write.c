@@ -74,7 +74,7 @@ encode_write(const Write *write)
 						  write->first_version, write->sets_tag,
 						  write->is_streamed,	write->moves_rows,
 						  write->calls_reader,	write->goes_singly,
-						  write->has_few_rows,	write->on_conflict};
+						  write->is_small,		write->on_conflict};
 
 	for (int i = 0; i < lengthof(fields); i++)
 		step->updateColnos = lappend_int(step->updateColnos, fields[i]);
@@ -100,7 +100,7 @@ decode_write(List *steps)
 	write.moves_rows = list_nth_int(fields, next++);
 	write.calls_reader = list_nth_int(fields, next++);
 	write.goes_singly = list_nth_int(fields, next++);
-	write.has_few_rows = list_nth_int(fields, next++);
+	write.is_small = list_nth_int(fields, next++);
 	write.on_conflict = list_nth_int(fields, next++);
 	while (next < list_length(fields))
 		write.arbiters =

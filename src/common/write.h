@@ -56,7 +56,7 @@ typedef struct Write
 	bool calls_reader; /* a volatile function that might read the table */
 	bool goes_singly;  /* each row must be written before the next is read */
 	bool moves_rows;   /* could it change which shard a row belongs in? */
-	bool has_few_rows; /* by the estimate, if it is streamed */
+	bool is_small;	   /* by the estimates, if it is streamed */
 	OnConflictAction on_conflict;
 	List *arbiters; /* OIDs of indexes */
 } Write;

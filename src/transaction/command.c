@@ -106,8 +106,13 @@ begin_command(Command *command)
 
 	Assert(!is_lost(participant) || !session_is_open(participant->session));
 	if (command->header.writes)
+	{
 		note_writer(participant);
-	participant->session->hides_details = command->hides_details;
+		participant->has_secret_writes |= command->hides_details;
+	}
+	participant->session->hides_details =
+		command->hides_details ||
+		(participant->has_secret_writes && command->header.kind == TASK_NONE);
 
 	command->stands_alone = can_stand_alone(command);
 	if (command->stands_alone)

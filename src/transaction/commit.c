@@ -81,6 +81,7 @@ queue_committing_role(Participant *participant)
 	Session *session = participant->session;
 	Oid userid = participant->unprivileged;
 
+	session->hides_details = participant->has_secret_writes;
 	if (!OidIsValid(userid) || !participant->has_had_header)
 		return;
 	if (session->is_superuser && !superuser() &&

@@ -42,6 +42,7 @@ typedef struct Participant
 		is_needed; /* false while it has only been an optional node; see snapshot.c */
 	bool has_had_header; /* then plain SQL needs one too */
 	bool may_write;
+	bool has_secret_writes; /* whose deferred checks must not quote rows */
 	bool has_run_script; /* which may have written, without a CommandStatus */
 	Oid unprivileged;	 /* the last of its users who is no superuser, if any */
 	List *scans;		 /* the numbers of those that are open */

@@ -281,7 +281,7 @@ static void
 write_batch(Writer *writer)
 {
 	if (writer->rows_read > FEW_ROWS)
-		ask_for_turn(writer, false);
+		ask_for_turn(writer);
 	foreach_ptr (Row, row, writer->rows)
 	{
 		if (row->action)

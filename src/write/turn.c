@@ -4,16 +4,19 @@
  *
  * On one server, two statements that want the same rows in the same order do not
  * deadlock: the second waits at the first row.  Started on all datanodes at once, each
- * might get ahead on a different one.  So they take turns.
+ * might get ahead on a different one.  So they take turns, unless they are small
+ * enough to visit the nodes in order.
  *
  * A turn soon expires, because the two may have no row in common.  Whoever then goes
  * ahead is still so far behind on every node that it will hardly overtake.
  */
 #include "postgres.h"
 
+#include "catalog/pg_partitioned_table.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "storage/latch.h"
+#include "storage/lmgr.h"
 #include "utils/timestamp.h"
 
 #include "common/compat.h"
@@ -27,31 +30,22 @@
 static pg_atomic_uint64 *own_turn = NULL;
 static uint64 own_start;
 
-/* How old another's turn must be for us to take it. */
-static int
-patience_ms(bool has_few_rows)
+static bool
+has_written(void)
 {
-	int patience =
-		LockTimeout > 0 ? Min(LockTimeout, DeadlockTimeout) : DeadlockTimeout;
-	bool is_hurried = has_few_rows;
-
-	/* The other might be waiting for a row of ours. */
 	foreach_ptr (Participant, participant, participants)
-		is_hurried |= participant->may_write;
-	return is_hurried ? patience / 20 : patience;
+	{
+		if (participant->may_write)
+			return true;
+	}
+	return false;
 }
 
-/* Returns whether end_turn() is due.  A statement within another needs no turn of its own. */
-bool
-take_turn(Oid relid, bool has_few_rows)
+/* Take a turn once it is free, or older than our patience. */
+static void
+await_turn(pg_atomic_uint64 *turn, int patience_ms)
 {
-	pg_atomic_uint64 *turn =
-		&shared->turns[hash_combine(MyDatabaseId, relid) % TURNS];
 	TimestampTz arrival = GetCurrentTimestamp();
-	int patience = patience_ms(has_few_rows);
-
-	if (own_turn)
-		return false;
 
 	for (int naps = 1;; naps++)
 	{
@@ -61,7 +55,7 @@ take_turn(Oid relid, bool has_few_rows)
 		own_start = GetCurrentTimestamp();
 		if ((start == 0 ||
 			 TimestampDifferenceExceeds(Min((TimestampTz) start, arrival),
-										own_start, patience)) &&
+										own_start, patience_ms)) &&
 			pg_atomic_compare_exchange_u64(turn, &start, own_start))
 			break;
 
@@ -71,6 +65,32 @@ take_turn(Oid relid, bool has_few_rows)
 		CHECK_FOR_INTERRUPTS();
 	}
 	own_turn = turn;
+}
+
+/* Returns whether end_turn() is due.  A statement within another needs no turn of its own. */
+bool
+take_turn(Oid relid)
+{
+	pg_atomic_uint64 *turn =
+		&shared->turns[hash_combine(MyDatabaseId, relid) % TURNS];
+	int patience =
+		LockTimeout > 0 ? Min(LockTimeout, DeadlockTimeout) : DeadlockTimeout;
+
+	if (own_turn)
+		return false;
+
+	/* The other might be waiting for a row of ours. */
+	if (has_written())
+		await_turn(turn, patience / 20);
+	else if (LockTimeout > 0)
+		await_turn(turn, patience);
+	else
+	{
+		/* Stand in line, so that patience does not run out while others get in first. */
+		LockDatabaseObject(PartitionedRelationId, relid, 0, ExclusiveLock);
+		await_turn(turn, patience);
+		UnlockDatabaseObject(PartitionedRelationId, relid, 0, ExclusiveLock);
+	}
 	return true;
 }
 

@@ -5,7 +5,7 @@
 #ifndef DIST_JOIN_TURN_H
 #define DIST_JOIN_TURN_H
 
-extern bool take_turn(Oid relid, bool has_few_rows);
+extern bool take_turn(Oid relid);
 extern void end_turn(void);
 
 #endif /* DIST_JOIN_TURN_H */

@@ -68,18 +68,23 @@ start_statement(Writer *writer)
 			postpone_keys(RelationGetRelid(writer->table->ri_RelationDesc));
 }
 
-/* Before rows are locked on several nodes at once.  A plain INSERT hardly ever waits. */
-void
-ask_for_turn(Writer *writer, bool has_few_rows)
+/* A plain INSERT hardly ever does. */
+static bool
+may_wait_for_rows(const Writer *writer)
 {
-	if (writer->has_asked_for_turn ||
-		(writer->write.command == CMD_INSERT &&
-		 writer->write.on_conflict == ONCONFLICT_NONE))
+	return writer->write.command != CMD_INSERT ||
+		   writer->write.on_conflict != ONCONFLICT_NONE;
+}
+
+/* Before rows are locked on several nodes at once. */
+void
+ask_for_turn(Writer *writer)
+{
+	if (writer->has_asked_for_turn || !may_wait_for_rows(writer))
 		return;
 	writer->has_asked_for_turn = true;
 	writer->has_turn = take_turn(
-		partition_root(RelationGetRelid(writer->table->ri_RelationDesc)),
-		has_few_rows);
+		partition_root(RelationGetRelid(writer->table->ri_RelationDesc)));
 }
 
 static void
@@ -109,12 +114,20 @@ static void
 run_on_datanodes(Writer *writer)
 {
 	const Plan *plan = writer->css.ss.ps.plan;
+	GatherWrite write = {
+		.table = RelationGetRelid(writer->table->ri_RelationDesc),
+		.may_commit =
+			is_last_work(writer_estate(writer), plan, plan->targetlist),
+		.in_order = writer->write.is_small && may_wait_for_rows(writer)};
+	uint64 rows;
 
-	if (!gather_is_on_one_node(writer->input))
-		ask_for_turn(writer, writer->write.has_few_rows);
-	count_rows(writer, gather_write(writer->input,
-									is_last_work(writer_estate(writer), plan,
-												 plan->targetlist)));
+	if (!write.in_order && !gather_is_on_one_node(writer->input))
+		ask_for_turn(writer);
+	rows = gather_write(writer->input, write);
+
+	/* Those of RETURNING count as they are read: SPI may stop early, and then compares. */
+	if (plan->targetlist == NIL)
+		count_rows(writer, rows);
 }
 
 /* The next row of RETURNING.  Without that, this does all the work and returns NULL. */
@@ -128,7 +141,10 @@ next_returned(Writer *writer)
 	{
 		TupleTableSlot *input = ExecProcNode(writer->input);
 
-		return TupIsNull(input) ? NULL : compute_returning(writer, input, NULL);
+		if (TupIsNull(input))
+			return NULL;
+		count_rows(writer, 1);
+		return compute_returning(writer, input, NULL);
 	}
 
 	while ((row = next_written_row(writer)) != NULL)

@@ -108,7 +108,7 @@ writer_estate(const Writer *writer)
 }
 
 /* write_node.c */
-extern void ask_for_turn(Writer *writer, bool has_few_rows);
+extern void ask_for_turn(Writer *writer);
 
 /* steps.c */
 extern void begin_steps(Writer *writer);

@@ -154,6 +154,7 @@ convert(const Writer *writer, HeapTuple version, TupleConversionMap *map)
 	caller = MemoryContextSwitchTo(writer->batch_context);
 	converted = execute_attr_map_tuple(version, map);
 	MemoryContextSwitchTo(caller);
+	clear_system_columns(converted);
 	converted->t_self = converted->t_data->t_ctid = version->t_self;
 	converted->t_tableOid = version->t_tableOid;
 	converted->t_data->t_choice = version->t_data->t_choice;

@@ -81,6 +81,21 @@ $blocker->query_safe('COMMIT');
 is(join('', $holder->result, $writer->result), '', 'two updates of a whole table');
 is(totals(), '60000|180010', 'both count');
 
+# A small write goes to one node after the other, and holds up no write of other rows.
+for my $source ('(VALUES (3), (1))', '(SELECT id + 0 FROM t WHERE id IN (1, 3))')
+{
+	my $small = "UPDATE t SET n = n + 1 FROM $source v (id) WHERE v.id = t.id";
+	like($cn->safe_psql("EXPLAIN $small"), qr/GATHER.*Update on t/s, 'a small write is streamed');
+	$blocker->query_safe('BEGIN; SELECT FROM t WHERE id = 1 FOR UPDATE');
+	$writer->submit($small);
+	await_backend($dn1, 'transactionid');
+	is($holder->query_safe('SELECT id FROM t WHERE id = 3 FOR UPDATE NOWAIT'), 3, 'it has no row on dn2 yet');
+	$holder->query_safe('UPDATE t SET n = n FROM (VALUES (2), (4)) v (id) WHERE v.id = t.id');
+	$blocker->query_safe('COMMIT');
+	is(($writer->result)[1], '', 'it goes on');
+}
+is(totals(), '60000|180014', 'with all its rows');
+
 $_->quit for $holder, $writer, $blocker;
 is(DistJoin::Stall::leftovers($dn1, $dn2), '', 'nothing is left behind');
 done_testing();

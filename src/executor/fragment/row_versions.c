@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/table.h"
 #include "access/tableam.h"
 #include "catalog/pg_type.h"
@@ -24,6 +25,26 @@ version_under(Relation rel, Datum ctid, Snapshot snapshot)
 	table_tuple_get_latest_tid(scan, tid);
 	table_endscan(scan);
 	return PointerGetDatum(tid);
+}
+
+/* Has the row left the shard?  Its last version then says so, but not where to. */
+static bool
+has_moved(Relation rel, Datum ctid)
+{
+	TupleTableSlot *slot = table_slot_create(rel, NULL);
+	bool moved =
+		!table_tuple_fetch_row_version(rel, (ItemPointer) DatumGetPointer(ctid),
+									   GetActiveSnapshot(), slot) &&
+		table_tuple_fetch_row_version(
+			rel,
+			(ItemPointer) DatumGetPointer(
+				version_under(rel, ctid, SnapshotAny)),
+			SnapshotAny, slot) &&
+		HeapTupleHeaderIndicatesMovedPartitions(
+			ExecFetchSlotHeapTuple(slot, false, NULL)->t_data);
+
+	ExecDropSingleTupleTableSlot(slot);
+	return moved;
 }
 
 /*
@@ -50,6 +71,14 @@ dist_join_row_versions(PG_FUNCTION_ARGS)
 				errdetail("A ctid identifies a row only in a plain table."));
 
 	versions[0] = version_under(rel, PG_GETARG_DATUM(1), GetActiveSnapshot());
+	if (has_moved(rel, versions[0]))
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("cannot use WHERE CURRENT OF on a row that has moved"),
+			errdetail(
+				"The distribution or partition key of the row in table \"%s\" has changed since the cursor read it.",
+				RelationGetRelationName(rel)),
+			errhint("Find the row by its new key."));
 	latest = RegisterSnapshot(GetLatestSnapshot());
 	versions[1] = version_under(rel, versions[0], latest);
 	UnregisterSnapshot(latest);

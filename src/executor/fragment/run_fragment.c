@@ -191,6 +191,7 @@ execute(QueryDesc *query, StreamSet *streams, const Request *request,
 		InstrStartNode(query->totaltime);
 
 	streams_send_small(streams);
+	streams_await_baton(streams);
 	estate->es_output_cid = estate->es_snapshot->curcid;
 	if (can_insert_in_bulk(query->planstate))
 		estate->es_processed = insert_in_bulk(query->planstate);
@@ -200,6 +201,7 @@ execute(QueryDesc *query, StreamSet *streams, const Request *request,
 	if (query->operation != CMD_SELECT)
 		status->processed = estate->es_processed;
 	status->processed += finish_merges(estate);
+	streams_pass_baton(streams);
 	status->may_defer_work = may_defer_work(estate);
 	ExecShutdownNode(query->planstate);
 	streams_finish(streams);

@@ -31,7 +31,7 @@ streams_create(const Fragment *fragment, ParamListInfo params)
 	set->fragment = fragment;
 	set->params = params;
 	set->context = CurrentMemoryContext;
-	set->inflows = palloc0(nstreams * sizeof(Inflow));
+	set->inflows = palloc0((nstreams + 1) * sizeof(Inflow));
 	set->nstreams = nstreams;
 	for (int i = 0; i < nstreams; i++)
 		set->streams[i] = (Stream){
@@ -121,11 +121,12 @@ accept_control(void *arg, const MessageHeader *header, const char *data,
 {
 	StreamSet *set = arg;
 	Stream *stream = &set->streams[header->stream];
+	bool is_valid =
+		header->sender < set->nnodes && header->stream < set->nstreams;
 
-	if (header->sender < set->nnodes && (header->flags & MESSAGE_FILTER))
+	if (is_valid && (header->flags & MESSAGE_FILTER))
 		accept_filter(stream, header->sender, data, size);
-	else if (header->sender < set->nnodes && stream->all_reports &&
-			 size == sizeof(StreamReport))
+	else if (is_valid && stream->all_reports && size == sizeof(StreamReport))
 	{
 		memcpy(&stream->all_reports[header->sender], data, size);
 		set->nreports++;
@@ -165,10 +166,14 @@ streams_start(StreamSet *set, const Request *request)
 			stream->all_reports = palloc0(set->nnodes * sizeof(StreamReport));
 	}
 
-	if (set->nstreams > 0)
+	/* The baton is one more stream, without rows. */
+	if (request->in_order)
+		set->inflows[set->nstreams].senders = request->node > 0;
+	if (set->nstreams > 0 || request->in_order)
 		set->exchange = exchange_open(&request->token, set->fragment->datanodes,
 									  request->node, set->inflows,
-									  set->nstreams, accept_control, set);
+									  set->nstreams + request->in_order,
+									  accept_control, set);
 }
 
 /*
@@ -186,6 +191,10 @@ stream_share_filter(Stream *stream, Bloom filter)
 
 	/* A node that receives nothing could have ended before it hears from us. */
 	if (list_length(stream_receivers(stream->spec, set->nnodes)) < set->nnodes)
+		return;
+
+	/* The nodes after us will not get this far until we have ended. */
+	if (set->request->in_order)
 		return;
 
 	for (int node = 0; node < set->nnodes; node++)
@@ -294,6 +303,34 @@ stream_read(Stream *stream, SpoolReader *reader, BatchCursor *batch)
 
 	MemoryContextSwitchTo(caller);
 	return found;
+}
+
+/*
+ * Wait until the node before has done its part of a write.  That may take rows of ours.
+ *
+ * Two statements that started on all nodes at once could each get a different node's
+ * rows first, and deadlock where one server would not.
+ */
+void
+streams_await_baton(StreamSet *set)
+{
+	while (set->inflows[set->nstreams].senders > 0)
+	{
+		Stream *work = unfinished_producer(set, set->nstreams);
+
+		if (work)
+			produce(work);
+		else
+			exchange_wait(set->exchange, -1);
+	}
+}
+
+void
+streams_pass_baton(StreamSet *set)
+{
+	if (set->request->in_order && set->request->node + 1 < set->nnodes)
+		exchange_send(set->exchange, set->request->node + 1, set->nstreams,
+					  MESSAGE_LAST, "", 0);
 }
 
 /* Is there nothing left to produce or to wait for? */

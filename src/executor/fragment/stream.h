@@ -51,7 +51,7 @@ typedef struct StreamSet
 	int nreports;
 	TimestampTz started;
 	Exchange *exchange; /* NULL unless running */
-	Inflow *inflows;
+	Inflow *inflows;	/* one for each stream, then the baton's */
 	int nstreams;
 	Stream streams[FLEXIBLE_ARRAY_MEMBER];
 } StreamSet;
@@ -65,6 +65,8 @@ extern void streams_send_small(StreamSet *set);
 extern bool stream_read(Stream *stream, SpoolReader *reader,
 						BatchCursor *batch);
 extern void stream_share_filter(Stream *stream, Bloom filter);
+extern void streams_await_baton(StreamSet *set);
+extern void streams_pass_baton(StreamSet *set);
 extern bool streams_are_finished(const StreamSet *set);
 extern void streams_finish(StreamSet *set);
 extern void streams_close(StreamSet *set);

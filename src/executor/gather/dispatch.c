@@ -255,7 +255,7 @@ dispatch_start(const Fragment *fragment, const bytea *packed,
 	dispatch->fragment = fragment;
 	dispatch->request = *request;
 	dispatch->nnodes = nnodes;
-	if (fragment->streams != NIL &&
+	if ((fragment->streams != NIL || request->in_order) &&
 		!pg_strong_random(&dispatch->request.token, sizeof(Token)))
 		elog(ERROR, "could not generate a random token");
 

@@ -19,6 +19,7 @@
 #include "executor/gather/gather_explain.h"
 #include "executor/gather/gather_param.h"
 #include "executor/gather/merge.h"
+#include "executor/gather/remote_query.h"
 #include "transaction/statement.h"
 
 typedef struct GatherScanState
@@ -34,8 +35,7 @@ typedef struct GatherScanState
 	List *children; /* PlanStates of the custom_plans */
 	List *inputs;	/* PlanStates that feed streams, in the streams' order */
 	GatherUse use;
-	bool writes;
-	bool may_commit; /* its write, if only one node takes part */
+	GatherWrite write; /* has no table if it only reads */
 	ExplainRequest explain;
 	char *analyzed_plan; /* from the last complete run */
 
@@ -215,16 +215,19 @@ make_command(const GatherScanState *state)
 }
 
 static void
-turn_into_write(const GatherScanState *state, const Request *request,
+turn_into_write(const GatherScanState *state, Request *request,
 				Command *command)
 {
 	/* It could not start over. */
 	Assert(packed_fragment(state, 1) == NULL);
+	request->in_order = state->write.in_order && !request->alone;
+	command->hides_details =
+		must_hide_details(state->write.table, state->userid);
 	command->header.writes = true;
 	command->header.command_id = state->css.ss.ps.state->es_output_cid;
 	command->header.settings = add_search_path(command->header.settings);
-	command->stands_alone =
-		state->may_commit && request->alone && state->fragment->copies == NIL;
+	command->stands_alone = state->write.may_commit && request->alone &&
+							state->fragment->copies == NIL;
 }
 
 /*
@@ -326,7 +329,7 @@ start_run(GatherScanState *state)
 	request.copy_versions =
 		wanted_copy_versions(state->fragment, command.snapshot);
 	feeds = collect_inputs(state);
-	if (state->writes)
+	if (OidIsValid(state->write.table))
 		turn_into_write(state, &request, &command);
 
 	if (copies_will_do(state->fragment, &request, &command))
@@ -513,14 +516,13 @@ gather_is_on_one_node(const PlanState *node)
 
 /* Run a fragment that writes, and return for how many rows.  Any that it returns are kept. */
 uint64
-gather_write(PlanState *node, bool may_commit)
+gather_write(PlanState *node, GatherWrite write)
 {
 	GatherScanState *state = (GatherScanState *) node;
 	uint64 rows;
 
 	state->use = GATHER_SPOOLED;
-	state->writes = true;
-	state->may_commit = may_commit;
+	state->write = write;
 
 	if (node->instrument)
 		InstrStartNode(node->instrument);

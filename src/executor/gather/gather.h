@@ -46,12 +46,20 @@ typedef enum GatherUse
 	GATHER_PARTIAL	/* the reader may stop early */
 } GatherUse;
 
+/* How to run a fragment that writes. */
+typedef struct GatherWrite
+{
+	Oid table;
+	bool may_commit; /* if only one node takes part */
+	bool in_order;	 /* one node after the other */
+} GatherWrite;
+
 /* gather.c */
 extern bool is_gather(const PlanState *node);
 extern bool is_gather_plan(const Plan *plan);
 extern void gather_set_use(PlanState *node, GatherUse use);
 extern bool gather_is_on_one_node(const PlanState *node);
-extern uint64 gather_write(PlanState *node, bool may_commit);
+extern uint64 gather_write(PlanState *node, GatherWrite write);
 
 /* gather_run.c */
 extern const ExplainStmt *current_explain;

@@ -43,9 +43,30 @@ has_all_rights(Oid relid, Oid userid, AclMode needs)
 }
 
 /*
+ * A violated constraint's error quotes the row, as far as the role that a datanode acts as
+ * may read it.  Core goes by the current user, even where a view's owner does the writing.
+ */
+bool
+must_hide_details(Oid table, Oid actor)
+{
+	Oid root;
+
+	if (superuser())
+		return false;
+
+	root = partition_root(table);
+	if (check_enable_rls(root, InvalidOid, true) == RLS_ENABLED ||
+		check_enable_rls(table, InvalidOid, true) == RLS_ENABLED)
+		return true;
+	return actor != GetUserId() &&
+		   !has_all_rights(root, GetUserId(), ACL_SELECT) &&
+		   !has_all_rights(table, GetUserId(), ACL_SELECT);
+}
+
+/*
  * Core has checked that the user may run the statement.  But to carry it out, we may
  * need more rights on a shard than that takes: an UPDATE of one column reads the
- * whole row.  Then we act as the table's owner, whose errors must not quote rows.
+ * whole row.  Then we act as the table's owner.
  */
 RemoteAccess
 remote_access(Relation rel, Oid userid, AclMode needs)
@@ -56,27 +77,20 @@ remote_access(Relation rel, Oid userid, AclMode needs)
 						   .userid = OidIsValid(userid) ? userid : GetUserId(),
 						   .is_shard = OidIsValid(table),
 						   .uses_locale = has_money(RelationGetDescr(rel))};
-	Oid root;
-	Oid owner;
 
-	if (!access.is_shard || superuser_arg(access.userid))
+	if (!access.is_shard)
 		return access;
 
-	root = partition_root(table);
-	access.hides_details =
-		check_enable_rls(root, userid, true) == RLS_ENABLED ||
-		check_enable_rls(table, userid, true) == RLS_ENABLED;
-	if (has_all_rights(root, access.userid, needs) ||
-		has_all_rights(table, access.userid, needs))
-		return access;
-
-	owner = mapped_user_for(datanode_of(RelationGetRelid(rel)),
-							relation_owner(table));
-	if (has_user_mapping(owner, access.serverid))
+	if (!has_all_rights(table, access.userid, needs) &&
+		!has_all_rights(partition_root(table), access.userid, needs))
 	{
-		access.userid = owner;
-		access.is_by_owner = access.hides_details = true;
+		Oid owner = mapped_user_for(datanode_of(RelationGetRelid(rel)),
+									relation_owner(table));
+
+		if ((access.is_by_owner = has_user_mapping(owner, access.serverid)))
+			access.userid = owner;
 	}
+	access.hides_details = must_hide_details(table, access.userid);
 	return access;
 }
 

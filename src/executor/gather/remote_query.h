@@ -43,6 +43,7 @@ typedef struct RemoteQuery
 	List *outcomes; /* of the runs, if they were asked for */
 } RemoteQuery;
 
+extern bool must_hide_details(Oid table, Oid actor);
 extern RemoteAccess remote_access(Relation rel, Oid userid, AclMode needs);
 extern Command remote_command(const RemoteAccess *access, TaskKind kind,
 							  CommandId command_id, bool writes);

@@ -22,6 +22,9 @@
 #include "planner/paths/gather_path.h"
 #include "planner/paths/paths.h"
 
+/* About that of an index lookup for each of FEW_ROWS rows. */
+#define SMALL_WRITE_COST 1000.0
+
 static List *
 returning_list(const Query *query)
 {
@@ -98,6 +101,14 @@ add_written_tables(Query *query, Oid target, const Candidate *candidate)
 	}
 }
 
+/* Would it lose little if the nodes did their parts one after the other? */
+static bool
+is_small_write(const Candidate *write)
+{
+	return write->input == NULL || (write->input->rows <= FEW_ROWS &&
+									write->total_cost <= SMALL_WRITE_COST);
+}
+
 static Plan *
 plan_write(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist,
 		   List *clauses, List *inputs)
@@ -127,8 +138,7 @@ plan_write(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist,
 		const Candidate *candidate =
 			((StreamingPath *) linitial(path->custom_paths))->candidate;
 
-		write.has_few_rows =
-			candidate->input == NULL || candidate->input->rows <= FEW_ROWS;
+		write.is_small = is_small_write(candidate);
 		linitial(scan->custom_exprs) = encode_write(&write);
 		if (write.command == CMD_INSERT)
 			add_written_tables(
