@@ -165,12 +165,15 @@ search_changed(Writer *writer, const Row *row, HASHACTION action)
 	if (list_length(writer->rows) == 1)
 		return false;
 	if (writer->changed == NULL)
+	{
+		HASHCTL options = {.keysize = ROW_PLACE_SIZE,
+						   .entrysize = sizeof(RowPlace),
+						   .hcxt = writer->batch_context};
+
 		writer->changed =
 			hash_create("dist_join changed rows", list_length(writer->rows),
-						&(HASHCTL){.keysize = ROW_PLACE_SIZE,
-								   .entrysize = sizeof(RowPlace),
-								   .hcxt = writer->batch_context},
-						HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+						&options, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	}
 	hash_search(writer->changed, &place, action, &found);
 	return found;
 }

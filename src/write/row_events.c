@@ -231,6 +231,12 @@ finish_row(Writer *writer, const Row *row)
 	if (row->command == CMD_NOTHING || !(row->outcome & RUN_PROCESSED))
 		return false;
 
+	/* People tell an upsert's updates by their xmax, which one that has moved lacks. */
+	if (row->excluded && writer->css.ss.ps.plan->targetlist != NIL &&
+		!keeps_key(writer, row))
+		HeapTupleHeaderSetXmax(row->new->t_data,
+							   HeapTupleHeaderGetRawXmin(row->new->t_data));
+
 	queue_after_triggers(writer, row);
 	if (row->new)
 		check_options(writer, WCO_VIEW_CHECK, row);
