@@ -120,6 +120,22 @@ SELECT try('WITH gone AS (DELETE FROM t USING s WHERE s.id = t.id RETURNING t.*)
 SELECT try('UPDATE t SET n = s.n FROM s WHERE s.id = t.id RETURNING t');
 DO 'DECLARE one int; BEGIN UPDATE t SET n = 0 FROM s WHERE s.id = t.id RETURNING t.id INTO one; END';
 
+-- A subquery that runs for each row finds its own in the broadcast by an index.
+SET work_mem = '64kB';
+SELECT try('UPDATE big SET n = (SELECT o.n FROM big o WHERE o.id = big.id::bigint + 1)');
+SELECT try('UPDATE big SET n = (SELECT sum(id) FROM big o WHERE nullif(big.n / 2, 7) = o.n AND o.id = big.id / 2)');
+SELECT try('DELETE FROM big WHERE n > 4990 OR EXISTS (SELECT FROM big o WHERE o.n = big.n * 2 AND o.id > big.id + 9)');
+RESET work_mem;
+CREATE FUNCTION public.lookups(statement text) RETURNS jsonb LANGUAGE plpgsql AS $$
+DECLARE
+    plan jsonb;
+BEGIN
+    EXECUTE 'EXPLAIN (ANALYZE, FORMAT JSON) ' || statement INTO plan;
+    RETURN jsonb_path_query_first(plan, '$.**."Lookups by Key"');
+END
+$$;
+SELECT lookups('UPDATE big SET n = (SELECT o.id FROM big o WHERE o.n = big.id)')::int > 1000;
+
 -- Upserts.
 SELECT try('INSERT INTO t TABLE s ON CONFLICT (id) DO UPDATE SET n = t.n + excluded.n RETURNING id, n, xmax = 0');
 SELECT try('INSERT INTO t TABLE s ON CONFLICT DO NOTHING');
@@ -155,7 +171,7 @@ SELECT try('UPDATE t SET id = 1 WHERE id = 2');
 SELECT try('UPDATE p SET day = 19 - day, id = -id WHERE id < 5 RETURNING *');
 SELECT try('UPDATE p SET day = 20');
 SELECT try('UPDATE big SET id = -big.id FROM generate_series(1, 2) twice');
-SELECT try('INSERT INTO t VALUES (1) ON CONFLICT (id) DO UPDATE SET id = 50 RETURNING *');
+SELECT try('INSERT INTO t VALUES (1) ON CONFLICT (id) DO UPDATE SET id = 50 RETURNING *, xmax = 0');
 SELECT try('UPDATE p2 SET id = -id, day = day + 1 RETURNING p2');
 
 -- A partition that has partitions itself is bound by the keys above it.

@@ -34,6 +34,8 @@ class Statements(Queries):
             form = self.rng.choice((self.with_fence, self.unreached_failure, self.unasked_groups))
             if query := form(depth, items):
                 return query
+        if self.chance(0.06) and (query := self.lookups()):
+            return query
         if not self.chance(0.1):
             return self.query(depth, items)
 
@@ -106,6 +108,20 @@ class Statements(Queries):
             return select(outputs, outer, f" WHERE {subquery} <> {self.constant(k.INT)}")
         where = "" if x.endswith(".id") else f" WHERE {x} <> {hazards.UNASKED}"
         return select([*outputs, Expr(subquery, k.INT)], outer, where)
+
+    def lookups(self) -> Query | None:
+        """Repeats a subquery that cannot become a join, until its stream gets an index."""
+        outer, inner = self.table(), self.table()
+        if not MAX_RESCANS < outer.rows < 10 * MAX_RESCANS or inner.rows < 80:
+            return None
+        pairs = [self.pair(outer.columns, inner.columns) for _ in range(self.rng.choice((1, 1, 2)))]
+        quals = [self.rng.choice((f"{y.sql} = {x.sql}", f"{x.sql} = {y.sql}")) for x, y in pairs]
+        if self.chance(0.3):
+            quals.append(self.condition(inner.columns + outer.columns))
+        rows = f"FROM {inner.sql} WHERE {' AND '.join(quals)}"
+        forms = (f"(SELECT count(*) {rows} HAVING true)", f"cardinality(ARRAY(SELECT 1 {rows}))")
+        value = self.note(Feature.LOOKUPS, self.rng.choice(forms))
+        return select([*self.scalars(outer, 2), Expr(value, k.INT)], outer)
 
     def narrowing(self) -> tuple[str, str]:
         """An INSERT and its table. It fills one narrow column, so only one error is right."""

@@ -18,6 +18,7 @@ class Feature(Enum):
     LARGE = "large tables"
     NARROWING = "narrowing inserts"
     SAMPLES = "TABLESAMPLE"
+    LOOKUPS = "lookups in a broadcast"
 
 
 @dataclass(frozen=True)

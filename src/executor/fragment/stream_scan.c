@@ -14,7 +14,12 @@
 #include "executor/fragment/prefetch.h"
 #include "executor/fragment/probe.h"
 #include "executor/fragment/stream.h"
+#include "executor/fragment/stream_index.h"
 #include "executor/fragment/table_scan.h"
+
+/* An index costs about as much as so many passes, and a shorter pass as a lookup. */
+#define PASSES_BEFORE_INDEX 8
+#define SHORTEST_INDEXED_PASS 64
 
 typedef struct StreamScanState
 {
@@ -34,6 +39,15 @@ typedef struct StreamScanState
 	bool *ahead_isnull;
 	int ahead_next;
 	int ahead_end;
+
+	/* For a scan that has conditions, and is repeated. */
+	int64 rows_in_pass;
+	int64 longest_pass;
+	int64 rows_in_all;
+	bool has_tried_index;
+	StreamIndex *index;
+	bool starts_pass;
+	int64 lookups;
 } StreamScanState;
 
 static const CustomExecMethods stream_exec_methods;
@@ -161,6 +175,46 @@ next_row(ScanState *node)
 	return ExecStoreVirtualTuple(slot);
 }
 
+static bool
+would_index_pay(const StreamScanState *state)
+{
+	return state->longest_pass >= SHORTEST_INDEXED_PASS &&
+		   state->rows_in_all >= PASSES_BEFORE_INDEX * state->longest_pass;
+}
+
+/* Not in the rescan itself, which may come before the parameters have their values. */
+static void
+start_pass(StreamScanState *state)
+{
+	state->starts_pass = false;
+	if (!state->has_tried_index && would_index_pay(state))
+	{
+		MemoryContext caller =
+			MemoryContextSwitchTo(state->css.ss.ps.state->es_query_cxt);
+
+		state->has_tried_index = true;
+		if ((state->index = stream_index_create(&state->css.ss)) != NULL)
+			stream_index_fill(state->index, next_row);
+		MemoryContextSwitchTo(caller);
+	}
+	if (state->index)
+	{
+		stream_index_seek(state->index);
+		state->lookups++;
+	}
+}
+
+static TupleTableSlot *
+next_row_to_test(StreamScanState *state)
+{
+	if (state->starts_pass)
+		start_pass(state);
+	if (state->index)
+		return stream_index_next(state->index);
+	state->rows_in_pass++;
+	return next_row(&state->css.ss);
+}
+
 static TupleTableSlot *
 exec_stream_scan(CustomScanState *node)
 {
@@ -173,7 +227,7 @@ exec_stream_scan(CustomScanState *node)
 		ExprContext *econtext = node->ss.ps.ps_ExprContext;
 
 		ResetExprContext(econtext);
-		econtext->ecxt_scantuple = next_row(&node->ss);
+		econtext->ecxt_scantuple = next_row_to_test((StreamScanState *) node);
 		if (TupIsNull(econtext->ecxt_scantuple))
 			return NULL;
 		if (ExecQual(node->ss.ps.qual, econtext))
@@ -193,19 +247,30 @@ rescan_stream_scan(CustomScanState *node)
 	if (state->reader)
 		spool_rewind(state->reader);
 	state->batch = (BatchCursor){0};
+
+	state->longest_pass = Max(state->longest_pass, state->rows_in_pass);
+	state->rows_in_all += state->rows_in_pass;
+	state->rows_in_pass = 0;
+	state->starts_pass = true;
 }
 
 static void
 end_stream_scan(CustomScanState *node)
 {
+	const StreamScanState *state = (StreamScanState *) node;
+
+	if (state->index)
+		stream_index_end(state->index);
 }
 
 static void
 explain_stream_scan(CustomScanState *node, List *ancestors, ExplainState *es)
 {
-	const Stream *stream = ((StreamScanState *) node)->stream;
+	const StreamScanState *state = (StreamScanState *) node;
 
-	explain_stream(node, stream, ancestors, es);
+	explain_stream(node, state->stream, ancestors, es);
+	if (es->analyze && state->index)
+		ExplainPropertyInteger("Lookups by Key", NULL, state->lookups, es);
 }
 
 /* Let the scans that are the inputs of a hash join help it along. */
