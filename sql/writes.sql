@@ -125,6 +125,7 @@ SET work_mem = '64kB';
 SELECT try('UPDATE big SET n = (SELECT o.n FROM big o WHERE o.id = big.id::bigint + 1)');
 SELECT try('UPDATE big SET n = (SELECT sum(id) FROM big o WHERE nullif(big.n / 2, 7) = o.n AND o.id = big.id / 2)');
 SELECT try('DELETE FROM big WHERE n > 4990 OR EXISTS (SELECT FROM big o WHERE o.n = big.n * 2 AND o.id > big.id + 9)');
+SELECT try('UPDATE big SET n = (SELECT count(*) FROM big o WHERE o.id / 2 = big.id AND o.n % 2 = big.n % 2)');
 RESET work_mem;
 CREATE FUNCTION public.lookups(statement text) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
@@ -134,7 +135,8 @@ BEGIN
     RETURN jsonb_path_query_first(plan, '$.**."Lookups by Key"');
 END
 $$;
-SELECT lookups('UPDATE big SET n = (SELECT o.id FROM big o WHERE o.n = big.id)')::int > 1000;
+SELECT lookups('UPDATE big SET n = (SELECT o.id FROM big o WHERE o.n = big.id)')::int > 1000,
+       lookups('UPDATE big SET n = (SELECT o.id FROM big o WHERE o.n::text = big.id::text)')::int > 1000;
 
 -- Upserts.
 SELECT try('INSERT INTO t TABLE s ON CONFLICT (id) DO UPDATE SET n = t.n + excluded.n RETURNING id, n, xmax = 0');

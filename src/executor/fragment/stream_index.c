@@ -51,22 +51,30 @@ struct StreamIndex
 };
 
 static bool
-is_column(Node *expr)
+is_steady(Node *expr)
+{
+	return !contain_subplans(expr) && !contain_volatile_functions(expr);
+}
+
+/* An expression must be known not to fail for any row. */
+static bool
+is_column(Node *expr, bool is_proven)
 {
 	while (IsA(expr, RelabelType))
 		expr = (Node *) ((RelabelType *) expr)->arg;
-	return IsA(expr, Var) && ((Var *) expr)->varattno > 0;
+	return IsA(expr, Var) ||
+		   (is_proven && contain_var_clause(expr) &&
+			pull_paramids((Expr *) expr) == NULL && is_steady(expr));
 }
 
 static bool
 lasts_for_a_scan(Node *expr)
 {
-	return !contain_var_clause(expr) && !contain_subplans(expr) &&
-		   !contain_volatile_functions(expr);
+	return !contain_var_clause(expr) && is_steady(expr);
 }
 
 static Key *
-as_key(const OpExpr *qual, PlanState *scan)
+as_key(const OpExpr *qual, PlanState *scan, bool is_proven)
 {
 	Oid hashes[2];
 	int column;
@@ -74,8 +82,8 @@ as_key(const OpExpr *qual, PlanState *scan)
 
 	if (!IsA(qual, OpExpr) || list_length(qual->args) != 2)
 		return NULL;
-	column = is_column(linitial(qual->args)) ? 0 : 1;
-	if (!is_column(list_nth(qual->args, column)) ||
+	column = contain_var_clause(linitial(qual->args)) ? 0 : 1;
+	if (!is_column(list_nth(qual->args, column), is_proven) ||
 		!lasts_for_a_scan(list_nth(qual->args, 1 - column)) ||
 		!op_strict(qual->opno) ||
 		!op_hashjoinable(qual->opno, exprType(linitial(qual->args))) ||
@@ -94,16 +102,20 @@ as_key(const OpExpr *qual, PlanState *scan)
 	return key;
 }
 
-/* NULL if the scan's conditions give no key.  It must still test the rows that it gets. */
+/*
+ * NULL if the scan's conditions give no key.  It must still test the rows that it gets.
+ * If it has ever come to its end, its first condition has been tried on every row.
+ */
 StreamIndex *
-stream_index_create(ScanState *scan)
+stream_index_create(ScanState *scan, bool has_seen_end)
 {
 	List *keys = NIL;
 	StreamIndex *index;
 
 	foreach_ptr (OpExpr, qual, scan->ps.plan->qual)
 	{
-		Key *key = as_key(qual, &scan->ps);
+		Key *key = as_key(qual, &scan->ps,
+						  has_seen_end && foreach_current_index(qual) == 0);
 
 		if (key)
 			keys = lappend(keys, key);

@@ -9,7 +9,7 @@
 
 typedef struct StreamIndex StreamIndex;
 
-extern StreamIndex *stream_index_create(ScanState *scan);
+extern StreamIndex *stream_index_create(ScanState *scan, bool has_seen_end);
 extern void stream_index_fill(StreamIndex *index, ExecScanAccessMtd next_row);
 extern void stream_index_seek(StreamIndex *index);
 extern TupleTableSlot *stream_index_next(StreamIndex *index);

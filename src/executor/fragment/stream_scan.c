@@ -44,7 +44,8 @@ typedef struct StreamScanState
 	int64 rows_in_pass;
 	int64 longest_pass;
 	int64 rows_in_all;
-	bool has_tried_index;
+	bool has_seen_end;
+	bool lacks_key;
 	StreamIndex *index;
 	bool starts_pass;
 	int64 lookups;
@@ -121,7 +122,10 @@ next_batch(StreamScanState *state)
 		MemoryContextSwitchTo(caller);
 	}
 	if (!stream_read(state->stream, state->reader, &state->batch))
+	{
+		state->has_seen_end = true;
 		return false;
+	}
 	batch_open(state->codec, &state->batch);
 	state->prefetching =
 		prefetch_pays(&state->prefetch) && codec_reads_in_place(state->codec);
@@ -187,14 +191,16 @@ static void
 start_pass(StreamScanState *state)
 {
 	state->starts_pass = false;
-	if (!state->has_tried_index && would_index_pay(state))
+	if (state->index == NULL && !state->lacks_key && would_index_pay(state))
 	{
 		MemoryContext caller =
 			MemoryContextSwitchTo(state->css.ss.ps.state->es_query_cxt);
 
-		state->has_tried_index = true;
-		if ((state->index = stream_index_create(&state->css.ss)) != NULL)
+		state->index = stream_index_create(&state->css.ss, state->has_seen_end);
+		if (state->index)
 			stream_index_fill(state->index, next_row);
+		else
+			state->lacks_key = state->has_seen_end;
 		MemoryContextSwitchTo(caller);
 	}
 	if (state->index)
