@@ -136,7 +136,7 @@ BEGIN;
 UPDATE t SET id = coalesce(id, 0) + 1000 WHERE id = 1 OR id IS NULL;
 UPDATE moods SET m = 'glad' WHERE id = 1;
 SELECT id FROM t WHERE id = 1000 UNION ALL SELECT id FROM t WHERE id = 1001
-UNION ALL SELECT id FROM moods WHERE m = 'glad' AND id = 1;
+UNION ALL SELECT id FROM moods WHERE m = 'glad' AND id = 1 ORDER BY 1;
 ROLLBACK;
 SELECT tableoid::regclass AS shard FROM t WHERE id = 1 \gset
 UPDATE :shard SET id = id + 1 WHERE id = 1;

@@ -208,6 +208,6 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RAISE check_violation USING
         MESSAGE = 'a row of a distributed table would lie outside the bounds of its partition',
-        HINT = 'Write to the partitioned table, which finds the right partition.';
+        HINT = 'Write rows through the partitioned table. Before you add a partition, take its rows out of the default one.';
 END
 $$;
