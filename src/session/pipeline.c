@@ -107,6 +107,17 @@ session_queue_sql(Session *session, const char *sql)
 				PENDING_SQL, (Receiver){0});
 }
 
+static bool
+awaits(const Session *session, PendingKind kind)
+{
+	foreach_ptr (Pending, pending, session->pending)
+	{
+		if (pending->kind == kind)
+			return true;
+	}
+	return false;
+}
+
 /* The task and its arguments may be NULL. */
 void
 session_queue_command(Session *session, const bytea *header, const bytea *task,
@@ -124,9 +135,8 @@ session_queue_command(Session *session, const bytea *header, const bytea *task,
 		lengths[i] = parts[i] ? VARSIZE(parts[i]) - VARHDRSZ : 0;
 	}
 
-	if (!session->knows_serve)
+	if (!session->knows_serve && !awaits(session, PENDING_PREPARATION))
 	{
-		session->knows_serve = true;
 		add_pending(
 			session,
 			PQenterPipelineMode(conn) &&
@@ -134,11 +144,16 @@ session_queue_command(Session *session, const bytea *header, const bytea *task,
 			PENDING_PREPARATION, (Receiver){0});
 		conn = session->connection.conn;
 	}
+
+	/* Count on that only once it is answered: an error before it would have it skipped. */
 	add_pending(session,
 				PQenterPipelineMode(conn) &&
-					PQsendQueryPrepared(conn, SERVE_STATEMENT_NAME,
-										lengthof(parts), values, lengths,
-										binary, 1),
+					(session->knows_serve
+						 ? PQsendQueryPrepared(conn, SERVE_STATEMENT_NAME,
+											   lengthof(parts), values, lengths,
+											   binary, 1)
+						 : PQsendQueryParams(conn, SERVE_SQL, lengthof(parts),
+											 NULL, values, lengths, binary, 1)),
 				PENDING_COMMAND, receiver);
 }
 
@@ -215,8 +230,6 @@ accept_result(Session *session, const Pending *pending)
 
 		case PGRES_FATAL_ERROR:
 		case PGRES_PIPELINE_ABORTED:
-			if (pending->kind == PENDING_PREPARATION)
-				session->knows_serve = false;
 			if (!pending->is_disowned)
 				note_error(session, result);
 			break;
@@ -224,6 +237,8 @@ accept_result(Session *session, const Pending *pending)
 		default:
 			if (pending->kind == PENDING_COMMAND)
 				accept_replies(session, pending, result);
+			else if (pending->kind == PENDING_PREPARATION)
+				session->knows_serve = true;
 			else if (pending->kind == PENDING_SQL)
 			{
 				PQclear(session->rows);
@@ -270,12 +285,7 @@ session_receive(Session *session)
 bool
 session_awaits_sql(const Session *session)
 {
-	foreach_ptr (Pending, pending, session->pending)
-	{
-		if (pending->kind == PENDING_SQL)
-			return true;
-	}
-	return false;
+	return awaits(session, PENDING_SQL);
 }
 
 /* Nobody wants the replies to what has been sent so far, nor its errors. */
