@@ -117,6 +117,8 @@ class Clauses(Operands):
             self.topics.add(Write.MULTI_SET)
             return f"(a, b) = {self.subquery('max(s.a) % 50, count(*) % 50', scope)}"
         values = ["DEFAULT" if self.chance(0.05) else self.value(table, c, scope) for c in columns]
+        if table.has_not_null and ("b", "DEFAULT") in zip(columns, values):  # null, through a view
+            self.rivals.add(("23502", table.name))
         if len(columns) > 1 and self.chance(0.3):
             self.topics.add(Write.MULTI_SET)
             return f"({', '.join(columns)}) = ({', '.join(values)})"
