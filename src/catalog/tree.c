@@ -75,11 +75,17 @@ distributed_table_of(Oid relid)
 	return is_distributed_table(relid) ? relid : InvalidOid;
 }
 
+/* The test saves a scan of pg_inherits. */
+static List *
+ancestors_of(Oid relid)
+{
+	return get_rel_relispartition(relid) ? get_partition_ancestors(relid) : NIL;
+}
+
 Oid
 partition_root(Oid relid)
 {
-	List *ancestors =
-		get_rel_relispartition(relid) ? get_partition_ancestors(relid) : NIL;
+	List *ancestors = ancestors_of(relid);
 
 	return ancestors ? llast_oid(ancestors) : relid;
 }
@@ -205,9 +211,7 @@ placing_columns(Oid relid)
 {
 	Bitmapset *attnums = add_tree_keys(NULL, relid, relid, &(bool){false});
 
-	foreach_oid (ancestor, get_rel_relispartition(relid)
-							   ? get_partition_ancestors(relid)
-							   : NIL)
+	foreach_oid (ancestor, ancestors_of(relid))
 	{
 		Relation rel = table_open(ancestor, AccessShareLock);
 

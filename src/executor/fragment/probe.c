@@ -25,7 +25,7 @@
 #define FILTER_MIN_ROWS 10000
 
 /* The Var that an expression is, or NULL. */
-static Var *
+Var *
 as_var(Expr *expr)
 {
 	while (IsA(expr, RelabelType))

@@ -18,6 +18,7 @@ typedef struct Probe
 	double rows; /* expected of the scan */
 } Probe;
 
+extern Var *as_var(Expr *expr);
 extern AttrNumber scanned_column(const PlanState *scan, Expr *key);
 extern Probe probe_for(HashJoinState *join, AttrNumber scan_attno, double rows);
 extern Bloom probe_make_filter(const Probe *probe);

@@ -20,6 +20,7 @@
 #include "utils/tuplesort.h"
 
 #include "common/compat.h"
+#include "executor/fragment/probe.h"
 #include "executor/fragment/stream_index.h"
 
 /* The operands of a condition "column = value". */
@@ -60,9 +61,7 @@ is_steady(Node *expr)
 static bool
 is_column(Node *expr, bool is_proven)
 {
-	while (IsA(expr, RelabelType))
-		expr = (Node *) ((RelabelType *) expr)->arg;
-	return IsA(expr, Var) ||
+	return as_var((Expr *) expr) ||
 		   (is_proven && contain_var_clause(expr) &&
 			pull_paramids((Expr *) expr) == NULL && is_steady(expr));
 }
