@@ -177,6 +177,7 @@ DECLARE
     parts CONSTANT dist_join_internal.part[] := dist_join_internal.parts(rel, as_copy => key = 0);
     rows bigint;
 BEGIN
+    PERFORM dist_join_internal.provide_objects(rel, anchors, as_copy => key = 0);
     PERFORM dist_join_internal.execute_on(anchors, format(
         'SELECT dist_join_internal.ensure_schema(%L); %s',
         (SELECT definition FROM unnest(parts) WHERE kind = 'table'),

@@ -187,55 +187,6 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT dist_join_internal.parent_obstacles(root)
 $$;
 
--- The users' own objects that a table on a datanode needs, each with a test.
-CREATE FUNCTION dist_join_internal.prerequisites(rel regclass, as_copy boolean)
-RETURNS TABLE (object text, test text)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    WITH user_of (class, id) AS (
-        SELECT 'pg_class'::regclass, rel::oid
-        UNION ALL
-        SELECT 'pg_class', indexrelid FROM pg_index
-        WHERE indrelid = rel AND (NOT indisexclusion OR (indisunique AND NOT as_copy))
-        UNION ALL
-        SELECT 'pg_constraint', oid FROM pg_constraint
-        WHERE conrelid = rel AND contype = 'c' AND NOT as_copy
-        UNION ALL
-        SELECT 'pg_attrdef', d.oid
-        FROM pg_attrdef d JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
-        WHERE adrelid = rel AND attgenerated <> '')
-    SELECT DISTINCT format('%s %s', type, identity), format(
-        'EXISTS (SELECT FROM %s WHERE oid >= 16384 AND (pg_identify_object(tableoid, oid, 0)).identity = %L)',
-        refclassid::regclass, identity)
-    FROM user_of JOIN pg_depend ON (classid, objid) = (class, id),
-         pg_identify_object(refclassid, refobjid, 0)
-    WHERE refclassid::regclass::text IN
-              ('pg_type', 'pg_collation', 'pg_proc', 'pg_operator', 'pg_opclass', 'pg_ts_config')
-      AND refobjid >= 16384     -- FirstNormalObjectId: the rest come with initdb
-$$;
-
--- What the datanodes lack, or have already, for a table that is to come.
-CREATE FUNCTION dist_join_internal.remote_obstacles(rel regclass, anchors regclass[], as_copy boolean)
-RETURNS SETOF text
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    WITH rule (problem, remedy, test) AS (
-        SELECT format('The %s is missing', object),
-               'create it there, or with dist_join.run_on_datanodes()', test
-        FROM dist_join_internal.prerequisites(rel, as_copy)
-        UNION ALL
-        SELECT format('A relation %s exists already', c.oid::regclass), 'drop or rename it there',
-               format('NOT EXISTS (SELECT FROM pg_class, pg_namespace n
-                                   WHERE n.oid = relnamespace AND (nspname, relname) = (%L, %L))',
-                      nspname, relname)
-        FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-        WHERE c.oid = rel OR c.oid IN (SELECT indexrelid FROM pg_index WHERE indrelid = rel))
-    SELECT format('%s on %s: %s.', problem,
-                  string_agg(dist_join_internal.server_of(anchor), ', ' ORDER BY place), remedy)
-    FROM rule, unnest(anchors, dist_join_internal.execute_on(anchors, 'SELECT ' || test))
-             WITH ORDINALITY AS node (anchor, passed, place)
-    WHERE NOT passed::boolean
-    GROUP BY problem, remedy
-$$;
-
 CREATE FUNCTION dist_join_internal.refuse(action text, rel regclass, obstacles text[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN

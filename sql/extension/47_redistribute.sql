@@ -163,6 +163,8 @@ DECLARE
     rows CONSTANT bigint := dist_join_internal.stage_rows(leaf, staging, key);
     stored numeric;
 BEGIN
+    PERFORM dist_join_internal.provide_objects(leaf, anchors, as_copy => false);
+
     -- The owner validates the checks.  Nobody else ever sees the schema.
     PERFORM dist_join_internal.execute_on(anchors, format($sql$
         CREATE SCHEMA %1$I; GRANT USAGE ON SCHEMA %1$I TO PUBLIC; %2$s;

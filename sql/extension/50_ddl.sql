@@ -156,24 +156,6 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION dist_join_internal.rename_schema(old name, new name) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    tables CONSTANT regclass[] := ARRAY(
-        SELECT relid FROM dist_join.table_catalog JOIN pg_class ON oid = relid
-        WHERE relnamespace = to_regnamespace(quote_ident(new)) ORDER BY relid);
-BEGIN
-    IF old IN ('dist_join', 'dist_join_internal', 'dist_join_shards') THEN
-        RAISE feature_not_supported USING MESSAGE = format('cannot rename schema "%s"', old);
-    END IF;
-    PERFORM dist_join_internal.lock_table(rel), dist_join_internal.follow_name(rel) FROM unnest(tables) rel;
-
-    -- The whole schema, so that the types and functions in it go along.
-    PERFORM dist_join_internal.execute_as_admin(anchor, format('ALTER SCHEMA %I RENAME TO %I', old, new))
-    FROM (SELECT DISTINCT unnest(dist_join_internal.anchors_of(rel)) FROM unnest(tables) rel) node (anchor);
-END
-$$;
-
 CREATE FUNCTION dist_join_internal.forget_dropped_tables() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -226,6 +208,8 @@ BEGIN
     END IF;
 
     IF command IS NOT NULL THEN
+        PERFORM dist_join_internal.provide_objects(old.rel, old.anchors, old.as_copy);
+
         -- Afterwards the session must be as src/session/login.c set it up.
         PERFORM dist_join_internal.execute_on(old.anchors, concat_ws('; ',
             array_to_string(settings, '; '), command,
