@@ -43,7 +43,6 @@ CREATE TABLE awkward (
     span int4range, EXCLUDE USING gist (span WITH &&));
 CREATE TABLE referrer (email text REFERENCES awkward (email));
 CREATE TABLE heir () INHERITS (awkward);
-CREATE VIEW only_awkward AS SELECT id FROM ONLY awkward;
 CREATE FUNCTION do_nothing() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
 CREATE TRIGGER batch AFTER INSERT ON awkward REFERENCING NEW TABLE AS new EXECUTE FUNCTION do_nothing();
 SELECT count(*) FROM dist_join.run_on_datanodes('CREATE TABLE awkward ()');

@@ -164,11 +164,6 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     UNION ALL
     SELECT format('A subscription cannot write to the shards of %s: take the table out of it.', rel)
     FROM pg_subscription_rel WHERE srrelid = rel
-    UNION ALL
-    SELECT DISTINCT format('%s reads ONLY %s, which would be empty: leave out ONLY.', ev_class::regclass, rel)
-    FROM pg_depend JOIN pg_rewrite r ON r.oid = objid AND classid = 'pg_rewrite'::regclass
-    WHERE (refclassid, refobjid) = ('pg_class'::regclass, rel)
-      AND position(format('ONLY %s ', rel) IN translate(pg_get_ruledef(r.oid), E'\n;)', '   ')) > 0
 $$;
 
 CREATE FUNCTION dist_join_internal.parent_obstacles(rel regclass) RETURNS SETOF text
@@ -194,7 +189,8 @@ BEGIN
         RAISE feature_not_supported USING
             MESSAGE = format('cannot %s table %s', action, rel),
             DETAIL = (SELECT string_agg(DISTINCT o COLLATE "C", E'\n' ORDER BY o COLLATE "C")
-                      FROM unnest(obstacles) o);
+                      FROM unnest(obstacles) o),
+            HINT = 'Change what is listed, or keep the table local.';
     END IF;
 END
 $$;

@@ -145,6 +145,13 @@ is_leaf_table(Oid relid)
 	return is_hashed;
 }
 
+/* The same for any relation: did distribute() give it shards, rather than its partitions? */
+bool
+has_own_shards(Oid relid)
+{
+	return is_distributed_table(relid) && is_leaf_table(relid);
+}
+
 /* Those of a distributed table's tree.  It may be the only one itself. */
 List *
 leaf_tables(Oid relid)

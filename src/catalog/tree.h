@@ -12,6 +12,7 @@ extern Oid distributed_table_of(Oid relid);
 extern Oid partition_root(Oid relid);
 extern List *distributed_tree(Oid relid);
 extern bool is_leaf_table(Oid relid);
+extern bool has_own_shards(Oid relid);
 extern List *leaf_tables(Oid relid);
 extern Bitmapset *placing_columns(Oid relid);
 extern List *shards_of(Oid relid);

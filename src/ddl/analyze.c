@@ -343,11 +343,12 @@ analyze_tree(List *tree, List *columns, List *options, bool after_load)
  * come first: two transactions could deadlock across datanodes unnoticed.
  */
 static void
-lock_and_analyze(Oid relid, List *columns, List *options, bool skip_locked,
-				 bool after_load)
+lock_and_analyze(Oid relid, bool with_partitions, List *columns, List *options,
+				 bool skip_locked, bool after_load)
 {
 	Oid outer_user = sampling_user;
-	List *tree = distributed_tree(relid);
+	List *tree =
+		with_partitions ? distributed_tree(relid) : list_make1_oid(relid);
 
 	require_current_schema();
 	foreach_oid (table, tree)
@@ -367,7 +368,8 @@ lock_and_analyze(Oid relid, List *columns, List *options, bool skip_locked,
 		sampling_user = upkeep_user(relid);
 		sample_divisor = 1;
 		rows_per_page = after_load ? LOAD_ROWS_PER_PAGE : 1;
-		analyze_tree(distributed_tree(relid), columns, options, after_load);
+		analyze_tree(with_partitions ? distributed_tree(relid) : tree, columns,
+					 options, after_load);
 	}
 	PG_FINALLY();
 	{
@@ -378,10 +380,11 @@ lock_and_analyze(Oid relid, List *columns, List *options, bool skip_locked,
 }
 
 void
-analyze_distributed_table(Oid relid, List *columns, List *options,
-						  bool skip_locked)
+analyze_distributed_table(Oid relid, bool with_partitions, List *columns,
+						  List *options, bool skip_locked)
 {
-	lock_and_analyze(relid, columns, options, skip_locked, false);
+	lock_and_analyze(relid, with_partitions, columns, options, skip_locked,
+					 false);
 }
 
 /* The distributed table that a statement inserts into, if any. */
@@ -431,6 +434,6 @@ analyze_after_load(Oid relid, uint64 rows)
 	settings = push_settings(add_setting(
 		NIL, "default_statistics_target",
 		psprintf("%d", (int) Min(target, default_statistics_target))));
-	lock_and_analyze(relid, NIL, NIL, true, true);
+	lock_and_analyze(relid, true, NIL, NIL, true, true);
 	pop_settings(settings);
 }

@@ -9,7 +9,8 @@
 
 extern bool begin_sampling(Relation shard, AcquireSampleRowsFunc *acquire,
 						   BlockNumber *pages);
-extern void analyze_distributed_table(Oid relid, List *columns, List *options,
+extern void analyze_distributed_table(Oid relid, bool with_partitions,
+									  List *columns, List *options,
 									  bool skip_locked);
 extern void analyze_after_load(Oid relid, uint64 rows);
 

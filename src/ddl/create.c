@@ -211,17 +211,6 @@ is_own_creation(Oid relid)
 	return is_own;
 }
 
-static void
-process_instead(const UtilityCall *call, Node *stmt)
-{
-	UtilityCall changed = *call;
-	PlannedStmt pstmt = *call->pstmt;
-
-	pstmt.utilityStmt = stmt;
-	changed.pstmt = &pstmt;
-	process_utility(&changed);
-}
-
 /* Run a statement, and distribute its table.  False if it has made none. */
 static bool
 create_empty(const UtilityCall *call, Node *stmt, const NewTable *table)
@@ -229,7 +218,7 @@ create_empty(const UtilityCall *call, Node *stmt, const NewTable *table)
 	Oid existing = find_table(table);
 	Oid relid;
 
-	process_instead(call, stmt);
+	process_utility(with_statement(call, stmt));
 	CommandCounterIncrement();
 	relid = find_table(table);
 	if (!OidIsValid(relid) || relid == existing || !is_own_creation(relid))
@@ -358,7 +347,7 @@ explain_insert(const UtilityCall *call, ExplainStmt *explain,
 	if (create_without_data(call, stmt, table))
 		explain->query =
 			(Node *) make_insert(table, castNode(Query, stmt->query));
-	process_instead(call, (Node *) explain);
+	process_utility(with_statement(call, (Node *) explain));
 }
 
 static void

@@ -39,18 +39,6 @@ lookup(const RangeVar *name)
 	return name ? RangeVarGetRelid(name, NoLock, true) : InvalidOid;
 }
 
-/* Run a changed copy of the statement. */
-static void
-run_instead(const UtilityCall *call, Node *stmt)
-{
-	UtilityCall changed = *call;
-	PlannedStmt pstmt = *call->pstmt;
-
-	pstmt.utilityStmt = stmt;
-	changed.pstmt = &pstmt;
-	run_utility(&changed);
-}
-
 static ResTarget *
 select_column(const char *name)
 {
@@ -84,7 +72,7 @@ copy_to(const UtilityCall *call)
 	stmt->query = (Node *) select;
 	stmt->relation = NULL;
 	stmt->attlist = NIL;
-	run_instead(call, (Node *) stmt);
+	run_utility(with_statement(call, (Node *) stmt));
 }
 
 static void
@@ -131,7 +119,7 @@ process_copy_as_owner(const UtilityCall *call)
 
 	stmt->options =
 		list_delete_ptr(stmt->options, as_owner_option((Node *) stmt));
-	run_instead(call, (Node *) stmt);
+	run_utility(with_statement(call, (Node *) stmt));
 	restore_role(former);
 }
 
@@ -250,12 +238,20 @@ all_tables(void)
 	return tables;
 }
 
+/* ONLY, which 18 allows here, leaves out range and list partitions. */
+static bool
+with_partitions(const VacuumRelation *table)
+{
+	return table->relation == NULL || table->relation->inh;
+}
+
 static void
-vacuum_shards(Oid relid, List *options)
+vacuum_shards(const VacuumRelation *named, List *options)
 {
 	LOCKMODE lockmode =
 		option_is_on(options, "full") ? AccessExclusiveLock : AccessShareLock;
-	List *tree = distributed_tree(relid);
+	List *tree = with_partitions(named) ? distributed_tree(named->oid)
+										: list_make1_oid(named->oid);
 
 	foreach_oid (table, tree)
 	{
@@ -296,8 +292,8 @@ process_vacuum(const UtilityCall *call)
 		Oid relid = table->relation ? lookup(table->relation) : table->oid;
 
 		if (is_distributed_table(relid) && may_maintain(relid))
-			ours =
-				lappend(ours, makeVacuumRelation(NULL, relid, table->va_cols));
+			ours = lappend(ours, makeVacuumRelation(table->relation, relid,
+													table->va_cols));
 		else
 			stmt->rels = lappend(stmt->rels, table);
 	}
@@ -307,18 +303,18 @@ process_vacuum(const UtilityCall *call)
 		PreventInTransactionBlock(call->context == PROCESS_UTILITY_TOPLEVEL,
 								  "VACUUM");
 		foreach_node (VacuumRelation, table, ours)
-			vacuum_shards(table->oid, stmt->options);
+			vacuum_shards(table, stmt->options);
 	}
 	if (!stmt->is_vacuumcmd || option_is_on(stmt->options, "analyze"))
 	{
 		foreach_node (VacuumRelation, table, ours)
 			analyze_distributed_table(
-				table->oid, table->va_cols,
+				table->oid, with_partitions(table), table->va_cols,
 				stmt->is_vacuumcmd ? NIL : stmt->options,
 				option_is_on(stmt->options, "skip_locked"));
 	}
 	if (stmt->rels != NIL)
-		run_instead(call, (Node *) stmt);
+		run_utility(with_statement(call, (Node *) stmt));
 }
 
 /* Core checks the command, and finds nothing here to do. */

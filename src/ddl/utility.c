@@ -17,6 +17,19 @@ run_utility(const UtilityCall *call)
 			   call->params, call->environment, call->dest, call->completion);
 }
 
+/* The same call for a changed copy of its statement. */
+const UtilityCall *
+with_statement(const UtilityCall *call, Node *stmt)
+{
+	UtilityCall *changed = palloc(sizeof(UtilityCall));
+
+	*changed = *call;
+	changed->pstmt = makeNode(PlannedStmt);
+	*changed->pstmt = *call->pstmt;
+	changed->pstmt->utilityStmt = stmt;
+	return changed;
+}
+
 static bool
 is_ddl(const UtilityCall *call)
 {
@@ -30,7 +43,10 @@ is_ddl(const UtilityCall *call)
 void
 process_utility(const UtilityCall *call)
 {
-	Node *stmt = call->pstmt->utilityStmt;
+	Node *stmt;
+
+	call = with_shards_included(call);
+	stmt = call->pstmt->utilityStmt;
 
 	/* COPY writes without the executor, and DDL can rename a key. */
 	if (IsA(stmt, CopyStmt) || IsA(stmt, RenameStmt) ||

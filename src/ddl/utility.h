@@ -24,6 +24,10 @@ typedef struct UtilityCall
 /* utility.c */
 extern void process_utility(const UtilityCall *call);
 extern void run_utility(const UtilityCall *call);
+extern const UtilityCall *with_statement(const UtilityCall *call, Node *stmt);
+
+/* only.c */
+extern const UtilityCall *with_shards_included(const UtilityCall *call);
 
 /* ddl.c */
 extern void process_ddl(const UtilityCall *call);

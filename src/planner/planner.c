@@ -234,6 +234,7 @@ plan_distributed(planner_hook_type plan, Query *query, const char *sql,
 	if (dist_join_enabled && schema_is_current())
 		blank.datanodes = get_datanodes();
 
+	include_target_shards(query);
 	choices = list_write_choices(query, blank.datanodes != NIL);
 	if (choices != NIL)
 		options &= ~CURSOR_OPT_PARALLEL_OK;

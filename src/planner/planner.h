@@ -28,6 +28,10 @@ extern void set_upper_paths(PlannerInfo *root, UpperRelationKind stage,
 extern bool add_cursor_columns(Query *query, int options);
 extern void keep_current_row(PlannedStmt *statement);
 
+/* only.c */
+extern void include_target_shards(Query *query);
+extern bool include_shards(PlannerInfo *root, RelOptInfo *rel);
+
 /* write_choice.c */
 extern List *list_write_choices(const Query *query, bool may_stream);
 extern Query *apply_write_choices(Query *query, List *choices);
