@@ -12,6 +12,7 @@ DATA = sql/$(EXTENSION)--$(RELEASED).sql
 FRESH_SQL = sql/$(EXTENSION)--$(EXTVERSION).sql
 UPDATE_SQL = sql/$(EXTENSION)--$(RELEASED)--$(EXTVERSION).sql
 DATA_built = $(FRESH_SQL) $(UPDATE_SQL)
+SCRIPTS = bin/dist_join_dump bin/dist_join_restore
 SCRIPT_PARTS = $(sort $(wildcard sql/extension/*.sql))
 
 PG_CPPFLAGS = -Isrc -I$(libpq_srcdir) -idirafter src/port

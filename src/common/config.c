@@ -20,9 +20,10 @@ bool dist_join_force = false;
 bool dist_join_explain_refusals = false;
 bool dist_join_propagate_ddl = true;
 bool dist_join_analyze_after_load = true;
+bool dist_join_dump_without_shards = false;
+bool dist_join_dump_as_one_server = false;
 int node_timeout = 20;
 
-static bool dump_without_shards = false;
 static char *library_version;
 
 static void
@@ -65,7 +66,13 @@ define_settings(void)
 	DefineCustomBoolVariable(
 		"dist_join.dump_without_shards",
 		"Lets pg_dump dump a coordinator, although rows are on the datanodes.",
-		NULL, &dump_without_shards, false, PGC_USERSET, 0, NULL, NULL, NULL);
+		NULL, &dist_join_dump_without_shards, false, PGC_USERSET, 0, NULL, NULL,
+		NULL);
+	DefineCustomBoolVariable(
+		"dist_join.dump_as_one_server",
+		"Shows pg_dump the cluster as one server with ordinary tables.",
+		"dist_join_dump sets it.", &dist_join_dump_as_one_server, false,
+		PGC_SUSET, GUC_NOT_IN_SAMPLE | GUC_DISALLOW_IN_FILE, NULL, NULL, NULL);
 	DefineCustomIntVariable(
 		"dist_join.node_timeout",
 		"Sets how long a datanode may be silent before it counts as lost.",

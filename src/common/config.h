@@ -16,6 +16,8 @@ extern bool dist_join_force;
 extern bool dist_join_explain_refusals;
 extern bool dist_join_propagate_ddl;
 extern bool dist_join_analyze_after_load;
+extern bool dist_join_dump_without_shards;
+extern bool dist_join_dump_as_one_server;
 extern int node_timeout; /* in seconds */
 
 extern void define_settings(void);

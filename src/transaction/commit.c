@@ -349,7 +349,7 @@ roll_back(void)
 	List *sessions = sessions_of(participants);
 	List *awaited = NIL;
 
-	leave_gate(~(NodeSet) 0);
+	leave_gate(ALL_NODES);
 	sessions_abandon(sessions);
 	foreach_ptr (Participant, participant, participants)
 	{
@@ -396,6 +396,8 @@ end_remote_transactions(XactEvent event)
 	if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
 	{
 		MemoryContextSwitchTo(TopTransactionContext);
+		if (event == XACT_EVENT_PRE_COMMIT)
+			await_end_of_pause();
 		if (participants != NIL && event == XACT_EVENT_PRE_COMMIT)
 			before_commit();
 		else if (participants != NIL)
@@ -410,7 +412,7 @@ end_remote_transactions(XactEvent event)
 	else if (participants != NIL && event == XACT_EVENT_ABORT)
 		roll_back();
 
-	leave_gate(~(NodeSet) 0);
+	leave_gate(ALL_NODES);
 	prepared = NIL;
 	copies_changed = false;
 	forget_cluster_snapshots();

@@ -160,6 +160,9 @@ dist_join_monitor_main(Datum arg)
 	SetConfigOption("default_transaction_isolation", "read committed",
 					PGC_USERSET, PGC_S_OVERRIDE);
 
+	/* pg_stat_statements leaves out a query that has no ID. */
+	SetConfigOption("compute_query_id", "off", PGC_SUSET, PGC_S_OVERRIDE);
+
 	next_pass_ms = duties.resolve ? RETRY_MS : -1;
 	before_shmem_exit(request_next_pass, 0);
 	if (!try_in_transaction(list_datanodes, &nodes, NODE_TIMEOUT_MS))

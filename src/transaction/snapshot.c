@@ -234,7 +234,7 @@ enter_without_doubts(List *required, List *optional, NodeSet also)
 	/* A backend notes its doubt before it leaves the gate. */
 	do
 	{
-		leave_gate(~(NodeSet) 0);
+		leave_gate(ALL_NODES);
 		foreach_ptr (Participant, participant, required)
 			await_resolution(participant);
 
@@ -406,11 +406,37 @@ take_cluster_snapshot(Snapshot local, List *required, List *optional,
 	}
 	PG_FINALLY();
 	{
-		leave_gate(~(NodeSet) 0);
+		leave_gate(ALL_NODES);
 	}
 	PG_END_TRY();
 
 	return result;
+}
+
+/*
+ * Take the transaction's snapshot, the coordinator's own included, as of one instant on
+ * all nodes.  An error ends the transaction, which leaves the gate.
+ */
+void
+take_backup_snapshot(void)
+{
+	List *all = NIL;
+
+	if (XactIsoLevel != XACT_REPEATABLE_READ || FirstSnapshotSet)
+		ereport(ERROR, errcode(ERRCODE_INVALID_TRANSACTION_STATE),
+				errmsg("a backup needs a new REPEATABLE READ transaction"));
+	PreventCommandDuringRecovery("a backup of the cluster");
+	require_datanodes();
+	foreach_ptr (Datanode, node, get_datanodes())
+		all = lappend(all, enlist(node->serverid, GetUserId()));
+	need(all);
+
+	enter_without_doubts(all, NIL, node_set(COORDINATOR_BIT));
+	pause_commits(all);
+	GetTransactionSnapshot();
+	add_members(make_snapshot(NULL), all);
+	leave_gate(ALL_NODES);
+	resume_commits(all);
 }
 
 static void
@@ -463,7 +489,7 @@ join_late(ClusterSnapshot *snapshot, Participant *participant)
 	}
 	PG_FINALLY();
 	{
-		leave_gate(~(NodeSet) 0);
+		leave_gate(ALL_NODES);
 	}
 	PG_END_TRY();
 }

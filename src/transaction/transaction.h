@@ -20,6 +20,7 @@ typedef uint64 NodeSet;
 #define NODE_BITS 64
 #define COORDINATOR_BIT (NODE_BITS - 1)
 #define NO_NODE_BIT (-1)
+#define ALL_NODES (~(NodeSet) 0)
 
 /* The part that one session has in the current transaction. */
 typedef struct Participant
@@ -96,6 +97,12 @@ extern NodeSet enter_gate(GateMode mode, NodeSet required, NodeSet optional);
 extern void note_nodes_asked(void);
 extern void leave_gate(NodeSet nodes);
 extern void await_commits_under_way(NodeSet nodes);
+
+/* pause.c */
+extern void await_end_of_pause(void);
+extern void run_promptly(List *some_participants, List *statements);
+extern void pause_commits(List *some_participants);
+extern void resume_commits(List *some_participants);
 
 /* doubt.c */
 extern void note_doubt(void);

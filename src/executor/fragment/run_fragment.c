@@ -20,6 +20,7 @@
 #include "executor/fragment/plan_cache.h"
 #include "executor/fragment/serve.h"
 #include "executor/fragment/stream.h"
+#include "executor/fragment/tracking.h"
 
 static bool
 has_failure(List *params)
@@ -168,49 +169,53 @@ finish_merges(const EState *estate)
 	return rows;
 }
 
-/*
- * In place of ExecutorRun(), which would end parallel mode before producers do.
- */
-static void
-execute(QueryDesc *query, StreamSet *streams, const Request *request,
-		CommandStatus *status)
+typedef struct Execution
 {
-	EState *estate = query->estate;
-	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
+	QueryDesc *query;
+	StreamSet *streams;
+	const Request *request;
+	CommandStatus *status;
+} Execution;
 
-	streams->context = estate->es_query_cxt;
-	stream_scans_connect(streams, query->planstate);
-	streams_start(streams, request);
-
-	estate->es_use_parallel_mode = query->plannedstmt->parallelModeNeeded;
-	if (estate->es_use_parallel_mode)
-		EnterParallelMode();
-
-	/* For auto_explain and pg_stat_statements. */
-	if (query->totaltime)
-		InstrStartNode(query->totaltime);
+/* In place of core's loop, which would end parallel mode before producers do. */
+static void
+run_plan(void *arg)
+{
+	const Execution *execution = arg;
+	PlanState *top = execution->query->planstate;
+	EState *estate = top->state;
+	StreamSet *streams = execution->streams;
+	CommandStatus *status = execution->status;
 
 	streams_send_small(streams);
 	streams_await_baton(streams);
 	estate->es_output_cid = estate->es_snapshot->curcid;
-	if (can_insert_in_bulk(query->planstate))
-		estate->es_processed = insert_in_bulk(query->planstate);
+	if (can_insert_in_bulk(top))
+		estate->es_processed = insert_in_bulk(top);
 	else
 		status->processed =
-			send_result(query->planstate, streams, request->send_early);
-	if (query->operation != CMD_SELECT)
+			send_result(top, streams, execution->request->send_early);
+	if (execution->query->operation != CMD_SELECT)
 		status->processed = estate->es_processed;
 	status->processed += finish_merges(estate);
+	estate->es_processed = status->processed;
 	streams_pass_baton(streams);
 	status->may_defer_work = may_defer_work(estate);
-	ExecShutdownNode(query->planstate);
+	ExecShutdownNode(top);
 	streams_finish(streams);
+}
 
-	if (query->totaltime)
-		InstrStopNode(query->totaltime, 0);
-	if (estate->es_use_parallel_mode)
-		ExitParallelMode();
+static void
+execute(QueryDesc *query, StreamSet *streams, const Request *request,
+		CommandStatus *status)
+{
+	MemoryContext caller = MemoryContextSwitchTo(query->estate->es_query_cxt);
 
+	streams->context = query->estate->es_query_cxt;
+	stream_scans_connect(streams, query->planstate);
+	streams_start(streams, request);
+	run_executor_with(query, run_plan,
+					  &(Execution){query, streams, request, status});
 	streams_close(streams);
 	MemoryContextSwitchTo(caller);
 	ExecutorFinish(query);
