@@ -9,16 +9,19 @@
 #include "access/parallel.h"
 #include "catalog/objectaccess.h"
 #include "miscadmin.h"
+#include "optimizer/plancat.h"
 #include "storage/ipc.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/copies.h"
 #include "common/compat.h"
 #include "ddl/analyze.h"
+#include "ddl/dump.h"
 #include "ddl/utility.h"
 #include "executor/fragment/role.h"
 #include "executor/fragment/serve.h"
 #include "executor/fragment/stream.h"
+#include "executor/fragment/tracking.h"
 #include "executor/gather/dispatch.h"
 #include "executor/gather/gather.h"
 #include "hooks.h"
@@ -40,6 +43,7 @@ static struct
 	shmem_request_hook_type request_memory;
 	shmem_startup_hook_type attach_memory;
 	planner_hook_type planner;
+	get_relation_info_hook_type relation_info;
 	set_rel_pathlist_hook_type scan_paths;
 	set_join_pathlist_hook_type join_paths;
 	join_search_hook_type join_search;
@@ -53,9 +57,17 @@ static struct
 	object_access_hook_type object_access;
 } next;
 
+#define INSTALL(hook, own, previous, standard) \
+	((previous) = (hook) ? (hook) : (standard), (hook) = (own))
+
+static void on_executor_run(EXECUTOR_RUN_PARAMS);
+
 static void
 on_request_memory(void)
 {
+	/* All modules are loaded by now, so ours is called first; see tracking.c. */
+	INSTALL(ExecutorRun_hook, on_executor_run, next.run, standard_ExecutorRun);
+
 	if (next.request_memory)
 		next.request_memory();
 	request_shared_state();
@@ -79,6 +91,7 @@ on_planner(Query *query, const char *sql, int options, ParamListInfo params)
 	List *readers = builtin_readers_in(query);
 	PlannedStmt *statement;
 
+	adjust_dump_query(query);
 	statement = plan_distributed(next.planner, query, sql, options, params);
 	statement->invalItems = list_concat(statement->invalItems, readers);
 	add_row_locks(statement);
@@ -87,6 +100,13 @@ on_planner(Query *query, const char *sql, int options, ParamListInfo params)
 	if (scrolls)
 		allow_scrolling(statement);
 	return statement;
+}
+
+static void
+on_relation_info(PlannerInfo *root, Oid relid, bool is_parent, RelOptInfo *rel)
+{
+	if (!include_shards(root, rel) && next.relation_info)
+		next.relation_info(root, relid, is_parent, rel);
 }
 
 static void
@@ -188,7 +208,10 @@ on_executor_run(EXECUTOR_RUN_PARAMS)
 
 	PG_TRY();
 	{
-		next.run(EXECUTOR_RUN_ARGS);
+		if (conceal_command(query))
+			standard_ExecutorRun(EXECUTOR_RUN_ARGS);
+		else
+			next.run(EXECUTOR_RUN_ARGS);
 		pause_gathers(query, count);
 	}
 	PG_FINALLY();
@@ -319,9 +342,6 @@ on_subtransaction(SubXactEvent event, SubTransactionId subxact,
 	end_remote_subtransactions(event);
 }
 
-#define INSTALL(hook, own, previous, standard) \
-	((previous) = (hook) ? (hook) : (standard), (hook) = (own))
-
 void
 install_hooks(void)
 {
@@ -329,6 +349,7 @@ install_hooks(void)
 	INSTALL(shmem_startup_hook, on_attach_memory, next.attach_memory, NULL);
 
 	INSTALL(planner_hook, on_planner, next.planner, standard_planner);
+	INSTALL(get_relation_info_hook, on_relation_info, next.relation_info, NULL);
 	INSTALL(set_rel_pathlist_hook, on_scan_paths, next.scan_paths, NULL);
 	INSTALL(set_join_pathlist_hook, on_join_paths, next.join_paths, NULL);
 	INSTALL(join_search_hook, on_join_search, next.join_search, NULL);
@@ -337,7 +358,6 @@ install_hooks(void)
 
 	INSTALL(ExecutorStart_hook, on_executor_start, next.start,
 			standard_ExecutorStart);
-	INSTALL(ExecutorRun_hook, on_executor_run, next.run, standard_ExecutorRun);
 	INSTALL(ExecutorFinish_hook, on_executor_finish, next.finish,
 			standard_ExecutorFinish);
 	INSTALL(ExecutorEnd_hook, on_executor_end, next.end, standard_ExecutorEnd);

@@ -6,6 +6,7 @@
 
 #include "catalog/cluster.h"
 #include "common/config.h"
+#include "ddl/dump.h"
 #include "ddl/utility.h"
 #include "write/deferred.h"
 
@@ -59,6 +60,8 @@ process_utility(const UtilityCall *call)
 		process_copy_as_owner(call);
 	else if (is_distributed_create(stmt))
 		process_distributed_create(call);
+	else if (is_dump_statement(stmt))
+		process_dump_statement(call);
 
 	/* Looking at the catalogs takes a working transaction. */
 	else if (IsA(stmt, TransactionStmt) || IsA(stmt, VariableSetStmt) ||
