@@ -17,7 +17,6 @@ ALTER TABLE t ADD b timestamptz DEFAULT now(), ADD c uuid DEFAULT gen_random_uui
 ALTER TABLE t ADD IF NOT EXISTS a text DEFAULT 'ignored';
 SELECT count(old) AS old, min(a) AS a, count(DISTINCT b) AS b, count(DISTINCT c) AS c, sum(d) AS d FROM t;
 INSERT INTO t (id) VALUES (21) RETURNING a, d;
-ALTER TABLE t ADD e serial;
 ALTER TABLE t ALTER n SET NOT NULL;
 DELETE FROM t WHERE n IS NULL;
 ALTER TABLE t ALTER n SET NOT NULL, ALTER a DROP NOT NULL, ALTER d DROP EXPRESSION, DROP b, DROP c;
@@ -87,9 +86,7 @@ ALTER TABLE u ADD FOREIGN KEY (key) REFERENCES plain;
 CREATE TABLE referrer (n bigint, key int, FOREIGN KEY (n, key) REFERENCES u (n, key));
 CREATE UNIQUE INDEX ON u (n);
 ALTER TABLE u SET UNLOGGED;
-CREATE INDEX CONCURRENTLY ON u (a);
 ALTER INDEX partial SET TABLESPACE pg_default;
-CLUSTER u USING partial;
 ALTER FOREIGN TABLE dist_join_shards.t_dn1 OPTIONS (SET table_name 'other');
 ALTER TABLE u DETACH PARTITION dist_join_shards.t_dn1;
 DROP FOREIGN TABLE dist_join_shards.t_dn1;

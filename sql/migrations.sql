@@ -27,14 +27,21 @@ ALTER TABLE t ADD plain text DEFAULT normalize('a'), ADD sorted text DEFAULT ('b
 SELECT DISTINCT plain, sorted, term >= '30 days', doc FROM t;
 ALTER TABLE t ADD code varchar(3) DEFAULT md5(random()::text);
 
--- What a datanode would compute otherwise is refused.
-\set VERBOSITY terse
-ALTER TABLE t ALTER name TYPE text USING current_setting(name);
+-- What a datanode would compute otherwise is computed here.
+BEGIN;
+SET LOCAL client_min_messages = notice;
+SET LOCAL default_text_search_config = simple;
+ALTER TABLE t ALTER name TYPE bool USING current_setting(name) = current_setting('port');
 ALTER TABLE t ALTER tag TYPE bool USING tag IS DISTINCT FROM 'a';
 ALTER TABLE t ADD n numbered;
-ALTER TABLE t ALTER step TYPE int USING id, ALTER step TYPE bigint;
-ALTER TABLE t ALTER name TYPE tsvector USING to_tsvector(name);
-\set VERBOSITY default
+ALTER TABLE t ALTER plain DROP DEFAULT, ALTER sorted DROP DEFAULT;
+ALTER TABLE t ALTER plain TYPE tsvector USING to_tsvector(plain || ' dogs');
+ALTER TABLE t ALTER sorted TYPE regclass USING 'numbers';
+ALTER TABLE t ALTER sorted TYPE text;
+SELECT name, tag, plain, sorted, count(DISTINCT n), max(n) FROM t GROUP BY 1, 2, 3, 4;
+ROLLBACK;
+
+-- What it would read otherwise is refused.
 ALTER TABLE t ADD CHECK (tag IS DISTINCT FROM 'b'), ADD CHECK (tableoid <> 0),
     ADD blank citext GENERATED ALWAYS AS (nullif(tag, 'a')) STORED;
 CREATE UNIQUE INDEX ON t (id) WHERE CASE tag WHEN 'a' THEN true END;

@@ -44,6 +44,26 @@ AS $$
       AND definition IS NOT NULL AND (in_copies OR NOT as_copy)
 $$;
 
+-- Those of a range or list partition.  Reading its parent's key can run the owner's code.
+CREATE FUNCTION dist_join_internal.bounds_of(rel regclass) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE WHEN EXISTS (SELECT FROM pg_partition_ancestors(rel) JOIN pg_partitioned_table ON partrelid = relid
+                             WHERE partexprs IS NOT NULL)
+        THEN dist_join_internal.as_owner(rel, format('SELECT pg_get_partition_constraintdef(%s)', rel::oid))
+        ELSE pg_get_partition_constraintdef(rel) END
+$$;
+
+-- What follows the table's name in CREATE INDEX.
+CREATE FUNCTION dist_join_internal.index_definition(index oid) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+SET datestyle = ISO SET intervalstyle = postgres SET extra_float_digits = 3
+AS $$
+    SELECT substr(pg_get_indexdef(index), 1 + length(format('CREATE %sINDEX %I ON %s%s ',
+               CASE WHEN indisunique THEN 'UNIQUE ' END, relname,
+               CASE relkind WHEN 'I' THEN 'ONLY ' END, indrelid::regclass)))
+    FROM pg_index JOIN pg_class c ON c.oid = indexrelid WHERE indexrelid = index
+$$;
+
 /*
  * A shard enforces the constraints.  A copy need not: the coordinator does.  So it
  * has no key, and to a publication on its datanode the whole row must stand for one.
@@ -64,22 +84,22 @@ AS $$
     WHERE conrelid = rel AND NOT as_copy
       AND (contype IN ('c', 'p', 'u') OR (contype = 'n' AND NOT convalidated))
     UNION ALL
-    SELECT 'replica identity', 0, '', identity
-    FROM pg_class, LATERAL (SELECT CASE
+    SELECT 'replica identity', 0, '', CASE
         WHEN as_copy OR relreplident = 'f' THEN 'FULL'
-        WHEN relreplident = 'n' THEN 'NOTHING' ELSE 'DEFAULT' END) setting (identity)
-    WHERE oid = rel
+        WHEN relreplident = 'd' THEN 'DEFAULT'
+        ELSE coalesce((SELECT format('USING INDEX %I', i.relname)
+                       FROM pg_index JOIN pg_class i ON i.oid = indexrelid
+                       WHERE indrelid = rel AND indisreplident), 'NOTHING') END
+    FROM pg_class WHERE oid = rel
     UNION ALL
     SELECT 'constraint', 0, 'dist_join_bounds',
            format('CHECK (%s OR dist_join.leaves_partition())', bounds)
-    FROM pg_get_partition_constraintdef(rel) bounds
+    FROM dist_join_internal.bounds_of(rel) bounds
     WHERE bounds IS NOT NULL
     UNION ALL
-    SELECT CASE WHEN indisunique AND NOT as_copy THEN 'unique index' ELSE 'index' END,
-           c.oid::bigint, relname,
-           substr(pg_get_indexdef(c.oid), 1 + length(format('CREATE %sINDEX %I ON %s%s ',
-               CASE WHEN indisunique THEN 'UNIQUE ' END, relname,
-               CASE relkind WHEN 'I' THEN 'ONLY ' END, rel)))
+    SELECT CASE WHEN NOT indisvalid THEN 'invalid index'
+                WHEN indisunique AND NOT as_copy THEN 'unique index' ELSE 'index' END,
+           c.oid::bigint, relname, dist_join_internal.index_definition(c.oid)
     FROM pg_index JOIN pg_class c ON c.oid = indexrelid
     WHERE indrelid = rel AND NOT indisexclusion AND (indisvalid OR relkind = 'I')
       AND (as_copy OR NOT EXISTS (
@@ -104,16 +124,62 @@ RETURN (SELECT format('%I %s', name, string_agg(definition, ' ' ORDER BY kind))
         WHERE id = attnum AND kind IN ('column', 'generation', 'not null')
         GROUP BY name);
 
+-- As in reloptions, with those of the TOAST table as "toast.name=value".
+CREATE FUNCTION dist_join_internal.storage_parameters(rel regclass) RETURNS text[]
+LANGUAGE sql STABLE
+RETURN (SELECT nullif(heap.reloptions || ARRAY(SELECT 'toast.' || unnest(reloptions) FROM pg_class
+                                               WHERE oid = heap.reltoastrelid), '{}')
+        FROM pg_class heap WHERE oid = rel);
+
+-- The same as SQL.
 CREATE FUNCTION dist_join_internal.storage_options(rel regclass) RETURNS text
 LANGUAGE sql STABLE
-RETURN (SELECT string_agg(format('%s%I = %L', prefix, option_name, option_value), ', ')
-        FROM pg_class heap, LATERAL (VALUES ('', heap.oid), ('toast.', reltoastrelid)) part (prefix, oid),
-             pg_class c, pg_options_to_table(c.reloptions)
-        WHERE heap.oid = rel AND c.oid = part.oid);
+RETURN (SELECT string_agg(format('%s%I = %L', prefix, substr(option_name, 1 + length(prefix)), option_value), ', ')
+        FROM pg_options_to_table(dist_join_internal.storage_parameters(rel)),
+             coalesce(substring(option_name FROM '^toast[.]'), '') prefix);
+
+-- Has a distributed table or its index show the parameters of one shard; see src/ddl/storage.c.
+CREATE FUNCTION dist_join_internal.mirror_parameters(rel regclass, anchor regclass) RETURNS void
+LANGUAGE sql STRICT SET search_path = pg_catalog, pg_temp AS $$
+    UPDATE pg_class SET reloptions = dist_join_internal.execute_on(anchor,
+        format('SELECT dist_join_internal.storage_parameters(to_regclass(%L))', rel))::text[]
+    WHERE oid = rel AND relkind IN ('p', 'I')
+$$;
+
+-- What pg_dump gets in place of the reloptions of a table, or of its TOAST table.
+CREATE FUNCTION dist_join_internal.dumped_parameters(rel oid, parameters text[], of_toast boolean) RETURNS text[]
+LANGUAGE sql STABLE
+RETURN CASE
+    WHEN NOT EXISTS (SELECT FROM dist_join.table_catalog WHERE relid = rel AND NOT replicated) THEN parameters
+    WHEN current_setting('dist_join.dump_as_one_server')::boolean
+    THEN (SELECT array_agg(regexp_replace(parameter, '^toast[.]', ''))
+          FROM pg_class, unnest(reloptions) parameter
+          WHERE oid = rel AND starts_with(parameter, 'toast.') = of_toast) END;
+
+-- The index that a part is, or that it has as a key.
+CREATE FUNCTION dist_join_internal.index_of(p dist_join_internal.part) RETURNS oid
+LANGUAGE sql STABLE
+RETURN CASE WHEN p.kind IN ('index', 'unique index') THEN p.id::oid
+            WHEN p.kind = 'constraint'
+            THEN (SELECT conindid FROM pg_constraint WHERE oid = p.id::oid AND contype IN ('p', 'u')) END;
+
+-- Commands for what the definition of a key or an index leaves out, or NULL.
+CREATE FUNCTION dist_join_internal.tuning_commands(tab text, index oid) RETURNS text
+LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+    SELECT string_agg(format(command, (parse_ident(tab))[1], relname, tab, setting), '; ')
+    FROM pg_class c JOIN pg_index ON indexrelid = c.oid, LATERAL (
+        SELECT 'ALTER INDEX %I.%I SET (%4$s)', dist_join_internal.storage_options(index)
+        UNION ALL
+        SELECT 'ALTER INDEX %I.%I ALTER %4$s', format('%s SET STATISTICS %s', attnum, attstattarget)
+        FROM pg_attribute WHERE attrelid = index AND attstattarget >= 0
+        UNION ALL
+        SELECT 'ALTER TABLE %3$s CLUSTER ON %2$I', '' WHERE indisclustered) tuning (command, setting)
+    WHERE c.oid = index AND setting IS NOT NULL
+$$;
 
 -- Adds to a table anything but a column.
 CREATE FUNCTION dist_join_internal.add_command(tab text, p dist_join_internal.part) RETURNS text
-LANGUAGE sql IMMUTABLE
+LANGUAGE sql STABLE
 RETURN format(CASE p.kind
     WHEN 'constraint' THEN 'ALTER TABLE %s ADD CONSTRAINT %I %s'
     WHEN 'index' THEN 'CREATE INDEX %2$I ON %1$s %3$s'
@@ -123,7 +189,8 @@ RETURN format(CASE p.kind
     WHEN 'storage' THEN 'ALTER TABLE %s ALTER %I SET STORAGE %s'
     WHEN 'compression' THEN 'ALTER TABLE %s ALTER %I SET COMPRESSION %s'
     WHEN 'statistics' THEN 'ALTER TABLE %s ALTER %I SET STATISTICS %s'
-END, tab, p.name, p.definition);
+END, tab, p.name, p.definition)
+    || coalesce('; ' || dist_join_internal.tuning_commands(tab, dist_join_internal.index_of(p)), '');
 
 -- On a datanode.  IF NOT EXISTS would ask for the right to create schemas.
 CREATE FUNCTION dist_join_internal.ensure_schema(schema name) RETURNS void
@@ -143,16 +210,16 @@ CREATE FUNCTION dist_join_internal.send_rows(rel regclass, anchors regclass[], k
 RETURNS bigint
 LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_send_rows';
 
--- Makes a table without its indexes and constraints.
+-- Makes a table without its indexes, constraints and replica identity.
 CREATE FUNCTION dist_join_internal.create_command(tab text, parts dist_join_internal.part[], options text)
 RETURNS text
-LANGUAGE sql IMMUTABLE
+LANGUAGE sql STABLE
 RETURN format('CREATE TABLE %s (%s)%s; %s', tab,
     (SELECT string_agg(dist_join_internal.column_definition(parts, id), ', ' ORDER BY id)
      FROM unnest(parts) WHERE kind = 'column'),
     ' WITH (' || options || ')',
     (SELECT string_agg(dist_join_internal.add_command(tab, p), '; ')
-     FROM unnest(parts) p WHERE kind IN ('storage', 'compression', 'statistics', 'replica identity')));
+     FROM unnest(parts) p WHERE kind IN ('storage', 'compression', 'statistics')));
 
 -- Core builds an index as the owner, but validates a CHECK as whoever asks.
 CREATE FUNCTION dist_join_internal.add_indexes_and_constraints(tab text, parts dist_join_internal.part[],
@@ -166,30 +233,80 @@ BEGIN
                     tab, format('ALTER TABLE %s VALIDATE CONSTRAINT %I', tab, name))
         ELSE '' END)
     FROM unnest(parts) p WHERE kind IN ('constraint', 'index', 'unique index');
+    PERFORM dist_join_internal.execute_on(anchors, dist_join_internal.add_command(tab, p))
+    FROM unnest(parts) p WHERE kind = 'replica identity' AND definition <> 'DEFAULT';
 END
 $$;
 
--- Makes a plain table's shards, or with key 0 its copies.  Returns its rows.
+CREATE FUNCTION dist_join_internal.actor_is_superuser() RETURNS boolean
+LANGUAGE C STABLE AS 'MODULE_PATHNAME', 'dist_join_actor_is_superuser';
+
+-- As execute_on(), but as a superuser.  The SQL must have no expression of a user's.
+CREATE FUNCTION dist_join_internal.execute_as_admins(anchors regclass[], sql text) RETURNS text[]
+LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_execute_as_admins';
+
+-- Where a table's new shards can be built.  It never outlasts the transaction.
+CREATE FUNCTION dist_join_internal.schema_apart(leaf regclass) RETURNS name
+LANGUAGE sql STABLE
+RETURN format('dist_join_move_%s_%s', pg_current_xact_id(), leaf::oid);
+
+CREATE FUNCTION dist_join_internal.new_shard_name(leaf regclass) RETURNS text
+LANGUAGE sql STABLE
+RETURN (SELECT format('%I.%I', dist_join_internal.schema_apart(leaf), relname)
+        FROM pg_class WHERE oid = leaf);
+
+CREATE FUNCTION dist_join_internal.open_schema_apart(leaf regclass, anchors regclass[]) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT dist_join_internal.execute_as_admins(anchors, format(
+        'CREATE SCHEMA %1$I; GRANT ALL ON SCHEMA %1$I TO PUBLIC', dist_join_internal.schema_apart(leaf)))
+$$;
+
+-- The new shards go into the table's own schema.
+CREATE FUNCTION dist_join_internal.close_schema_apart(leaf regclass, anchors regclass[]) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT dist_join_internal.execute_as_admins(anchors, format(
+        'SELECT dist_join_internal.ensure_schema(%1$L); ALTER TABLE %2$s SET SCHEMA %1$I; DROP SCHEMA %3$I',
+        nspname, dist_join_internal.new_shard_name(leaf), dist_join_internal.schema_apart(leaf)))
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = leaf
+$$;
+
+/*
+ * Makes a plain table's shards, or with key 0 its copies.  Returns its rows.
+ *
+ * Merely to read a definition can run its author's code, so that is done as the caller.
+ * One who is no superuser may have no right to create in the table's schema, and works
+ * in a schema apart.
+ */
 CREATE FUNCTION dist_join_internal.create_remote_tables(rel regclass, anchors regclass[], key int2)
 RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     parts CONSTANT dist_join_internal.part[] := dist_join_internal.parts(rel, as_copy => key = 0);
+    is_apart CONSTANT boolean := NOT dist_join_internal.actor_is_superuser();
+    tab CONSTANT text := CASE WHEN is_apart THEN dist_join_internal.new_shard_name(rel) ELSE rel::text END;
     rows bigint;
 BEGIN
     PERFORM dist_join_internal.provide_objects(rel, anchors, as_copy => key = 0);
+    PERFORM dist_join_internal.open_schema_apart(rel, anchors) WHERE is_apart;
     PERFORM dist_join_internal.execute_on(anchors, format(
-        'SELECT dist_join_internal.ensure_schema(%L); %s',
-        (SELECT definition FROM unnest(parts) WHERE kind = 'table'),
-        dist_join_internal.create_command(rel::text, parts, dist_join_internal.storage_options(rel))));
+        'SELECT dist_join_internal.ensure_schema(%L); %s', (parse_ident(tab))[1],
+        dist_join_internal.create_command(tab, parts, dist_join_internal.storage_options(rel))));
+    PERFORM dist_join_internal.close_schema_apart(rel, anchors) WHERE is_apart;
 
     -- Loading and indexing can call the owner's functions, so they run as the owner.
     IF (SELECT NOT rolsuper FROM pg_class c JOIN pg_roles r ON r.oid = relowner WHERE c.oid = rel) THEN
         PERFORM dist_join_internal.map_owners(ARRAY[rel]);
-        PERFORM dist_join_internal.sync_owner(rel, anchors);
+        PERFORM dist_join_internal.sync_owner(rel, anchors, is_new => true);
     END IF;
     rows := dist_join_internal.send_rows(rel, anchors, key, is_new => true);
-    PERFORM dist_join_internal.add_indexes_and_constraints(rel::text, parts, anchors);
+
+    IF is_apart THEN
+        PERFORM dist_join_internal.open_schema_apart(rel, anchors);
+        PERFORM dist_join_internal.execute_as_admins(anchors,
+            format('ALTER TABLE %s SET SCHEMA %I', rel, dist_join_internal.schema_apart(rel)));
+    END IF;
+    PERFORM dist_join_internal.add_indexes_and_constraints(tab, parts, anchors);
+    PERFORM dist_join_internal.close_schema_apart(rel, anchors) WHERE is_apart;
     RETURN rows;
 END
 $$;

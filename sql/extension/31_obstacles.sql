@@ -129,8 +129,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         (NOT replicated AND known.key NOT IN (SELECT attname FROM pg_attribute WHERE attrelid = rel),
          '%s would have no distribution key: undistribute it.'),
         (relkind = 'r' AND relam <> (SELECT oid FROM pg_am WHERE amname = 'heap'),
-         '%s has an access method of its own: set it to heap.'),
-        (relreplident = 'i', '%s has an index as its replica identity: set that to DEFAULT.')
+         '%s has an access method of its own: set it to heap.')
     ) AS rule (applies, problem)
     WHERE c.oid = rel AND applies
     UNION ALL
@@ -149,7 +148,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     UNION ALL
     SELECT format('Index %s is invalid: drop or reindex it.', indexrelid::regclass)
     FROM pg_index JOIN pg_class c ON c.oid = indexrelid
-    WHERE indrelid = rel AND relkind = 'i' AND NOT indisvalid
+    WHERE indrelid = rel AND NOT indisvalid
+      AND (relkind = 'i' OR cardinality(dist_join_internal.anchors_of(rel)) > 0)
     UNION ALL
     SELECT format('Trigger %I of %s has transition tables: make it a row trigger without them.', tgname, rel)
     FROM pg_trigger

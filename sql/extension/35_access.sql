@@ -223,25 +223,42 @@ BEGIN
 END
 $$;
 
--- Gives the shards or copies of one table, on some datanodes, the table's owner.
-CREATE FUNCTION dist_join_internal.sync_owner(rel regclass, anchors regclass[]) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    class CONSTANT pg_class := (SELECT c FROM pg_class c WHERE oid = rel);
-BEGIN
+-- Gives a table's owner, on some datanodes, the rights that it has here on the table's schema.
+CREATE FUNCTION dist_join_internal.sync_schema_rights(rel regclass, anchors regclass[]) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     -- A table partitioned by range or list has no shards, but may get some.
-    PERFORM dist_join_internal.execute_as_owner(rel, dist_join_internal.anchor(node_id), format(
+    SELECT dist_join_internal.execute_as_admin(dist_join_internal.anchor(node_id), format(
         'SELECT dist_join_internal.open_schema(%L, %L, %L)', nspname, remote,
         has_schema_privilege(role, n.oid, 'CREATE')))
-    FROM dist_join.node_catalog, dist_join_internal.remote_roles(name), pg_namespace n
-    WHERE role = class.relowner AND n.oid = class.relnamespace
+    FROM dist_join.node_catalog, dist_join_internal.remote_roles(name),
+         pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE c.oid = rel AND role = relowner
       AND (cardinality(anchors) = 0 OR dist_join_internal.anchor(node_id) = ANY (anchors))
-      AND role NOT IN (SELECT oid FROM pg_roles WHERE rolsuper);
+      AND role NOT IN (SELECT oid FROM pg_roles WHERE rolsuper)
+$$;
 
-    PERFORM dist_join_internal.execute_as_owner(rel, dist_join_internal.anchor(node_id),
-        format('SELECT dist_join_internal.apply_owner(%L, %L)', rel, remote))
-    FROM dist_join.node_catalog, dist_join_internal.remote_roles(name)
-    WHERE role = class.relowner AND dist_join_internal.anchor(node_id) = ANY (anchors);
+/*
+ * Gives the shards or copies of one table, on some datanodes, the table's owner.  Only of
+ * new ones are we sure that their name is not that of another role's table.
+ */
+CREATE FUNCTION dist_join_internal.sync_owner(rel regclass, anchors regclass[], is_new boolean DEFAULT false)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    node record;
+BEGIN
+    PERFORM dist_join_internal.sync_schema_rights(rel, anchors);
+    FOR node IN
+        SELECT anchor, format('SELECT dist_join_internal.apply_owner(%L, %L)', rel, remote) AS command
+        FROM dist_join.node_catalog, dist_join_internal.anchor(node_id), dist_join_internal.remote_roles(name)
+        WHERE role = (SELECT relowner FROM pg_class WHERE oid = rel) AND anchor = ANY (anchors)
+    LOOP
+        IF is_new THEN
+            PERFORM dist_join_internal.execute_as_admin(node.anchor, node.command);
+        ELSE
+            PERFORM dist_join_internal.execute_as_owner(rel, node.anchor, node.command);
+        END IF;
+    END LOOP;
 END
 $$;
 

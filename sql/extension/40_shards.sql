@@ -137,8 +137,8 @@ DECLARE
 BEGIN
     PERFORM dist_join_internal.guard_key(rel::text, key, anchors);
 
-    -- What describes storage has no meaning for a partitioned table.
-    UPDATE pg_class SET reloptions = NULL WHERE oid = rel;
+    -- A partitioned table has no TOAST table, and no order.
+    UPDATE pg_class SET reloptions = dist_join_internal.storage_parameters(rel) WHERE oid = rel;
     UPDATE pg_index SET indisclustered = false WHERE indrelid = rel;
 
     PERFORM dist_join_internal.make_partitioned(rel, attnum);

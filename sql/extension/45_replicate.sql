@@ -98,14 +98,21 @@ BEGIN
 END
 $$;
 
--- For a table that is replicated already, this makes the copies anew.
+-- This and its like call their namesakes as a superuser; see src/ddl/owner.c.
 CREATE FUNCTION dist_join.replicate(relation regclass) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-SET dist_join.propagate_ddl = off SET quote_all_identifiers = off SET array_nulls = on AS $$
+LANGUAGE C AS 'MODULE_PATHNAME', 'dist_join_replicate';
+
+CREATE FUNCTION dist_join_internal.check_actor_owns(rel regclass) RETURNS void
+LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_check_actor_owns';
+
+-- For a table that is replicated already, this makes the copies anew.
+CREATE FUNCTION dist_join_internal.replicate(relation regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     replicated boolean;
 BEGIN
     PERFORM dist_join_internal.begin_administration_of(relation);
+    PERFORM dist_join_internal.check_actor_owns(relation);
     SELECT t.replicated INTO replicated FROM dist_join.table_catalog t WHERE relid = relation;
 
     IF NOT replicated THEN

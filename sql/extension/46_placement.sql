@@ -18,6 +18,7 @@ BEGIN
         CONTINUE WHEN cardinality(anchors) = 0;
 
         PERFORM dist_join_internal.drop_partitions(leaf);
+        UPDATE pg_class SET reloptions = NULL WHERE oid = leaf;
         PERFORM dist_join_internal.make_plain(leaf, anchors);
         options := dist_join_internal.execute_on(anchors[1],
             format('SELECT dist_join_internal.storage_options(%L)', leaf));
@@ -43,15 +44,17 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION dist_join.distribute(relation regclass, key text DEFAULT NULL)
-RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-SET dist_join.propagate_ddl = off SET quote_all_identifiers = off SET array_nulls = on AS $$
+CREATE FUNCTION dist_join.distribute(relation regclass, key text DEFAULT NULL) RETURNS void
+LANGUAGE C AS 'MODULE_PATHNAME', 'dist_join_distribute';
+
+CREATE FUNCTION dist_join_internal.distribute(relation regclass, key text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     known dist_join.table_catalog;
 BEGIN
     PERFORM dist_join_internal.begin_administration_of(relation, admits_readers => EXISTS (
         SELECT FROM dist_join.table_catalog WHERE relid = relation AND NOT replicated));
+    PERFORM dist_join_internal.check_actor_owns(relation);
     PERFORM dist_join_internal.require_whole_table(relation);
     SELECT * INTO known FROM dist_join.table_catalog WHERE relid = relation AND NOT replicated;
     key := coalesce(key, known.key, dist_join_internal.default_key(relation));
@@ -78,12 +81,15 @@ END
 $$;
 
 CREATE FUNCTION dist_join.undistribute(relation regclass) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-SET dist_join.propagate_ddl = off SET quote_all_identifiers = off SET array_nulls = on AS $$
+LANGUAGE C AS 'MODULE_PATHNAME', 'dist_join_undistribute';
+
+CREATE FUNCTION dist_join_internal.undistribute(relation regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     replicated boolean;
 BEGIN
     PERFORM dist_join_internal.begin_administration_of(relation);
+    PERFORM dist_join_internal.check_actor_owns(relation);
     PERFORM dist_join_internal.require_whole_table(relation);
     SELECT t.replicated INTO replicated FROM dist_join.table_catalog t WHERE relid = relation;
 
@@ -238,10 +244,9 @@ BEGIN
     PERFORM dist_join_internal.update_schemas();
     PERFORM dist_join_internal.update_replica_identities();
 
-    -- A restore makes them ON ONLY, and has no foreign indexes to attach.
-    UPDATE pg_index SET indisvalid = true
-    WHERE NOT indisvalid
-      AND indrelid IN (SELECT relid FROM dist_join.table_catalog WHERE NOT replicated);
+    PERFORM dist_join_internal.validate_restored_indexes();
+    PERFORM dist_join_internal.mirror_parameters(relid, (dist_join_internal.anchors_of(relid))[1])
+    FROM dist_join.table_catalog WHERE NOT replicated;
     PERFORM dist_join_internal.inherit_not_valid(relid) FROM dist_join.table_catalog WHERE NOT replicated;
 
     PERFORM dist_join.refresh_links();

@@ -30,16 +30,6 @@ BEGIN ATOMIC
     WHERE cardinality(dist_join_internal.anchors_of(rel)) > 0 ORDER BY rel;
 END;
 
--- Where a table's new shards are built.
-CREATE FUNCTION dist_join_internal.schema_apart(leaf regclass) RETURNS name
-LANGUAGE sql STABLE
-RETURN format('dist_join_move_%s_%s', pg_current_xact_id(), leaf::oid);
-
-CREATE FUNCTION dist_join_internal.new_shard_name(leaf regclass) RETURNS text
-LANGUAGE sql STABLE
-RETURN (SELECT format('%I.%I', dist_join_internal.schema_apart(leaf), relname)
-        FROM pg_class WHERE oid = leaf);
-
 /*
  * An enum value hashes as its OID on the coordinator would as an integer.  This is an
  * expression from which a datanode can have that; NULL if the key is not an enum.
@@ -94,7 +84,7 @@ BEGIN
     INSERT INTO dist_join.table_catalog VALUES (staging::regclass, false, key);
 
     -- Logical decoding skips the transient table of a rewrite.
-    PERFORM dist_join_internal.execute_on(anchors, format(
+    PERFORM dist_join_internal.execute_as_admins(anchors, format(
         'UPDATE pg_class SET relrewrite = oid
          WHERE oid IN (SELECT unnest(ARRAY[oid, reltoastrelid]) FROM pg_class WHERE oid = %L::regclass)',
         staging));
@@ -108,7 +98,7 @@ DECLARE
     command CONSTANT text := (SELECT format('DROP TABLE %s; DROP SCHEMA %s', staging, relnamespace::regnamespace)
                               FROM pg_class WHERE oid = staging);
 BEGIN
-    PERFORM dist_join_internal.execute_on(anchors, command);
+    PERFORM dist_join_internal.execute_as_admins(anchors, command);
     DELETE FROM dist_join.table_catalog WHERE relid = staging;
     EXECUTE command;
 END
@@ -165,16 +155,13 @@ DECLARE
 BEGIN
     PERFORM dist_join_internal.provide_objects(leaf, anchors, as_copy => false);
 
-    -- The owner validates the checks.  Nobody else ever sees the schema.
-    PERFORM dist_join_internal.execute_on(anchors, format($sql$
-        CREATE SCHEMA %1$I; GRANT USAGE ON SCHEMA %1$I TO PUBLIC; %2$s;
-        SELECT dist_join_internal.apply_owner(%3$L, pg_get_userbyid(relowner))
-        FROM pg_class WHERE oid = %4$L::regclass$sql$,
-        dist_join_internal.schema_apart(leaf), dist_join_internal.create_command(shard, parts, options),
-        shard, staging));
+    PERFORM dist_join_internal.open_schema_apart(leaf, anchors);
+    PERFORM dist_join_internal.execute_on(anchors, dist_join_internal.create_command(shard, parts, options));
 
-    SELECT sum(answer::bigint) INTO stored FROM unnest(dist_join_internal.execute_on(anchors,
-        format('SELECT dist_join_internal.freeze_staged_rows(%L, %L)', staging, shard))) answer;
+    SELECT sum(answer::bigint) INTO stored FROM unnest(dist_join_internal.execute_as_admins(anchors, format($sql$
+        SELECT dist_join_internal.apply_owner(%2$L, pg_get_userbyid(relowner))
+        FROM pg_class WHERE oid = %1$L::regclass;
+        SELECT dist_join_internal.freeze_staged_rows(%1$L, %2$L)$sql$, staging, shard))) answer;
     IF stored <> rows THEN
         RAISE data_corrupted USING
             MESSAGE = format('the new shards of table %s have %s rows instead of %s', leaf, stored, rows),
@@ -215,10 +202,7 @@ CREATE FUNCTION dist_join_internal.switch_shards(leaf regclass, key name, anchor
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM dist_join_internal.execute_on(dist_join_internal.anchors_of(leaf), format('DROP TABLE %s', leaf));
-    PERFORM dist_join_internal.execute_on(anchors, format(
-        'SELECT dist_join_internal.ensure_schema(%1$L); ALTER TABLE %2$s SET SCHEMA %1$I; DROP SCHEMA %3$I',
-        nspname, dist_join_internal.new_shard_name(leaf), dist_join_internal.schema_apart(leaf)))
-    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = leaf;
+    PERFORM dist_join_internal.close_schema_apart(leaf, anchors);
 
     PERFORM dist_join_internal.drop_partitions(leaf);
     PERFORM dist_join_internal.change_hash_key(leaf, dist_join_internal.attnum(leaf, key));

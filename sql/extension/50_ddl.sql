@@ -37,7 +37,7 @@ RETURN ARRAY(
     WHERE relid = ANY (tables)
     ORDER BY relid);
 
--- A statement that renames or moves something does nothing else.
+-- A statement that renames or moves something does nothing else, but for ADD ... USING INDEX.
 CREATE FUNCTION dist_join_internal.rename_command(old dist_join_internal.part[],
                                                   new dist_join_internal.part[])
 RETURNS text
@@ -48,26 +48,83 @@ RETURN (SELECT format(CASE
             WHEN kind = 'table' THEN 'ALTER TABLE %1$s RENAME TO %3$I'
             WHEN kind = 'column' THEN 'ALTER TABLE %1$s RENAME %2$I TO %3$I'
             WHEN kind = 'constraint' THEN 'ALTER TABLE %1$s RENAME CONSTRAINT %2$I TO %3$I'
+            WHEN kind = 'invalid index' THEN 'ALTER INDEX IF EXISTS %4$I.%2$I RENAME TO %3$I'
             ELSE 'ALTER INDEX %4$I.%2$I RENAME TO %3$I' END,
             dist_join_internal.table_name(old), o.name, n.name,
             (SELECT definition FROM unnest(old) WHERE kind = 'table'), n.definition)
         FROM unnest(old) o JOIN unnest(new) n USING (kind, id)
-        WHERE kind IN ('table', 'column', 'constraint', 'index', 'unique index')
-          AND (o.name <> n.name OR (kind = 'table' AND o.definition <> n.definition)));
+        WHERE kind IN ('table', 'column', 'constraint', 'index', 'unique index', 'invalid index')
+          AND (o.name <> n.name OR (kind = 'table' AND o.definition <> n.definition))
+          AND ARRAY(SELECT (kind, id)::text FROM unnest(old)) = ARRAY(SELECT (kind, id)::text FROM unnest(new)));
 
 -- On a datanode.
-CREATE FUNCTION dist_join_internal.require_empty(rel regclass, column_name name) RETURNS void
+CREATE FUNCTION dist_join_internal.count_from(first bigint, step bigint) RETURNS bigint
+LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_count_from';
+
+-- On a datanode: its own of some numbers by node_id.  IMMUTABLE, so as to be called once.
+CREATE FUNCTION dist_join_internal.own_number(numbers jsonb) RETURNS bigint
+LANGUAGE sql IMMUTABLE
+RETURN (SELECT (numbers ->> node_id)::bigint FROM dist_join.identity_catalog WHERE numbers ? node_id);
+
+-- Takes a number from a new column's sequence for each row.  Returns how the shards get them.
+CREATE FUNCTION dist_join_internal.reserve_numbers(rel regclass, column_name name, anchors regclass[])
+RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    counts CONSTANT bigint[] := dist_join_internal.execute_on(anchors, format(
+        'LOCK %s; SELECT dist_join_internal.as_owner(%1$L, %L)', rel, format('SELECT count(*) FROM %s', rel)));
+    sequence CONSTANT pg_sequence := (
+        SELECT s FROM pg_sequence s
+        WHERE seqrelid = pg_get_serial_sequence(dist_join_internal.root_of(rel)::text, column_name)::regclass);
+    firsts jsonb := '{}';
+    first bigint;
+    last numeric;
 BEGIN
-    IF dist_join_internal.as_owner(rel, format('SELECT 1 FROM %s LIMIT 1', rel)) IS NOT NULL THEN
-        RAISE feature_not_supported USING
-            MESSAGE = format('cannot compute column "%s" for the existing rows of distributed table %s',
-                             column_name, rel),
-            DETAIL = 'It needs a sequence or a function that only the coordinator can run.',
-            HINT = 'Add a column without a default, fill it with UPDATE, and then give it its default or identity.';
-    END IF;
+    FOR i IN 1 .. cardinality(anchors) LOOP
+        CONTINUE WHEN counts[i] = 0;
+        first := nextval(sequence.seqrelid);
+        last := first + (counts[i] - 1)::numeric * sequence.seqincrement;
+        PERFORM setval(sequence.seqrelid, least(greatest(last, sequence.seqmin), sequence.seqmax)::bigint);
+
+        -- For core's error.
+        PERFORM nextval(sequence.seqrelid) WHERE last NOT BETWEEN sequence.seqmin AND sequence.seqmax;
+        firsts := firsts || (SELECT jsonb_build_object(node_id, first) FROM dist_join.node_catalog
+                             WHERE dist_join_internal.anchor(node_id) = anchors[i]);
+    END LOOP;
+    RETURN format('dist_join_internal.count_from(dist_join_internal.own_number(%L), %s)',
+                  firsts, sequence.seqincrement);
 END
 $$;
+
+/*
+ * With a column's type, core makes its indexes and constraints anew.  So does a shard, and
+ * without reading the rows where it can.  This gives them their new ids beforehand.  A copy's
+ * index that has got a key's name is taken for another.
+ */
+CREATE FUNCTION dist_join_internal.follow_ids(old dist_join_internal.part[], new dist_join_internal.part[])
+RETURNS dist_join_internal.part[]
+LANGUAGE sql IMMUTABLE
+RETURN ARRAY(
+    SELECT ROW(o.kind, coalesce(n.id, (SELECT -id FROM unnest(new) WHERE (kind, id) = ('index', o.id) AND name <> o.name), o.id),
+               o.name, o.definition)::dist_join_internal.part
+    FROM unnest(old) o LEFT JOIN unnest(new) n
+         ON (n.kind, n.name, n.definition) = (o.kind, o.name, o.definition)
+            AND o.kind IN ('constraint', 'index', 'unique index')
+            -- A column that goes takes them along.
+            AND NOT EXISTS (SELECT id FROM unnest(old) WHERE kind = 'column'
+                            EXCEPT SELECT id FROM unnest(new) WHERE kind = 'column'));
+
+-- The subcommands of ALTER TABLE that change a column's values.
+CREATE FUNCTION dist_join_internal.conversion(old dist_join_internal.part[], new dist_join_internal.part[],
+                                              attnum bigint, conversions jsonb)
+RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN (SELECT concat_ws(', ',
+            CASE WHEN n.definition <> o.definition OR conversions ->> n.name IS NOT NULL
+                 THEN format('ALTER %I TYPE %s%s', n.name, n.definition, ' USING ' || (conversions ->> n.name)) END,
+            (SELECT format('ALTER %I SET EXPRESSION AS %s', name, substring(definition FROM '[(].*[)]'))
+             FROM unnest(new) WHERE (kind, id) = ('generation', attnum) AND conversions ? name))
+        FROM unnest(old) o JOIN unnest(new) n USING (kind, id) WHERE (kind, id) = ('column', attnum));
 
 /*
  * The commands that take a shard from one description to another.  What fills
@@ -87,18 +144,23 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
                       INTERSECT SELECT id FROM unnest(new) WHERE kind = 'column') AS column_stays
         FROM unnest(old) o FULL JOIN unnest(new) n USING (kind, id),
              LATERAL (SELECT CASE WHEN o.name IS NULL THEN fills ELSE conversions END) e (expressions)),
+    -- By ADD CONSTRAINT ... USING INDEX.
+    promoted AS (
+        SELECT key.id AS key_id, index.id AS index_id, index.name AS index_name
+        FROM pair key JOIN pair index ON index.id = dist_join_internal.index_of(key.part)
+        WHERE key.kind = 'constraint' AND index.kind = 'unique index' AND index.becomes IS NULL),
     command (step, id, sql) AS (
-        SELECT 1, id, format('SELECT dist_join_internal.require_empty(%L, %L)', tab, name)
-        FROM pair WHERE kind = 'column' AND becomes IS NOT NULL
-                    AND computed AND expression IS NULL
-        UNION ALL
         SELECT 2, id, format('ALTER TABLE %s DROP CONSTRAINT IF EXISTS %I', tab, name)
         FROM pair WHERE kind = 'constraint' AND was IS NOT NULL
                     AND (becomes IS NULL OR (id = 0 AND becomes <> was))
         UNION ALL
         SELECT 2, id, format('DROP INDEX IF EXISTS %I.%I',
                              (SELECT definition FROM unnest(new) WHERE kind = 'table'), name)
-        FROM pair WHERE kind IN ('index', 'unique index') AND becomes IS NULL
+        FROM pair WHERE kind IN ('index', 'unique index', 'invalid index') AND becomes IS NULL
+                    AND id NOT IN (SELECT index_id FROM promoted)
+        UNION ALL
+        SELECT DISTINCT 2, 0, format('SELECT dist_join_internal.drop_indexes(%L, NULL)', tab)
+        FROM pair WHERE kind IN ('constraint', 'index', 'unique index') AND becomes IS NULL
         UNION ALL
         SELECT 3, id, format('ALTER TABLE %s ALTER %I %s', tab, name, CASE kind
             WHEN 'generation' THEN 'DROP EXPRESSION'
@@ -115,8 +177,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
             WHEN becomes IS NULL THEN format('DROP %I', name)
             WHEN was IS NULL THEN format('ADD %s%s',
                 dist_join_internal.column_definition(new, id), ' DEFAULT (' || expression || ')')
-            ELSE format('ALTER %I TYPE %s%s', name, becomes, ' USING ' ||
-                CASE WHEN computed THEN coalesce(expression, 'NULL') END)
+            ELSE dist_join_internal.conversion(old, new, id, conversions)
             END, ', ' ORDER BY
                 -- A generated column goes before those that it is made of.
                 becomes IS NULL AND id IN (SELECT id FROM unnest(old) WHERE kind = 'generation') DESC, id)
@@ -127,11 +188,23 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         FROM pair WHERE kind = 'column' AND was IS NULL AND expression IS NOT NULL
         UNION ALL
         SELECT 6, id, CASE
+            WHEN key_id IS NOT NULL
+            THEN format('ALTER TABLE %s ADD CONSTRAINT %I %s USING INDEX %I%s', tab, name,
+                        substring(becomes FROM '^PRIMARY KEY|^UNIQUE'), index_name,
+                        substring(becomes FROM '[^)]*$'))
             WHEN kind = 'constraint' AND id <> 0 AND was IS NOT NULL
             THEN format('ALTER TABLE %s VALIDATE CONSTRAINT %I', tab, name)
             ELSE dist_join_internal.add_command(tab, part) END
-        FROM pair WHERE kind NOT IN ('table', 'column', 'generation')
-                    AND becomes IS NOT NULL AND becomes IS DISTINCT FROM was)
+        FROM pair LEFT JOIN promoted ON (kind, id) = ('constraint', key_id)
+        WHERE kind NOT IN ('table', 'column', 'generation', 'replica identity', 'invalid index')
+          AND becomes IS NOT NULL AND becomes IS DISTINCT FROM was
+          -- New parameters are for alter_storage().
+          AND (kind NOT IN ('index', 'unique index') OR was IS NULL)
+        UNION ALL
+        -- Its index may have been made anew, under the same name.
+        SELECT 7, id, dist_join_internal.add_command(tab, part)
+        FROM pair WHERE kind = 'replica identity'
+                    AND (becomes <> was OR (becomes LIKE 'USING %' AND EXISTS (SELECT FROM pair WHERE was IS NULL))))
     SELECT string_agg(sql, '; ' ORDER BY step, id) FROM command
 $$;
 
@@ -179,6 +252,7 @@ DECLARE
     command CONSTANT text := dist_join_internal.rename_command(old.parts, new);
 BEGIN
     IF command IS NOT NULL THEN
+        PERFORM dist_join_internal.sync_schema_rights(old.rel, old.anchors);
         PERFORM dist_join_internal.execute_on(old.anchors, command);
         PERFORM dist_join_internal.follow_name(old.rel);
         UPDATE dist_join.table_catalog SET key = n.name
@@ -195,7 +269,12 @@ RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     new CONSTANT dist_join_internal.part[] := dist_join_internal.parts(old.rel, old.as_copy);
-    command text := dist_join_internal.alter_commands(old.parts, new, fills, conversions);
+    key CONSTANT dist_join_internal.part := (
+        SELECT p FROM unnest(new) p, dist_join.table_catalog t
+        WHERE relid = old.rel AND (kind, name) = ('column', t.key));
+    converts_key CONSTANT boolean := key.kind IS NOT NULL
+        AND (key <> ALL (old.parts) OR conversions ? key.name);
+    command text;
 BEGIN
     IF old.as_copy THEN
         PERFORM dist_join_internal.enable_triggers(old.rel);
@@ -207,8 +286,16 @@ BEGIN
         END IF;
     END IF;
 
+    fills := fills || coalesce((
+        SELECT jsonb_object_agg(name, dist_join_internal.reserve_numbers(old.rel, name, old.anchors))
+        FROM unnest(new) WHERE kind = 'column' AND fills -> name = 'null' AND old.anchors <> '{}'), '{}');
+    command := dist_join_internal.alter_commands(
+        dist_join_internal.follow_ids(old.parts, new), new, fills, conversions);
+
     IF command IS NOT NULL THEN
         PERFORM dist_join_internal.provide_objects(old.rel, old.anchors, old.as_copy);
+        PERFORM dist_join_internal.execute_on(old.anchors,
+            format('DROP TRIGGER IF EXISTS dist_join_key ON %s', old.rel::regclass)) WHERE converts_key;
 
         -- Afterwards the session must be as src/session/login.c set it up.
         PERFORM dist_join_internal.execute_on(old.anchors, concat_ws('; ',
@@ -217,7 +304,56 @@ BEGIN
             'SET LOCAL intervalstyle = postgres; SET LOCAL extra_float_digits = 1',
             'SET LOCAL bytea_output = hex; SET LOCAL quote_all_identifiers TO DEFAULT',
             'SET LOCAL timezone_abbreviations TO DEFAULT; SET LOCAL xmloption TO DEFAULT'));
+        PERFORM dist_join_internal.guard_key(old.rel::regclass::text, key.name, old.anchors) WHERE converts_key;
     END IF;
+END
+$$;
+
+-- Runs subcommands of ALTER TABLE on the shards or copies of a table, or on their indexes.
+CREATE FUNCTION dist_join_internal.alter_storage(rel regclass, commands text[]) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    anchors CONSTANT regclass[] := dist_join_internal.anchors_of(
+        coalesce((SELECT indrelid FROM pg_index WHERE indexrelid = rel), rel));
+BEGIN
+    -- A copy lacks the index of an exclusion constraint.
+    PERFORM dist_join_internal.execute_on(anchors,
+        format('ALTER TABLE IF EXISTS %s %s', rel, array_to_string(commands, ', ')));
+    PERFORM dist_join_internal.mirror_parameters(rel, anchors[1]);
+END
+$$;
+
+-- Makes a table a local one for one statement.  Returns what scatter_after_change() needs.
+CREATE FUNCTION dist_join_internal.gather_for_change(root regclass) RETURNS jsonb
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    placement jsonb;
+BEGIN
+    PERFORM dist_join_internal.lock_table(root);
+    SELECT jsonb_build_object('key', key, 'anchors', dist_join_internal.tree_anchors(root)::text)
+    INTO placement FROM dist_join.table_catalog WHERE relid = root;
+
+    RAISE NOTICE USING
+        MESSAGE = format('the rows of table %s pass through the coordinator', root),
+        DETAIL = 'Only it can compute their new values, or tell where they now belong.';
+    PERFORM dist_join_internal.gather_tree(root);
+    RETURN placement;
+END
+$$;
+
+CREATE FUNCTION dist_join_internal.scatter_after_change(root regclass, placement jsonb) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    key CONSTANT name := placement ->> 'key';
+BEGIN
+    PERFORM dist_join_internal.refuse('make this change to', root, ARRAY(
+        SELECT format('Type %s has no hash function: distribute by another column than %I.', atttypid::regtype, key)
+        FROM pg_attribute WHERE (attrelid, attname) = (root, key) AND NOT dist_join_internal.is_hashable(atttypid)
+        UNION ALL
+        SELECT dist_join_internal.distribution_obstacles(root, key)));
+    PERFORM dist_join_internal.check_key(root, key);
+    PERFORM dist_join_internal.distribute_tree(root, key, (placement ->> 'anchors')::regclass[]);
+    PERFORM dist_join_internal.sync_access(ARRAY[root]);
 END
 $$;
 

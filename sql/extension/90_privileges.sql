@@ -6,7 +6,12 @@
 DO $$
 DECLARE
     allowed CONSTANT regproc[] := ARRAY[
+        -- These are for the table's owner.
+        'dist_join.distribute',
+        'dist_join.replicate',
+        'dist_join.undistribute',
         -- A role's statements call this on the coordinator,
+        'dist_join_internal.dumped_parameters',
         'dist_join_internal.may_dump',
         -- and these on a datanode.
         'dist_join.leaves_partition',
@@ -24,12 +29,16 @@ DECLARE
         'dist_join_internal.apply_owner',
         'dist_join_internal.apply_privileges',
         'dist_join_internal.as_owner',
+        'dist_join_internal.count_from',
+        'dist_join_internal.drop_indexes',
         'dist_join_internal.ensure_schema',
         'dist_join_internal.estimate_size',
-        'dist_join_internal.open_schema',
+        'dist_join_internal.indexes_to_drop',
+        'dist_join_internal.own_number',
         'dist_join_internal.read_as_owner',
-        'dist_join_internal.require_empty',
-        'dist_join_internal.set_copy_version'];
+        'dist_join_internal.set_copy_version',
+        'dist_join_internal.storage_options',
+        'dist_join_internal.storage_parameters'];
     command text;
 BEGIN
     -- What is right already is left alone, or pg_dump would take a user's grants for ours.

@@ -19,14 +19,20 @@
 #include "catalog/lookup.h"
 
 void
-require_ownership(Oid relid)
+check_ownership(Oid relid, Oid userid)
 {
-	LockRelationOid(relid, AccessShareLock);
 	if (get_rel_name(relid) == NULL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
 				errmsg("relation with OID %u does not exist", relid));
-	if (!has_privs_of_role(GetUserId(), relation_owner(relid)))
+	if (!has_privs_of_role(userid, relation_owner(relid)))
 		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_TABLE, get_rel_name(relid));
+}
+
+void
+require_ownership(Oid relid)
+{
+	LockRelationOid(relid, AccessShareLock);
+	check_ownership(relid, GetUserId());
 }
 
 FormerRole

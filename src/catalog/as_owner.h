@@ -13,6 +13,7 @@ typedef struct FormerRole
 	int nest_level;
 } FormerRole;
 
+extern void check_ownership(Oid relid, Oid userid);
 extern void require_ownership(Oid relid);
 extern FormerRole become_owner(Oid relid);
 extern void restore_role(FormerRole former);

@@ -131,6 +131,16 @@ table_options(Oid foreign_table)
 					   GetForeignServer(table->serverid)->options);
 }
 
+List *
+indexes_of(Oid relid)
+{
+	Relation rel = table_open(relid, AccessShareLock);
+	List *indexes = RelationGetIndexList(rel);
+
+	table_close(rel, AccessShareLock);
+	return indexes;
+}
+
 /* The keys of a table that are DEFERRABLE, by the OIDs of their constraints. */
 List *
 deferrable_keys(Oid relid)

@@ -18,6 +18,7 @@ extern Oid relation_owner(Oid relid);
 extern bool has_user_mapping(Oid userid, Oid serverid);
 extern bool uses_our_wrapper(Oid serverid);
 
+extern List *indexes_of(Oid relid);
 extern List *deferrable_keys(Oid relid);
 extern bool may_run_queries(Oid function);
 extern char *qualified_name(Oid relid);

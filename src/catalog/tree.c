@@ -130,6 +130,15 @@ datanodes_of_shards(List *shards)
 	return nodes;
 }
 
+/* Those that have a table's own shards, or its copies. */
+List *
+datanodes_of_table(Oid relid)
+{
+	return get_table_kind(relid) == TABLE_REPLICATED
+			   ? get_datanodes()
+			   : datanodes_of_shards(shards_of(relid));
+}
+
 /* Is it one of those whose partitions are shards? */
 bool
 is_leaf_table(Oid relid)
@@ -163,6 +172,26 @@ leaf_tables(Oid relid)
 	foreach_oid (child, find_inheritance_children(relid, NoLock))
 		leaves = list_concat(leaves, leaf_tables(child));
 	return leaves;
+}
+
+AttrNumber
+hash_key_of(Oid leaf)
+{
+	Relation rel = table_open(leaf, AccessShareLock);
+	AttrNumber key = get_partition_col_attnum(RelationGetPartitionKey(rel), 0);
+
+	table_close(rel, NoLock);
+	return key;
+}
+
+/* Are there shards in a distributed table's tree that go by this column? */
+bool
+is_distribution_column(Oid relid, const char *column)
+{
+	List *leaves = leaf_tables(relid);
+
+	return leaves != NIL && get_attnum(linitial_oid(leaves), column) ==
+								hash_key_of(linitial_oid(leaves));
 }
 
 static Bitmapset *

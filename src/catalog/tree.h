@@ -14,8 +14,11 @@ extern List *distributed_tree(Oid relid);
 extern bool is_leaf_table(Oid relid);
 extern bool has_own_shards(Oid relid);
 extern List *leaf_tables(Oid relid);
+extern bool is_distribution_column(Oid relid, const char *column);
+extern AttrNumber hash_key_of(Oid leaf);
 extern Bitmapset *placing_columns(Oid relid);
 extern List *shards_of(Oid relid);
+extern List *datanodes_of_table(Oid relid);
 extern List *datanodes_of_shards(List *shards);
 
 #endif /* DIST_JOIN_TREE_H */

@@ -272,6 +272,26 @@ members_for(EquivalenceClass *class, Relids relids)
 	 object_ownercheck(DatabaseRelationId, MyDatabaseId, GetUserId()))
 #endif
 
+/* Raise an error unless the user may reindex and cluster a table. */
+#if PG_VERSION_NUM < 170000
+#define check_maintains(name, relid) \
+	RangeVarCallbackOwnsTable(name, relid, InvalidOid, NULL)
+#else
+#define check_maintains(name, relid) \
+	RangeVarCallbackMaintainsTable(name, relid, InvalidOid, NULL)
+#endif
+
+/* As CREATE INDEX does for a plain table. */
+#if PG_VERSION_NUM < 160000
+#define define_index(relid, stmt) \
+	DefineIndex(relid, stmt, InvalidOid, InvalidOid, InvalidOid, false, true, \
+				true, false, false)
+#else
+#define define_index(relid, stmt) \
+	DefineIndex(relid, stmt, InvalidOid, InvalidOid, InvalidOid, -1, false, \
+				true, true, false, false)
+#endif
+
 #if PG_VERSION_NUM < 160000
 #define function_aclcheck(function, role) \
 	pg_proc_aclcheck(function, role, ACL_EXECUTE)
@@ -298,6 +318,12 @@ members_for(EquivalenceClass *class, Relids relids)
 #define path_disabled_nodes(path) ((path)->disabled_nodes)
 #define expand_entry(rte, rtindex, names, vars) \
 	expandRTE(rte, rtindex, 0, VAR_RETURNING_DEFAULT, -1, false, names, vars)
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#define is_set_expression(cmd) ((cmd)->subtype == AT_SetExpression)
+#else
+#define is_set_expression(cmd) false
 #endif
 
 /* random() has had namesakes since 17. */

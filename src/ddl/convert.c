@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/multixact.h"
 #include "access/relation.h"
@@ -34,9 +35,11 @@
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
+#include "catalog/tree.h"
+#include "common/compat.h"
+#include "ddl/convert.h"
 #include "transaction/command.h"
 #include "write/move.h"
-#include "common/compat.h"
 
 /* Write back a changed copy of a catalog's row. */
 static void
@@ -171,15 +174,12 @@ store_hash_key(Oid relid, AttrNumber key)
 	table_close(rel, NoLock);
 }
 
-/* make_partitioned(table, key attnum) discards the table's rows. */
-PG_FUNCTION_INFO_V1(dist_join_make_partitioned);
-Datum
-dist_join_make_partitioned(PG_FUNCTION_ARGS)
+/* This discards the table's rows. */
+static void
+make_partitioned(Oid relid, AttrNumber key)
 {
-	Oid relid = PG_GETARG_OID(0);
 	Relation rel = table_open(relid, AccessExclusiveLock);
 	List *indexes = RelationGetIndexList(rel);
-	AttrNumber key = PG_GETARG_INT16(1);
 	ObjectAddress toast;
 
 	if (rel->rd_rel->relkind != RELKIND_RELATION || key < 1 ||
@@ -201,6 +201,14 @@ dist_join_make_partitioned(PG_FUNCTION_ARGS)
 
 	if (OidIsValid(toast.objectId))
 		performDeletion(&toast, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+}
+
+/* make_partitioned(table, key attnum) */
+PG_FUNCTION_INFO_V1(dist_join_make_partitioned);
+Datum
+dist_join_make_partitioned(PG_FUNCTION_ARGS)
+{
+	make_partitioned(PG_GETARG_OID(0), PG_GETARG_INT16(1));
 	PG_RETURN_VOID();
 }
 
@@ -267,18 +275,12 @@ dist_join_change_hash_key(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-/*
- * make_plain(table, anchors) fills the table from its shards.  Its foreign
- * partitions have been dropped.
- */
-PG_FUNCTION_INFO_V1(dist_join_make_plain);
-Datum
-dist_join_make_plain(PG_FUNCTION_ARGS)
+/* The foreign partitions have been dropped.  The indexes have yet to be built. */
+static void
+make_empty(Oid relid)
 {
-	Oid relid = PG_GETARG_OID(0);
 	Relation rel = table_open(relid, AccessExclusiveLock);
 	List *indexes = RelationGetIndexList(rel);
-	ReindexParams reindex = {0};
 
 	if (!is_distributed_table(relid) ||
 		find_inheritance_children(relid, NoLock) != NIL)
@@ -292,6 +294,18 @@ dist_join_make_plain(PG_FUNCTION_ARGS)
 	foreach_oid (index, indexes)
 		create_storage(index, RELKIND_INDEX);
 	CommandCounterIncrement();
+}
+
+/* make_plain(table, anchors) fills the table from its shards. */
+PG_FUNCTION_INFO_V1(dist_join_make_plain);
+Datum
+dist_join_make_plain(PG_FUNCTION_ARGS)
+{
+	Oid relid = PG_GETARG_OID(0);
+	ReindexParams reindex = {0};
+	Relation rel;
+
+	make_empty(relid);
 	NewRelationCreateToastTable(relid, (Datum) 0);
 
 	rel = table_open(relid, NoLock);
@@ -302,6 +316,80 @@ dist_join_make_plain(PG_FUNCTION_ARGS)
 		relid, REINDEX_REL_SUPPRESS_INDEX_USE | REINDEX_REL_CHECK_CONSTRAINTS,
 		&reindex);
 	PG_RETURN_VOID();
+}
+
+typedef struct Disguise
+{
+	Oid relid;
+	AttrNumber key;
+	float4 rows;
+} Disguise;
+
+/* Unlike REINDEX, this leaves an invalid index invalid. */
+static void
+build_empty_indexes(Oid relid)
+{
+	Relation rel = table_open(relid, NoLock);
+
+	foreach_oid (indexid, RelationGetIndexList(rel))
+	{
+		Relation index = index_open(indexid, NoLock);
+
+		index_build(rel, index, BuildDummyIndexInfo(index), true, false);
+		index_close(index, NoLock);
+	}
+	table_close(rel, NoLock);
+}
+
+/*
+ * Let the leaves of a tree, which have lost their foreign partitions, pass for empty
+ * plain tables.  Returns what end_disguises() needs.
+ */
+List *
+disguise_as_plain(Oid root)
+{
+	List *disguises = NIL;
+
+	foreach_oid (relid, leaf_tables(root))
+	{
+		Disguise *disguise = palloc(sizeof(Disguise));
+		Relation rel = table_open(relid, AccessExclusiveLock);
+
+		*disguise =
+			(Disguise){relid, hash_key_of(relid), rel->rd_rel->reltuples};
+		table_close(rel, NoLock);
+		disguises = lappend(disguises, disguise);
+
+		make_empty(relid);
+		build_empty_indexes(relid);
+	}
+	return disguises;
+}
+
+void
+end_disguises(List *disguises)
+{
+	foreach_ptr (Disguise, disguise, disguises)
+	{
+		HeapTuple tuple;
+
+		CommandCounterIncrement();
+		make_partitioned(disguise->relid, disguise->key);
+		CommandCounterIncrement();
+
+		/* By this, propagate() knows to analyze it again. */
+		tuple = blank_class_tuple(disguise->relid, RELKIND_PARTITIONED_TABLE);
+		((Form_pg_class) GETSTRUCT(tuple))->reltuples = disguise->rows;
+		update_catalog(RelationRelationId, tuple);
+	}
+}
+
+/* An index that core has made for a plain table becomes that of a leaf. */
+void
+make_index_partitioned(Oid indexid)
+{
+	drop_storage(indexid, RELKIND_PARTITIONED_INDEX);
+	CommandCounterIncrement();
 }
 
 /* Can a table be partitioned by hash on a column of this type? */

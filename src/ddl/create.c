@@ -163,8 +163,7 @@ find_distribute(void)
 		ereport(
 			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 			errmsg("permission denied to create a distributed table"),
-			errhint(
-				"Create a plain table, and have a superuser call dist_join.distribute()."));
+			errhint("That takes the right to execute dist_join.distribute()."));
 	return function;
 }
 

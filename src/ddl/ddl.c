@@ -32,6 +32,7 @@
 #include "common/literal.h"
 #include "common/settings.h"
 #include "ddl/call.h"
+#include "ddl/convert.h"
 #include "ddl/ddl_plan.h"
 #include "ddl/utility.h"
 #include "transaction/command.h"
@@ -382,10 +383,41 @@ propagate(const Journal *done, const DdlPlan *plan)
 				   conversion_settings()));
 }
 
+/* Or else the error would be about dropping a foreign partition. */
 static void
-run_journaled(const UtilityCall *call, DdlPlan *plan)
+check_tree_not_held(const UtilityCall *call, Oid root)
 {
-	*plan = plan_ddl(call->pstmt->utilityStmt, call->query);
+	foreach_oid (relid, distributed_tree(root))
+		check_not_held(relid, CreateCommandName(call->pstmt->utilityStmt));
+}
+
+/* Have core alter a local table with all the rows, and then distribute that as before. */
+static void
+run_on_gathered_rows(const UtilityCall *call, Oid root)
+{
+	char *placement;
+
+	check_table_use(GetUserId(), USE_ALTER);
+	check_tree_not_held(call, root);
+
+	/* For its error, if the transaction's snapshot is too old. */
+	describe_tables(distributed_tree(root));
+
+	placement = call_as_superuser(
+		"SELECT dist_join_internal.gather_for_change($1::oid)",
+		list_make1(oid_literal(root)));
+	run_utility(call);
+	CommandCounterIncrement();
+	call_as_superuser(
+		"SELECT dist_join_internal.scatter_after_change($1::oid, $2::jsonb)",
+		list_make2(oid_literal(root), placement));
+}
+
+static void
+run_journaled(const UtilityCall *call, const DdlPlan *plan)
+{
+	List *disguises = NIL;
+
 	foreach_oid (relid, plan->tables)
 		note_table(relid, true);
 	foreach_oid (relid, plan->parents)
@@ -395,13 +427,14 @@ run_journaled(const UtilityCall *call, DdlPlan *plan)
 	}
 	if (plan->remake_shards)
 	{
-		/* Or else the error would be about dropping a foreign partition. */
-		foreach_oid (relid, distributed_tree(linitial_oid(plan->tables)))
-			check_not_held(relid, CreateCommandName(call->pstmt->utilityStmt));
+		check_tree_not_held(call, linitial_oid(plan->tables));
 		call_as_superuser("SELECT dist_join_internal.drop_partitions($1::oid)",
 						  list_make1(oid_literal(linitial_oid(plan->tables))));
 	}
-	run_utility(call);
+	if (plan->as_plain)
+		disguises = disguise_as_plain(linitial_oid(plan->tables));
+	run_utility(with_statement(call, plan->stmt));
+	end_disguises(disguises);
 }
 
 void
@@ -427,7 +460,11 @@ process_ddl(const UtilityCall *call)
 	{
 		/* The parts of CREATE SCHEMA are statements in their own right. */
 		journal = IsA(stmt, CreateSchemaStmt) ? NULL : &own;
-		run_journaled(call, &plan);
+		plan = plan_ddl(stmt, call->query);
+		if (plan.gathers)
+			run_on_gathered_rows(call, linitial_oid(plan.tables));
+		else
+			run_journaled(call, &plan);
 	}
 	PG_FINALLY();
 	{
@@ -443,6 +480,11 @@ process_ddl(const UtilityCall *call)
 
 	if (own.tables != NIL)
 		propagate(&own, &plan);
+	if (plan.storage_commands != NIL && !plan.gathers)
+		call_as_superuser(
+			"SELECT dist_join_internal.alter_storage($1::oid, $2::text[])",
+			list_make2(oid_literal(plan.stored),
+					   array_literal(plan.storage_commands)));
 	if (IsA(stmt, RenameStmt))
 		follow_rename((RenameStmt *) stmt);
 	if (datanodes_are_claimed())

@@ -5,30 +5,17 @@
 #include "postgres.h"
 
 #include "access/table.h"
-#include "access/transam.h"
-#include "catalog/heap.h"
 #include "catalog/index.h"
 #include "catalog/namespace.h"
-#include "catalog/pg_proc.h"
 #include "commands/tablecmds.h"
-#include "nodes/makefuncs.h"
-#include "nodes/nodeFuncs.h"
-#include "optimizer/optimizer.h"
-#include "parser/parse_collate.h"
-#include "parser/parse_expr.h"
-#include "parser/parse_relation.h"
-#include "parser/parse_type.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
-#include "utils/ruleutils.h"
 
 #include "catalog/cluster.h"
 #include "catalog/in_use.h"
 #include "catalog/tree.h"
 #include "common/compat.h"
 #include "common/literal.h"
-#include "common/portable.h"
-#include "common/settings.h"
 #include "ddl/call.h"
 #include "ddl/ddl_plan.h"
 #include "transaction/command.h"
@@ -78,131 +65,6 @@ add_table(List **tables, RangeVar *name, LOCKMODE lockmode)
 }
 
 static void
-add_expression(List **pairs, char *column, Node *expr, Relation rel)
-{
-	int settings = push_portable_settings();
-	List *context = deparse_context_for(RelationGetRelationName(rel),
-										RelationGetRelid(rel));
-
-	*pairs = lappend(*pairs, column);
-	*pairs = lappend(
-		*pairs, expr ? deparse_expression(expr, context, false, true) : NULL);
-	pop_settings(settings);
-}
-
-/* What these return is as good from one node as from another. */
-static const char *const generators[] = {"clock_timestamp", "gen_random_uuid",
-										 "random",			"random_normal",
-										 "uuidv4",			"uuidv7"};
-
-static bool
-is_coordinator_function(Oid function, void *context)
-{
-	switch (func_volatile(function))
-	{
-		case PROVOLATILE_IMMUTABLE:
-			return is_node_dependent(function);
-		case PROVOLATILE_STABLE:
-			return !depends_only_on_settings(function);
-		default:
-			return function >= FirstGenbkiObjectId ||
-				   !IS_AMONG(get_func_name(function), generators);
-	}
-}
-
-/* Would a datanode compute something else, or nothing? */
-static bool
-needs_coordinator(Node *node, void *context)
-{
-	return node != NULL &&
-		   (IsA(node, SQLValueFunction) || loses_operator(node) ||
-			(!IsA(node, CoerceViaIO) &&
-			 check_functions_in_node(node, is_coordinator_function, NULL)) ||
-			expression_tree_walker(node, needs_coordinator, NULL));
-}
-
-static bool
-needs_a_row(Node *node, void *context)
-{
-	return node != NULL && (IsA(node, Var) || IsA(node, CaseTestExpr) ||
-							expression_tree_walker(node, needs_a_row, context));
-}
-
-/* The planner fills in default arguments, which the executor counts on. */
-static Node *
-compute(Node *expr)
-{
-	return (Node *) evaluate_expr(expression_planner((Expr *) expr),
-								  exprType(expr), exprTypmod(expr),
-								  exprCollation(expr));
-}
-
-static bool
-is_volatile(Node *expr)
-{
-	return contain_volatile_functions(
-		(Node *) expression_planner((Expr *) expr));
-}
-
-/* Compute here the parts, such as now(), that are the same for every row. */
-static Node *
-compute_fixed_parts(Node *node, void *context)
-{
-	if (node &&
-		(IsA(node, FuncExpr) || IsA(node, OpExpr) ||
-		 IsA(node, SQLValueFunction)) &&
-		!needs_a_row(node, NULL) && contain_mutable_functions(node) &&
-		!is_volatile(node))
-		return compute(node);
-	return expression_tree_mutator(node, compute_fixed_parts, context);
-}
-
-/* An expression for the shards to compute; NULL if they cannot. */
-static Node *
-for_the_shards(Node *expr)
-{
-	expr = compute_fixed_parts(expr, NULL);
-	return needs_coordinator(expr, NULL) ? NULL : expr;
-}
-
-static bool
-is_serial(const TypeName *type)
-{
-	static const char *const names[] = {"smallserial", "serial",  "bigserial",
-										"serial2",	   "serial4", "serial8"};
-
-	for (int i = 0; i < lengthof(names); i++)
-	{
-		if (list_length(type->names) == 1 &&
-			strcmp(strVal(linitial(type->names)), names[i]) == 0)
-			return true;
-	}
-	return false;
-}
-
-/* What the existing rows get in a new column: its own default, or its domain's. */
-static void
-plan_default(DdlPlan *plan, ParseState *pstate, Relation rel, ColumnDef *column,
-			 Node *raw_default)
-{
-	Oid type;
-	int32 typmod;
-	Node *expr;
-
-	typenameTypeIdAndMod(pstate, column->typeName, &type, &typmod);
-	expr = raw_default ? cookDefault(pstate, copyObject(raw_default), type,
-									 typmod, column->colname, '\0')
-					   : get_typdefault(type);
-	if (expr == NULL)
-		return;
-
-	/* Written out, the assignment to the column would be a cast, and cut short. */
-	expr = is_volatile(expr) ? for_the_shards(strip_implicit_coercions(expr))
-							 : compute(expr);
-	add_expression(&plan->fills, column->colname, expr, rel);
-}
-
-static void
 plan_constraint(DdlPlan *plan, const Constraint *constraint)
 {
 	if (constraint->contype == CONSTR_PRIMARY ||
@@ -212,80 +74,67 @@ plan_constraint(DdlPlan *plan, const Constraint *constraint)
 		plan->remake_shards = true;
 }
 
-static void
-plan_new_column(DdlPlan *plan, ParseState *pstate, Relation rel,
-				ColumnDef *column)
-{
-	bool has_sequence = is_serial(column->typeName);
-	bool is_generated = false;
-	Node *raw_default = NULL;
-
-	foreach_node (Constraint, constraint, column->constraints)
-	{
-		has_sequence |= constraint->contype == CONSTR_IDENTITY;
-		is_generated |= constraint->contype == CONSTR_GENERATED;
-		if (constraint->contype == CONSTR_DEFAULT)
-			raw_default = constraint->raw_expr;
-		plan_constraint(plan, constraint);
-	}
-
-	if (has_sequence)
-		add_expression(&plan->fills, column->colname, NULL, rel);
-	else if (!is_generated)
-		plan_default(plan, pstate, rel, column, raw_default);
-}
-
+/* DROP comes before ADD, in whichever order they are written. */
 static bool
-converts_column(const DdlPlan *plan, const char *column)
+adds_column(Relation rel, const AlterTableStmt *stmt, const char *column)
 {
-	for (int i = 0; i < list_length(plan->conversions); i += 2)
+	foreach_node (AlterTableCmd, cmd, stmt->cmds)
 	{
-		if (strcmp(list_nth(plan->conversions, i), column) == 0)
+		if (cmd->subtype == AT_DropColumn && strcmp(cmd->name, column) == 0)
 			return true;
 	}
-	return false;
+	return get_attnum(RelationGetRelid(rel), column) == InvalidAttrNumber;
 }
 
 static void
-plan_conversion(DdlPlan *plan, ParseState *pstate, Relation rel,
-				AlterTableCmd *cmd)
+check_dropped_column(Relation rel, const char *column)
 {
-	Node *expr = castNode(ColumnDef, cmd->def)->raw_default;
+	Oid relid = RelationGetRelid(rel);
 
-	plan->remake_shards = true;
-	if (converts_column(plan, cmd->name))
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("cannot alter type of column \"%s\" twice", cmd->name));
-	if (expr == NULL)
-		return;
-
-	addNSItemToQuery(pstate,
-					 addRangeTableEntryForRelation(pstate, rel, AccessShareLock,
-												   NULL, false, true),
-					 false, true, true);
-	expr =
-		transformExpr(pstate, copyObject(expr), EXPR_KIND_ALTER_COL_TRANSFORM);
-	assign_expr_collations(pstate, expr);
-	add_expression(&plan->conversions, cmd->name, for_the_shards(expr), rel);
+	if (!rel->rd_rel->relispartition && is_distribution_column(relid, column))
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg(
+				"cannot drop column \"%s\", because table \"%s\" is distributed by it",
+				column, RelationGetRelationName(rel)),
+			errhint("Distribute the table by another column first."));
 }
 
 static void
-plan_subcommand(DdlPlan *plan, Relation rel, AlterTableCmd *cmd,
-				const char *query)
+plan_subcommand(DdlPlan *plan, Relation rel, const AlterTableStmt *stmt,
+				AlterTableCmd *cmd, const char *query)
 {
 	ParseState *pstate = make_parsestate(NULL);
 
 	pstate->p_sourcetext = query;
+	if (is_set_expression(cmd))
+	{
+		plan->remake_shards = true;
+		plan->conversions =
+			list_concat(plan->conversions, list_make2(cmd->name, NULL));
+		return;
+	}
+
 	switch (cmd->subtype)
 	{
 		case AT_AddColumn:
-			plan_new_column(plan, pstate, rel, castNode(ColumnDef, cmd->def));
+			foreach_node (Constraint, constraint,
+						  castNode(ColumnDef, cmd->def)->constraints)
+				plan_constraint(plan, constraint);
+			if (adds_column(rel, stmt, castNode(ColumnDef, cmd->def)->colname))
+				plan_new_column(plan, pstate, rel,
+								castNode(ColumnDef, cmd->def));
+			break;
+		case AT_DropColumn:
+			check_dropped_column(rel, cmd->name);
 			break;
 		case AT_AlterColumnType:
 			plan_conversion(plan, pstate, rel, cmd);
 			break;
 		case AT_AddConstraint:
 			plan_constraint(plan, castNode(Constraint, cmd->def));
+			if (castNode(Constraint, cmd->def)->indexname)
+				plan->as_plain |= is_leaf_table(RelationGetRelid(rel));
 			break;
 		case AT_DetachPartition:
 			if (castNode(PartitionCmd, cmd->def)->concurrent)
@@ -300,7 +149,6 @@ plan_subcommand(DdlPlan *plan, Relation rel, AlterTableCmd *cmd,
 			/* These reach the shards through the table's description. */
 		case AT_AttachPartition:
 		case AT_ChangeOwner:
-		case AT_DropColumn:
 		case AT_DropConstraint:
 		case AT_DropExpression:
 		case AT_DropNotNull:
@@ -334,6 +182,14 @@ plan_subcommand(DdlPlan *plan, Relation rel, AlterTableCmd *cmd,
 		case AT_ResetOptions:
 		case AT_SetIdentity:
 		case AT_SetOptions:
+
+			/* These have nothing to do, or are for plan_storage(). */
+		case AT_ClusterOn:
+		case AT_DropCluster:
+		case AT_DropOids:
+		case AT_ResetRelOptions:
+		case AT_SetLogged:
+		case AT_SetRelOptions:
 			break;
 
 		default:
@@ -397,9 +253,9 @@ plan_alter_table(DdlPlan *plan, AlterTableStmt *stmt, const char *query)
 					  AccessExclusiveLock);
 
 		if (rel)
-			plan_subcommand(plan, rel, cmd, query);
+			plan_subcommand(plan, rel, stmt, cmd, query);
 		else if (is_distributed_table(relid) &&
-				 cmd->subtype != AT_AttachPartition)
+				 cmd->subtype == AT_SetTableSpace)
 			ereport(
 				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg(
@@ -409,12 +265,15 @@ plan_alter_table(DdlPlan *plan, AlterTableStmt *stmt, const char *query)
 					"Alter the shards' indexes with dist_join.run_on_datanodes()."));
 
 		/* A replicated table is converted here, and its copies made anew. */
-		else if (OidIsValid(relid) && cmd->subtype == AT_AlterColumnType)
+		else if (OidIsValid(relid) &&
+				 (cmd->subtype == AT_AlterColumnType || is_set_expression(cmd)))
 			plan->conversions =
 				list_concat(plan->conversions, list_make2(cmd->name, NULL));
 	}
 	if (rel)
 		table_close(rel, NoLock);
+	if (OidIsValid(relid))
+		plan_storage(plan, stmt, relid);
 }
 
 static void
@@ -430,10 +289,11 @@ plan_create_index(DdlPlan *plan, IndexStmt *stmt)
 		ereport(
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg(
-				"cannot create an index on distributed table \"%s\" concurrently",
+				"cannot create index on partitioned table \"%s\" concurrently",
 				stmt->relation->relname),
-			errhint("Leave out CONCURRENTLY."));
-	plan->remake_shards = stmt->unique;
+			errhint(
+				"Create it ON ONLY the table, and concurrently on each partition, and attach those."));
+	plan->remake_shards = stmt->unique && stmt->relation->inh;
 }
 
 static void
@@ -515,7 +375,7 @@ plan_rename(DdlPlan *plan, RenameStmt *stmt)
 DdlPlan
 plan_ddl(Node *stmt, const char *query)
 {
-	DdlPlan plan = {0};
+	DdlPlan plan = {.stmt = stmt};
 
 	switch (nodeTag(stmt))
 	{

@@ -5,24 +5,42 @@
 #ifndef DIST_JOIN_DDL_PLAN_H
 #define DIST_JOIN_DDL_PLAN_H
 
-#include "nodes/pg_list.h"
+#include "parser/parse_node.h"
 
 /* What a DDL statement needs beyond what the catalogs show afterwards. */
 typedef struct DdlPlan
 {
-	List *tables;		/* the distributed and replicated ones it names */
-	List *parents;		/* and those that only gain or lose a partition */
-	bool remake_shards; /* core can only run it without foreign partitions */
+	List *tables;  /* the distributed and replicated ones it names */
+	List *parents; /* and those that only gain or lose a partition */
+	Node *stmt;	   /* what core is to run, unless the rows are gathered */
+
+	/* The last of these that is set says what core needs, to run it at all. */
+	bool remake_shards; /* a table without foreign partitions */
+	bool as_plain;		/* one that is not partitioned by hash either */
+	bool gathers;		/* a local table, with all the rows */
 
 	/*
-	 * Column names, each followed by the SQL for its values in existing rows,
-	 * or by NULL if only the coordinator could compute them.
+	 * Column names, each followed by the SQL for its values in existing rows, or by
+	 * NULL if those come from its own sequence or generation expression.
 	 */
 	List *fills;	   /* of new columns */
-	List *conversions; /* to a new type */
+	List *conversions; /* of old ones */
+
+	Oid stored;				/* the table or index that these are for */
+	List *storage_commands; /* subcommands, as SQL */
 } DdlPlan;
 
+/* ddl_plan.c */
 extern void check_references(Node *stmt);
 extern DdlPlan plan_ddl(Node *stmt, const char *query);
+
+/* column_values.c */
+extern void plan_new_column(DdlPlan *plan, ParseState *pstate, Relation rel,
+							ColumnDef *column);
+extern void plan_conversion(DdlPlan *plan, ParseState *pstate, Relation rel,
+							AlterTableCmd *cmd);
+
+/* storage.c */
+extern void plan_storage(DdlPlan *plan, const AlterTableStmt *stmt, Oid table);
 
 #endif /* DIST_JOIN_DDL_PLAN_H */

@@ -8,10 +8,8 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/xact.h"
-#include "catalog/index.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_database.h"
-#include "catalog/pg_inherits.h"
 #include "commands/copy.h"
 #include "commands/defrem.h"
 #include "miscadmin.h"
@@ -81,6 +79,13 @@ copy_from(const UtilityCall *call, Oid relid)
 	UtilityCall counted = *call;
 	QueryCompletion completion;
 
+	if (option_is_on(castNode(CopyStmt, call->pstmt->utilityStmt)->options,
+					 "freeze"))
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("cannot perform COPY FREEZE on distributed table \"%s\"",
+				   get_rel_name(relid)),
+			errhint("Leave out FREEZE, and run VACUUM (FREEZE) afterwards."));
 	if (counted.completion == NULL)
 		counted.completion = &completion;
 
@@ -169,14 +174,7 @@ process_truncate(const UtilityCall *call)
 			list_make1(array_literal(tables)));
 }
 
-/* The caller has made sure that it is in no transaction block. */
-static void
-maintain_shards(Oid table, const char *sql)
-{
-	run_outside_transaction(datanodes_of_shards(shards_of(table)), sql);
-}
-
-static bool
+bool
 option_is_on(List *options, const char *name)
 {
 	bool on = false;
@@ -190,7 +188,7 @@ option_is_on(List *options, const char *name)
 }
 
 /* A statement's options in parentheses, without ANALYZE. */
-static char *
+char *
 options_text(List *options)
 {
 	StringInfoData text;
@@ -261,9 +259,10 @@ vacuum_shards(const VacuumRelation *named, List *options)
 			continue;
 
 		if (is_distributed_table(table))
-			maintain_shards(table,
-							psprintf("VACUUM %s %s", options_text(options),
-									 qualified_name(table)));
+			run_outside_transaction(datanodes_of_table(table),
+									psprintf("VACUUM %s %s",
+											 options_text(options),
+											 qualified_name(table)));
 		UnlockRelationOid(table, lockmode);
 	}
 }
@@ -315,39 +314,4 @@ process_vacuum(const UtilityCall *call)
 	}
 	if (stmt->rels != NIL)
 		run_utility(with_statement(call, (Node *) stmt));
-}
-
-/* Core checks the command, and finds nothing here to do. */
-void
-process_reindex(const UtilityCall *call)
-{
-	ReindexStmt *stmt = castNode(ReindexStmt, call->pstmt->utilityStmt);
-	bool is_index = stmt->kind == REINDEX_OBJECT_INDEX;
-	Oid relid = lookup(stmt->relation);
-	List *tree;
-
-	run_utility(call);
-	if (!is_distributed_table(is_index ? IndexGetRelation(relid, true) : relid))
-		return;
-
-	require_datanodes();
-	tree = find_all_inheritors(relid, AccessShareLock, NULL);
-	foreach_oid (member, tree)
-		maintain_shards(is_index ? IndexGetRelation(member, false) : member,
-						psprintf("REINDEX %s %s %s", options_text(stmt->params),
-								 is_index ? "INDEX" : "TABLE",
-								 qualified_name(member)));
-}
-
-void
-process_cluster(const UtilityCall *call)
-{
-	RangeVar *name = castNode(ClusterStmt, call->pstmt->utilityStmt)->relation;
-
-	if (is_distributed_table(lookup(name)))
-		ereport(
-			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("cannot cluster distributed table \"%s\"", name->relname),
-			errhint("Cluster its shards with dist_join.run_on_datanodes()."));
-	run_utility(call);
 }

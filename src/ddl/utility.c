@@ -58,6 +58,8 @@ process_utility(const UtilityCall *call)
 	refuse_altered_key(stmt);
 	if (is_copy_as_owner(stmt))
 		process_copy_as_owner(call);
+	else if (is_index_as_owner(call))
+		process_index_as_owner(call);
 	else if (is_distributed_create(stmt))
 		process_distributed_create(call);
 	else if (is_dump_statement(stmt))
@@ -82,6 +84,8 @@ process_utility(const UtilityCall *call)
 		process_reindex(call);
 	else if (IsA(stmt, ClusterStmt))
 		process_cluster(call);
+	else if (is_concurrent_index(stmt))
+		process_concurrent_index(call);
 	else if (is_own_update(stmt))
 		process_update(call);
 	else if (is_ddl(call))

@@ -44,8 +44,24 @@ extern void process_copy_as_owner(const UtilityCall *call);
 extern void process_copy(const UtilityCall *call);
 extern void process_truncate(const UtilityCall *call);
 extern void process_vacuum(const UtilityCall *call);
+extern bool option_is_on(List *options, const char *name);
+extern char *options_text(List *options);
+
+/* concurrent_index.c */
+extern bool is_concurrent_index(const Node *stmt);
+extern void process_concurrent_index(const UtilityCall *call);
+
+/* remote_index.c */
+extern bool is_index_as_owner(const UtilityCall *call);
+extern void process_index_as_owner(const UtilityCall *call);
+
+/* reindex.c */
 extern void process_reindex(const UtilityCall *call);
 extern void process_cluster(const UtilityCall *call);
+
+/* storage.c */
+extern void adjust_dumped_parameters(Query *query);
+extern void forget_parameters(void);
 
 /* update.c */
 extern bool is_own_update(const Node *stmt);
