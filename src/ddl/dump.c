@@ -176,6 +176,7 @@ adjust_dump_query(Query *query)
 	if (is_nested_statement() || !is_dump_session())
 		return;
 
+	adjust_dumped_parameters(query);
 	if (dist_join_dump_as_one_server)
 	{
 		show_as_plain(query);

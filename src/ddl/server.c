@@ -123,6 +123,7 @@ hand_back_servers(const Node *stmt)
 		!superuser())
 		return;
 
+	forget_parameters();
 	foreach_oid (serverid,
 				 find_oids(ForeignServerRelationId, Anum_pg_foreign_server_oid,
 						   Anum_pg_foreign_server_srvfdw,
