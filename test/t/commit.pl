@@ -3,7 +3,7 @@ use v5.32;
 use warnings;
 use experimental 'signatures';
 
-use DistJoin::Bank qw(open_bank transfer await_backend add_synchronous_standby commit_up_to_decision);
+use DistJoin::Bank qw(open_bank transfer stall_on_dn2 await_backend add_synchronous_standby commit_up_to_decision);
 use Test::More;
 
 my $cluster = open_bank(spares => 1, settings => { log_statement => 'all' });
@@ -100,10 +100,7 @@ sub stop_after_decision ()
 sub stop_before_decision ()
 {
 	begin_transfer();
-	$session->query_safe(
-		q{SELECT dist_join.run_on_datanodes($$
-			SELECT set_config('synchronous_commit', 'on', true)
-			WHERE current_setting('cluster_name') = 'dn2'$$)});
+	$session->query_safe(stall_on_dn2());
 	$session->submit('COMMIT');
 	$dn1->poll_query_until($prepared, '1');
 	return await_backend($dn2, 'SyncRep');

@@ -3,7 +3,7 @@ use v5.32;
 use warnings;
 use experimental 'signatures';
 
-use DistJoin::Bank qw(open_bank transfer);
+use DistJoin::Bank qw(open_bank transfer await_backend);
 use Test::More;
 
 my $cluster = open_bank(settings => { wal_keep_size => '256MB' });
@@ -107,5 +107,32 @@ like(($cn->psql('UPDATE rates SET rate = rate + 1 WHERE id = (SELECT min(id) FRO
 	qr/WARNING: .*"dn2" had diverged/, 'the next write notices');
 is($cn->safe_psql($problems), '', 'and fills it again');
 $session->quit;
+
+# A datanode's standby has another address, and takes over a commit in doubt.
+my $streamed = q{SET dist_join.force = on; SET dist_join.enable_broadcast = off;
+	SELECT count(*) FROM accounts a JOIN accounts b ON a.id = 4 - b.id};
+$standby = $cluster->add_standby($dn1, 'dn1_standby');
+$cn->safe_psql(
+	sprintf q{ALTER SERVER dn1 OPTIONS (SET host '127.0.0.1,127.0.0.1', SET port '%d,%d',
+				  ADD target_session_attrs 'primary');
+			  SELECT dist_join.refresh_links()}, $standby->port, $dn1->port);
+set_standby_names($cn, 'nobody');
+my $reader = $cn->background_psql;
+is($reader->query_safe($streamed), 2, 'a server may list the standby too');
+
+$session = $cn->background_psql;
+$session->submit('BEGIN;' . transfer(10) . 'COMMIT');
+await_backend($cn, 'SyncRep');
+await_replay($dn1);
+$dn1->stop('immediate');
+$cn->safe_psql('ALTER SYSTEM RESET synchronous_standby_names');
+$cn->reload;
+like(($session->result)[1], qr/^WARNING/, 'the primary fails after the decision');
+like(($cn->psql($balances))[2], qr/could not connect to datanode "dn1"/, 'the standby is not read');
+$standby->promote;
+ok($cn->poll_query_until($balances, '50 150'), 'until it is promoted, and has completed the commit');
+is($reader->query_safe($streamed), 2, 'sessions and links find it');
+is($cn->safe_psql($problems), '', 'and nothing is left to do');
+$_->quit for $session, $reader;
 
 done_testing();

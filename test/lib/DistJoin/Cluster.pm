@@ -92,6 +92,14 @@ sub run_client ($self, $program, $node, @options)
 	return ($output, $errors);
 }
 
+# Runs one of PostgreSQL's programs, or of ours; returns exit status, output and errors.
+sub run_program ($self, $program, @arguments)
+{
+	run([ $self->program($program), @arguments ],
+		'<', \undef, '>', \my $output, '2>', \my $errors);
+	return ($? >> 8 || $?, $output, $errors);
+}
+
 sub _script (@arguments)
 {
 	my ($output, $errors);
