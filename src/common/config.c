@@ -36,9 +36,11 @@ define_planner_switch(const char *name, const char *description, bool *variable)
 void
 define_settings(void)
 {
-	define_planner_switch("dist_join.enabled",
-						  "Enables the planner's use of distributed plans.",
-						  &dist_join_enabled);
+	/* Reported, so that a coordinator can tell if its options have arrived. */
+	DefineCustomBoolVariable("dist_join.enabled",
+							 "Enables the planner's use of distributed plans.",
+							 NULL, &dist_join_enabled, true, PGC_USERSET,
+							 GUC_EXPLAIN | GUC_REPORT, NULL, NULL, NULL);
 	define_planner_switch("dist_join.enable_broadcast",
 						  "Enables the planner's use of BROADCAST streams.",
 						  &dist_join_enable_broadcast);

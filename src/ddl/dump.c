@@ -93,23 +93,42 @@ call_function(Oid function, void *first, void *second)
 								 InvalidOid, COERCE_EXPLICIT_CALL);
 }
 
-static void
-show_as_plain(Query *query)
+/* The OID of the relations whose kind a query selects, or NULL. */
+static Var *
+listed_relation(const Query *query)
 {
 	foreach_node (TargetEntry, column, query->targetList)
 	{
-		Var *kind = (Var *) column->expr;
-		Var *table;
+		Var *var = (Var *) column->expr;
 
-		if (!IsA(kind, Var) || kind->varattno != Anum_pg_class_relkind ||
-			rt_fetch(kind->varno, query->rtable)->relid != RelationRelationId)
+		if (!IsA(var, Var) || var->varattno != Anum_pg_class_relkind ||
+			rt_fetch(var->varno, query->rtable)->relid != RelationRelationId)
 			continue;
+		var = (Var *) copyObject(var);
+		var->varattno = var->varattnosyn = Anum_pg_class_oid;
+		var->vartype = OIDOID;
+		return var;
+	}
+	return NULL;
+}
 
-		table = (Var *) copyObject(kind);
-		table->varattno = table->varattnosyn = Anum_pg_class_oid;
-		table->vartype = OIDOID;
-		column->expr = call_function(
-			find_function("dist_join_internal", "dumped_relkind"), table, kind);
+/* In its list of tables, these columns pass through our functions dumped_*(). */
+static void
+show_as_plain(Query *query)
+{
+	List *names = list_make3("relkind", "reloptions", "toast_reloptions");
+	Var *relid = listed_relation(query);
+
+	foreach_node (TargetEntry, column, relid ? query->targetList : NIL)
+	{
+		foreach_ptr (char, name, names)
+		{
+			if (column->resname && strcmp(column->resname, name) == 0)
+				column->expr =
+					call_function(find_function("dist_join_internal",
+												psprintf("dumped_%s", name)),
+								  copyObject(relid), column->expr);
+		}
 	}
 }
 

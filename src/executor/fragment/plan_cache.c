@@ -60,6 +60,15 @@ parse_text(const char *sql)
 	return linitial(statements);
 }
 
+/* A query's ID has been computed without its MERGEs, which may be all that differs. */
+static void
+add_to_query_id(Query *query, List *merges)
+{
+	foreach_node (CommonTableExpr, cte, query->queryId != 0 ? merges : NIL)
+		query->queryId = hash_combine64(
+			query->queryId, castNode(Query, cte->ctequery)->queryId);
+}
+
 static CachedPlanSource *
 parse(const TaskSql *task, bool is_for_keeping)
 {
@@ -83,6 +92,8 @@ parse(const TaskSql *task, bool is_for_keeping)
 				  ? analyze_with_merges(raw, merges, task->sql, &types, &ntypes)
 				  : pg_analyze_and_rewrite_varparams(raw, task->sql, &types,
 													 &ntypes, NULL);
+	if (merges != NIL)
+		add_to_query_id(linitial(queries), merges);
 
 	/* Input functions of pseudo-types are no way to make up a value. */
 	for (int i = 0; i < ntypes; i++)
