@@ -40,7 +40,10 @@ ok(await_backend($cn, 'relation'), 'and so does one on the coordinator');
 $holder->quit;
 is(join('', $admin->result), 3, 'each node gets a point');
 is(join('', $remote->result, $local->result), '', 'the commits go on before its transaction ends');
-$admin->query_safe('COMMIT');
+$admin->query(q{SAVEPOINT s; SELECT dist_join.create_restore_point(repeat('x', 64))});
+is(join('', $remote->query('UPDATE loans SET note = note'), $local->query('DELETE FROM journal')),
+	'', 'and after one that has failed');
+$admin->query_safe('ROLLBACK');
 
 # This one stays prepared and undecided.
 $remote->submit(q{BEGIN; INSERT INTO loans VALUES (1, 'undecided'), (3, 'undecided');} . stall_on_dn2() . 'COMMIT');
