@@ -170,6 +170,26 @@ require_credentials(Oid userid, List *options, PGconn *conn)
 }
 
 /*
+ * A pooler may drop SESSION_OPTIONS.  It would also hide the backend's process ID from
+ * the search for deadlocks, and may share the session with others.
+ */
+static void
+refuse_pooler(const Connection *connection)
+{
+	const char *enabled =
+		PQparameterStatus(connection->conn, "dist_join.enabled");
+
+	if (enabled != NULL && strcmp(enabled, "off") != 0)
+		ereport(
+			ERROR,
+			errcode(ERRCODE_SQLSERVER_REJECTED_ESTABLISHMENT_OF_SQLCONNECTION),
+			errmsg("datanode \"%s\" has not received the connection's options",
+				   NameStr(connection->node_name)),
+			errhint(
+				"Connect to the datanode itself, and not through a pooler."));
+}
+
+/*
  * Open a connection with a user's mapping.  If a deadline is given, a node that
  * cannot be reached by then is no error, and the result is false.
  */
@@ -184,7 +204,10 @@ log_in(Connection *connection, Oid userid, Oid serverid, TimestampTz deadline)
 	{
 		if (connection_open(connection, name, libpq_options(userid, options),
 							deadline, wait_event(WAIT_CONNECT)))
+		{
 			require_credentials(userid, options, connection->conn);
+			refuse_pooler(connection);
+		}
 		else if (deadline != NO_DEADLINE)
 			connection_close(connection);
 		else
