@@ -17,7 +17,7 @@
 #include "common/compat.h"
 #include "ddl/analyze.h"
 #include "ddl/dump.h"
-#include "ddl/utility.h"
+#include "ddl/foreign_keys.h"
 #include "executor/fragment/role.h"
 #include "executor/fragment/serve.h"
 #include "executor/fragment/stream.h"
@@ -25,6 +25,7 @@
 #include "executor/gather/dispatch.h"
 #include "executor/gather/gather.h"
 #include "hooks.h"
+#include "keys/pending.h"
 #include "planner/planner.h"
 #include "transaction/readers.h"
 #include "transaction/snapshot.h"
@@ -91,6 +92,7 @@ on_planner(Query *query, const char *sql, int options, ParamListInfo params)
 	List *readers = builtin_readers_in(query);
 	PlannedStmt *statement;
 
+	reveal_shards();
 	adjust_dump_query(query);
 	statement = plan_distributed(next.planner, query, sql, options, params);
 	statement->invalItems = list_concat(statement->invalItems, readers);
@@ -175,6 +177,15 @@ on_executor_start(QueryDesc *query, int eflags)
 	set_gather_uses(query);
 }
 
+/* A foreign key's action leaves them to the statement that has caused it. */
+static bool
+fires_triggers(const QueryDesc *query)
+{
+	return !(query->estate->es_top_eflags & EXEC_FLAG_SKIP_TRIGGERS) ||
+		   (query->operation == CMD_SELECT &&
+			!query->plannedstmt->hasModifyingCTE);
+}
+
 /*
  * Around each call that runs a plan.  Functions must see the snapshot that
  * start_with_snapshots() may have given it, which its caller does not know of.
@@ -190,13 +201,17 @@ enter_executor(const QueryDesc *query)
 	if (pushes)
 		PushActiveSnapshot(query->snapshot);
 	enter_statement(false);
+	if (fires_triggers(query))
+		enter_trigger_level();
 	return pushes;
 }
 
 /* After an error too. */
 static void
-leave_executor(void)
+leave_executor(const QueryDesc *query)
 {
+	if (fires_triggers(query))
+		leave_trigger_level();
 	leave_statement(false);
 	dispatch_abandon_active();
 }
@@ -216,7 +231,7 @@ on_executor_run(EXECUTOR_RUN_PARAMS)
 	}
 	PG_FINALLY();
 	{
-		leave_executor();
+		leave_executor(query);
 	}
 	PG_END_TRY();
 
@@ -232,10 +247,12 @@ on_executor_finish(QueryDesc *query)
 	PG_TRY();
 	{
 		next.finish(query);
+		if (fires_triggers(query))
+			defer_pending_keys();
 	}
 	PG_FINALLY();
 	{
-		leave_executor();
+		leave_executor(query);
 	}
 	PG_END_TRY();
 
@@ -282,17 +299,20 @@ on_utility(PlannedStmt *statement, const char *sql, bool read_only_tree,
 	follow_transaction_snapshot(statement, context);
 
 	enter_statement(is_execute);
+	enter_trigger_level();
 	PG_TRY();
 	{
 		if (IsA(stmt, ExplainStmt))
 			current_explain = (const ExplainStmt *) stmt;
-		process_utility(&(UtilityCall){statement, sql, read_only_tree, context,
-									   params, environment, dest, completion,
-									   next.utility});
+		process_with_foreign_keys(
+			&(UtilityCall){statement, sql, read_only_tree, context, params,
+						   environment, dest, completion, next.utility});
+		defer_pending_keys();
 	}
 	PG_FINALLY();
 	{
 		current_explain = outer_explain;
+		leave_trigger_level();
 		leave_statement(is_execute);
 	}
 	PG_END_TRY();
@@ -306,6 +326,8 @@ on_object_access(ObjectAccessType access, Oid class, Oid object, int column,
 		next.object_access(access, class, object, column, arg);
 	if (access == OAT_DROP)
 		note_dropped_object(class, object, column);
+	else if (access == OAT_POST_CREATE)
+		note_created_object(class, object);
 	else if (access == OAT_FUNCTION_EXECUTE)
 		will_call(object);
 }
@@ -321,6 +343,7 @@ on_transaction(XactEvent event, void *arg)
 		end_turn();
 		forget_changed_tables();
 		forget_key_modes();
+		forget_pending_keys();
 		forget_statements();
 		discard_transient_plans();
 	}
@@ -336,6 +359,7 @@ on_subtransaction(SubXactEvent event, SubTransactionId subxact,
 	{
 		forget_loads(GetCurrentTransactionNestLevel());
 		forget_changes_since(subxact);
+		roll_back_pending_keys(subxact);
 		end_turn();
 	}
 	end_key_modes(event);

@@ -135,14 +135,13 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     UNION ALL
     SELECT format(problem, conname, conrelid::regclass)
     FROM pg_constraint, LATERAL (VALUES
-        (contype = 'f', 'Foreign key %I of %s cannot be enforced across nodes: drop it.'),
         (contype = 'x', 'Exclusion constraint %I of %s cannot be enforced across nodes: drop it.'),
         (contype = 't', 'Constraint trigger %I of %s cannot fire for a shard: make it an ordinary trigger.'),
         (contype IN ('c', 'n') AND connoinherit, 'Constraint %I of %s is NO INHERIT: create it without that.'),
         (contype = 'c' AND 0 >= ANY (conkey),
          'Constraint %I of %s uses tableoid or the whole row: name the columns instead.')
     ) AS rule (applies, problem)
-    WHERE rel IN (conrelid, confrelid) AND conparentid = 0 AND applies
+    WHERE conrelid = rel AND conparentid = 0 AND applies
     UNION ALL
     SELECT dist_join_internal.key_obstacles(rel, key)
     UNION ALL

@@ -80,6 +80,7 @@ DECLARE
 BEGIN
     SELECT * INTO class FROM pg_class WHERE oid = rel;
     UPDATE pg_index SET indisunique = false WHERE indexrelid = ANY (keys);
+    PERFORM dist_join_internal.disguise_foreign_keys(rel, true);
 
     FOR i IN 1 .. cardinality(anchors) LOOP
         server := dist_join_internal.server_of(anchors[i]);
@@ -98,6 +99,7 @@ BEGIN
             class.relname, class.relowner::regrole);
     END LOOP;
 
+    PERFORM dist_join_internal.disguise_foreign_keys(rel, false);
     UPDATE pg_index SET indisunique = true WHERE indexrelid = ANY (keys);
     PERFORM dist_join_internal.inherit_not_valid(rel);
 END
@@ -169,6 +171,7 @@ BEGIN
 
     SELECT sum(dist_join_internal.create_shards(leaf, key, anchors)) INTO rows FROM unnest(leaves) leaf;
     INSERT INTO dist_join.table_catalog SELECT unnest(tables), false, key;
+    PERFORM dist_join_internal.arm_foreign_keys(root);
 
     -- One more partition is no reason to sample all the others again.
     IF rows > 0 THEN

@@ -29,6 +29,7 @@ BEGIN
     END LOOP;
 
     DELETE FROM dist_join.table_catalog WHERE relid = ANY (tables);
+    PERFORM dist_join_internal.arm_foreign_keys(root);
 END
 $$;
 

@@ -10,7 +10,8 @@ DECLARE
         'dist_join.distribute',
         'dist_join.replicate',
         'dist_join.undistribute',
-        -- A role's statements call this on the coordinator,
+        -- A role's statements call these on the coordinator,
+        'dist_join_internal.capture_key',
         'dist_join_internal.dumped_parameters',
         'dist_join_internal.may_dump',
         -- and these on a datanode.

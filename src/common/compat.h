@@ -451,6 +451,15 @@ has_json_aggregate(Node *node, void *context)
 #endif
 }
 
+/* What 18 has changed about foreign keys. */
+#define PARTITIONED_KEY_MUST_BE_VALID (PG_VERSION_NUM < 180000)
+#define RESTRICT_HAS_OWN_ERROR (PG_VERSION_NUM >= 180000)
+#if PG_VERSION_NUM >= 180000
+#define constraint_has_period(form) ((form)->conperiod)
+#else
+#define constraint_has_period(form) false
+#endif
+
 #define HAS_SCRAM_PASSTHROUGH (PG_VERSION_NUM >= 180000)
 
 /* compat.c */

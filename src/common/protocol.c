@@ -71,6 +71,7 @@ statement_pack(const Statement *statement)
 	pack_string(&buf, statement->sql);
 	pack_strings(&buf, statement->param_types);
 	pq_sendbyte(&buf, statement->as_text);
+	pq_sendbyte(&buf, statement->sees_latest);
 	pack_optional_string(&buf, statement->lock_table);
 	pq_sendint32(&buf, statement->lock_mode);
 	pq_sendint32(&buf, statement->lock_wait);
@@ -87,6 +88,7 @@ statement_unpack(const bytea *packed)
 	statement->sql = unpack_string(&buf);
 	statement->param_types = unpack_strings(&buf);
 	statement->as_text = unpack_bool(&buf);
+	statement->sees_latest = unpack_bool(&buf);
 	statement->lock_table = unpack_optional_string(&buf);
 	statement->lock_mode = unpack_below(&buf, LockTupleExclusive + 1);
 	statement->lock_wait = unpack_below(&buf, LockWaitError + 1);

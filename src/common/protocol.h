@@ -53,6 +53,7 @@ typedef struct Statement
 	char *sql;
 	List *param_types; /* names; NIL to infer them from the SQL */
 	bool as_text;	   /* the columns may have other types on the coordinator */
+	bool sees_latest;  /* commits, also above READ COMMITTED */
 
 	/* To lock the row that $1 points to, and then run with its newest version. */
 	char *lock_table; /* or NULL */

@@ -445,8 +445,6 @@ process_ddl(const UtilityCall *call)
 	Journal own = {.context = CurrentMemoryContext};
 	DdlPlan plan = {0};
 
-	check_references(stmt);
-
 	/* Parts of a statement, such as a new key's index, go with the whole. */
 	if (call->context == PROCESS_UTILITY_SUBCOMMAND && outer != NULL)
 	{

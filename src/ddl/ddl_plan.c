@@ -69,8 +69,7 @@ plan_constraint(DdlPlan *plan, const Constraint *constraint)
 {
 	if (constraint->contype == CONSTR_PRIMARY ||
 		constraint->contype == CONSTR_UNIQUE ||
-		constraint->contype == CONSTR_EXCLUSION ||
-		constraint->contype == CONSTR_FOREIGN)
+		constraint->contype == CONSTR_EXCLUSION)
 		plan->remake_shards = true;
 }
 
@@ -161,6 +160,7 @@ plan_subcommand(DdlPlan *plan, Relation rel, const AlterTableStmt *stmt,
 
 			/* These concern only the coordinator. */
 		case AT_AddIdentity:
+		case AT_AlterConstraint:
 		case AT_ColumnDefault:
 		case AT_DisableRowSecurity:
 		case AT_DisableRule:
@@ -294,39 +294,6 @@ plan_create_index(DdlPlan *plan, IndexStmt *stmt)
 			errhint(
 				"Create it ON ONLY the table, and concurrently on each partition, and attach those."));
 	plan->remake_shards = stmt->unique && stmt->relation->inh;
-}
-
-static void
-check_foreign_keys(List *constraints)
-{
-	foreach_node (Constraint, constraint, constraints)
-	{
-		if (constraint->contype == CONSTR_FOREIGN &&
-			is_distributed_table(
-				RangeVarGetRelid(constraint->pktable, NoLock, true)))
-			ereport(
-				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("a foreign key cannot refer to distributed table \"%s\"",
-					   constraint->pktable->relname),
-				errhint(
-					"Leave the foreign key out, or replicate the table instead."));
-	}
-}
-
-/* CREATE TABLE adds its foreign keys with an ALTER TABLE too. */
-void
-check_references(Node *stmt)
-{
-	if (!IsA(stmt, AlterTableStmt))
-		return;
-
-	foreach_node (AlterTableCmd, cmd, ((AlterTableStmt *) stmt)->cmds)
-	{
-		if (cmd->subtype == AT_AddConstraint)
-			check_foreign_keys(list_make1(cmd->def));
-		else if (cmd->subtype == AT_AddColumn)
-			check_foreign_keys(castNode(ColumnDef, cmd->def)->constraints);
-	}
 }
 
 /*

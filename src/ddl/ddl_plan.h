@@ -31,7 +31,6 @@ typedef struct DdlPlan
 } DdlPlan;
 
 /* ddl_plan.c */
-extern void check_references(Node *stmt);
 extern DdlPlan plan_ddl(Node *stmt, const char *query);
 
 /* column_values.c */

@@ -7,7 +7,7 @@
 #include "catalog/cluster.h"
 #include "common/config.h"
 #include "ddl/dump.h"
-#include "ddl/utility.h"
+#include "ddl/foreign_keys.h"
 #include "write/deferred.h"
 
 /* Run a utility statement as if we were not here. */
@@ -16,6 +16,7 @@ run_utility(const UtilityCall *call)
 {
 	call->next(call->pstmt, call->query, call->read_only_tree, call->context,
 			   call->params, call->environment, call->dest, call->completion);
+	reveal_shards();
 }
 
 /* The same call for a changed copy of its statement. */

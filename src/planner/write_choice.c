@@ -14,7 +14,9 @@
 
 #include "catalog/cluster.h"
 #include "catalog/columns.h"
+#include "catalog/foreign_key.h"
 #include "catalog/lookup.h"
+#include "catalog/tree.h"
 #include "common/compat.h"
 #include "common/config.h"
 #include "common/write.h"
@@ -82,37 +84,51 @@ has_unsteady_subquery(Node *node, void *context)
  * a trigger could not change their keys, and would fire after a COPY that is yet to fail.
  */
 static bool
-is_bare_insert(const Query *query, const TriggerDesc *triggers, bool is_main)
+is_bare_insert(const Query *query, Relation rel, bool is_main)
 {
+	const TriggerDesc *triggers = rel->trigdesc;
+
 	return is_main && !query->hasModifyingCTE && query->onConflict == NULL &&
 		   query->withCheckOptions == NIL &&
 		   !uses_system_columns((Node *) query->returningList) &&
 		   !(triggers && (triggers->trig_insert_before_row ||
-						  triggers->trig_insert_after_row ||
-						  triggers->trig_insert_after_statement));
+						  triggers->trig_insert_after_statement)) &&
+		   own_triggers(rel, CMD_INSERT) == NIL;
 }
 
 static List *
-insert_ways(const Query *query, RangeTblEntry *table,
-			const TriggerDesc *triggers, bool is_main)
+insert_ways(const Query *query, RangeTblEntry *table, Relation rel,
+			bool is_main)
 {
 	List *ways = NIL;
 
 	if (query->onConflict || reads_partitioned_table((Node *) query, table))
 		ways = list_make1_int(WAY_STREAMED);
-	return lappend_int(ways, is_bare_insert(query, triggers, is_main)
-								 ? WAY_CORE
-								 : WAY_BATCHED);
+	return lappend_int(ways, is_bare_insert(query, rel, is_main) ? WAY_CORE
+																 : WAY_BATCHED);
+}
+
+static bool
+has_foreign_keys(Oid relid)
+{
+	foreach_oid (leaf, leaf_tables(relid))
+	{
+		if (concerns_foreign_keys(leaf, CMD_INSERT, leaf, NIL) ||
+			concerns_foreign_keys(leaf, CMD_DELETE, leaf, NIL))
+			return true;
+	}
+	return false;
 }
 
 static List *
 change_ways(const Query *query, Oid relid, bool is_main)
 {
-	/* Only a Write node moves rows, and keeps deferrable keys from being checked early. */
+	/* Only a Write node moves rows, enforces foreign keys, and postpones deferrable ones. */
 	if (moves_rows(query))
 		return list_make2_int(WAY_STREAMED, WAY_BATCHED);
 	if (has_unsteady_subquery(query->jointree->quals, NULL))
-		return list_make2_int(WAY_STREAMED, deferrable_keys(relid) == NIL
+		return list_make2_int(WAY_STREAMED, deferrable_keys(relid) == NIL &&
+													!has_foreign_keys(relid)
 												? WAY_CORE
 												: WAY_BATCHED);
 	if (is_main && list_length(query->jointree->fromlist) == 1 &&
@@ -140,7 +156,7 @@ add_choice(List *choices, const Query *query, int place, bool may_stream)
 	if (has_transition_tables(rel->trigdesc))
 		ways = list_make1_int(WAY_CORE);
 	else if (query->commandType == CMD_INSERT)
-		ways = insert_ways(query, table, rel->trigdesc, place == MAIN_QUERY);
+		ways = insert_ways(query, table, rel, place == MAIN_QUERY);
 	else if (query->commandType == CMD_MERGE)
 		ways = list_make2_int(WAY_STREAMED, WAY_BATCHED);
 	else

@@ -439,7 +439,8 @@ take_backup_snapshot(void)
 	resume_commits(all);
 }
 
-static void
+/* Before a node is read, by one who may have seen on another what is committing. */
+void
 await_earlier_commits(Participant *participant)
 {
 	await_commits_under_way(node_set(participant->bit));

@@ -13,6 +13,7 @@ extern bool has_cluster_snapshot(Snapshot local);
 extern Snapshot take_cluster_snapshot(Snapshot local, List *required,
 									  List *optional, bool renew_local);
 extern void take_backup_snapshot(void);
+extern void await_earlier_commits(Participant *participant);
 extern void defer_cluster_snapshot(Snapshot local, Participant *participant);
 extern void join_transaction_snapshot(Participant *participant);
 extern void follow_transaction_snapshot(PlannedStmt *statement,

@@ -37,6 +37,8 @@ begin_batches(Writer *writer)
 		estate, ExecGetResultType(writer->input), &TTSOpsMinimalTuple);
 	writer->table_slot =
 		ExecInitExtraTupleSlot(estate, RelationGetDescr(rel), &TTSOpsHeapTuple);
+	writer->old_slot =
+		ExecInitExtraTupleSlot(estate, RelationGetDescr(rel), &TTSOpsHeapTuple);
 	writer->batch_context = AllocSetContextCreate(
 		CurrentMemoryContext, "dist_join write batch", ALLOCSET_DEFAULT_SIZES);
 	if (writer->write.command == CMD_INSERT)

@@ -10,10 +10,13 @@
 #include "access/sysattr.h"
 #include "commands/trigger.h"
 #include "optimizer/appendinfo.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "catalog/columns.h"
+#include "catalog/foreign_key.h"
 #include "catalog/lookup.h"
+#include "catalog/tree.h"
 #include "common/compat.h"
 #include "write/access.h"
 #include "write/target.h"
@@ -30,6 +33,28 @@ add_row_identity(PlannerInfo *root, Index rtindex, RangeTblEntry *rte,
 						 rtindex, CTID_COLUMN);
 }
 
+/* Only a Write node has the old versions that a foreign key needs. */
+static void
+refuse_foreign_keys(const Target *target)
+{
+	Oid shard = RelationGetRelid(target->rel);
+	Oid leaf = distributed_table_of(shard);
+	CmdType command = target->state->operation;
+	const TriggerDesc *triggers = target->info->ri_TrigDesc;
+
+	if (OidIsValid(leaf) &&
+		concerns_foreign_keys(leaf, command, shard,
+							  triggers && triggers->trig_update_before_row
+								  ? add_stored_columns(NIL, target->rel)
+								  : named_columns(target)))
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg(
+				"cannot enforce the foreign keys of table \"%s\" on a change of its shard \"%s\"",
+				get_rel_name(leaf), get_rel_name(shard)),
+			errhint("Change the rows through the table itself."));
+}
+
 /* For a table that the plan names.  Partitions of an INSERT's come to begin_insert(). */
 void
 begin_modify(ModifyTableState *state, ResultRelInfo *info, List *private,
@@ -39,9 +64,14 @@ begin_modify(ModifyTableState *state, ResultRelInfo *info, List *private,
 
 	if (!(eflags & EXEC_FLAG_EXPLAIN_ONLY))
 		check_foreign_write(target->rel);
-	if (state->operation != CMD_INSERT)
-		target->ctid_column = ExecFindJunkAttributeInTlist(
-			outerPlan(state->ps.plan)->targetlist, CTID_COLUMN);
+	if (state->operation == CMD_INSERT)
+	{
+		begin_capturing(target);
+		return;
+	}
+	refuse_foreign_keys(target);
+	target->ctid_column = ExecFindJunkAttributeInTlist(
+		outerPlan(state->ps.plan)->targetlist, CTID_COLUMN);
 }
 
 static RowWrite *

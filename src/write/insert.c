@@ -16,6 +16,7 @@
 #include "catalog/tree.h"
 #include "common/compat.h"
 #include "common/write.h"
+#include "keys/capture.h"
 #include "write/access.h"
 #include "write/target.h"
 
@@ -105,6 +106,26 @@ begin_loading(Target *target)
 		RelationGetDescr(target->rel));
 }
 
+void
+begin_capturing(Target *target)
+{
+	Oid leaf = distributed_table_of(RelationGetRelid(target->rel));
+
+	if (OidIsValid(leaf))
+		target->captures =
+			begin_captures(leaf, CMD_INSERT, CAPTURE_ALL, target->rel);
+}
+
+static void
+capture_row(const Target *target, TupleTableSlot *slot)
+{
+	MemoryContext caller = MemoryContextSwitchTo(
+		GetPerTupleMemoryContext(target->state->ps.state));
+
+	capture_keys(target->captures, NULL, slot, false);
+	MemoryContextSwitchTo(caller);
+}
+
 /* For COPY, and when a row is first routed to a partition. */
 void
 begin_insert(ModifyTableState *state, ResultRelInfo *info)
@@ -112,6 +133,8 @@ begin_insert(ModifyTableState *state, ResultRelInfo *info)
 	Target *target = begin_target(state, info);
 
 	check_foreign_write(target->rel);
+	if (state->operation == CMD_INSERT)
+		begin_capturing(target);
 	if (can_load(target))
 		begin_loading(target);
 }
@@ -202,12 +225,15 @@ insert_row(EState *estate, ResultRelInfo *info, TupleTableSlot *slot,
 	{
 		check_constraints(estate, info, slot);
 		load_row(target->load_target, slot);
+		if (target->captures != NIL)
+			capture_row(target, slot);
 		return slot;
 	}
 
 	MemoryContextReset(target->row_context);
 	if (send_rows(target, &slot, 1, has_one_row(plan)) == 0)
 		return NULL;
+	capture_row(target, slot);
 	return written_row(target, target->insert, slot);
 }
 
@@ -245,6 +271,10 @@ insert_rows(EState *estate, ResultRelInfo *info, TupleTableSlot **slots,
 	/* A batch that is not full is sent at the end, or before a trigger fires. */
 	bool is_last = *count < info->ri_BatchSize &&
 				   list_length(estate->es_tuple_routing_result_relations) <= 1;
+
+	/* A row that meets a conflict does no harm: a key counts only if a row has it. */
+	for (int i = 0; i < *count; i++)
+		capture_row(target, slots[i]);
 
 	MemoryContextReset(target->row_context);
 	*count = send_rows(target, slots, *count, is_last);

@@ -138,14 +138,15 @@ static bool
 is_one_command(const Writer *writer)
 {
 	const Plan *plan = writer->css.ss.ps.plan;
+	const WrittenShard *shard = linitial(writer->shards);
 
 	return writer->write.command == CMD_INSERT &&
 		   writer->write.on_conflict != ONCONFLICT_UPDATE &&
 		   writer->input_has_ended &&
 		   writer->rows_read == list_length(writer->rows) &&
 		   list_length(writer->shards) == 1 && !has_steps(writer, STEP_CHECK) &&
-		   ((WrittenShard *) linitial(writer->shards))
-				   ->target->info->ri_TrigDesc == NULL &&
+		   shard->target->info->ri_TrigDesc == NULL &&
+		   shard->captures[KEYS_INSERTED] == NIL &&
 		   is_last_work(writer_estate(writer), plan, plan->targetlist);
 }
 

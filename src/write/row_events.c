@@ -14,6 +14,7 @@
 #include "utils/datum.h"
 
 #include "common/compat.h"
+#include "keys/capture.h"
 #include "write/writer.h"
 
 #define HAS_TRIGGERS(shard, kind) \
@@ -198,6 +199,64 @@ start_delete(Writer *writer, Row *row)
 	enqueue(writer, OP_DELETE, row);
 }
 
+/*
+ * To the keys that refer to the Writer's table, a row that changes its leaf is updated.  To
+ * those that refer only to the leaf, it is deleted.
+ */
+void
+begin_key_events(Writer *writer, WrittenShard *shard)
+{
+	Relation table = writer->table->ri_RelationDesc;
+	List *steps = writer_steps(writer);
+	bool updates = has_command(steps, CMD_UPDATE);
+	bool may_leave = updates && shard->leaf != RelationGetRelid(table);
+	List **captures = shard->captures;
+
+	if (may_leave || has_command(steps, CMD_INSERT))
+		captures[KEYS_INSERTED] =
+			begin_captures(shard->leaf, CMD_INSERT, CAPTURE_ALL, table);
+	if (updates)
+		captures[KEYS_UPDATED] =
+			begin_captures(shard->leaf, CMD_UPDATE, CAPTURE_ALL, table);
+	if (may_leave || has_command(steps, CMD_DELETE))
+		captures[KEYS_DELETED] =
+			begin_captures(shard->leaf, CMD_DELETE, CAPTURE_ALL, table);
+	if (may_leave)
+		captures[KEYS_LEFT] =
+			begin_captures(shard->leaf, CMD_DELETE, CAPTURE_OWN, table);
+	if (may_leave && writer->shards == NIL)
+		writer->changes_of_leaf = begin_captures(
+			RelationGetRelid(table), CMD_UPDATE, CAPTURE_REFERENCED, table);
+}
+
+static void
+capture_row(Writer *writer, const Row *row)
+{
+	TupleTableSlot *old =
+		row->old ? ExecStoreHeapTuple(row->old, writer->old_slot, false) : NULL;
+	TupleTableSlot *new =
+		row->new ? ExecStoreHeapTuple(row->new, writer->table_slot, false)
+				 : NULL;
+	MemoryContext caller = MemoryContextSwitchTo(writer->batch_context);
+
+	if (new == NULL)
+		capture_keys(row->source->captures[KEYS_DELETED], old, NULL, false);
+	else if (old == NULL)
+		capture_keys(row->destination->captures[KEYS_INSERTED], NULL, new,
+					 false);
+	else if (!changes_leaf(row))
+		capture_keys(row->source->captures[KEYS_UPDATED], old, new,
+					 row->source != row->destination);
+	else
+	{
+		capture_keys(row->source->captures[KEYS_LEFT], old, NULL, false);
+		capture_keys(row->destination->captures[KEYS_INSERTED], NULL, new,
+					 false);
+		capture_keys(writer->changes_of_leaf, old, new, false);
+	}
+	MemoryContextSwitchTo(caller);
+}
+
 static void
 queue_after_triggers(Writer *writer, const Row *row)
 {
@@ -237,6 +296,7 @@ finish_row(Writer *writer, const Row *row)
 		HeapTupleHeaderSetXmax(row->new->t_data,
 							   HeapTupleHeaderGetRawXmin(row->new->t_data));
 
+	capture_row(writer, row);
 	queue_after_triggers(writer, row);
 	if (row->new)
 		check_options(writer, WCO_VIEW_CHECK, row);

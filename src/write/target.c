@@ -50,6 +50,22 @@ end_target(EState *estate, ResultRelInfo *info)
 		finish_load(target->load);
 }
 
+/* Those of a distributed table's foreign keys never fire.  Whoever captures keys knows it. */
+static bool
+may_fire_triggers(const ResultRelInfo *info)
+{
+	bool is_partitioned =
+		info->ri_RelationDesc->rd_rel->relkind == RELKIND_PARTITIONED_TABLE;
+
+	for (int i = 0; info->ri_TrigDesc && i < info->ri_TrigDesc->numtriggers;
+		 i++)
+	{
+		if (!is_partitioned || !info->ri_TrigDesc->triggers[i].tgisinternal)
+			return true;
+	}
+	return false;
+}
+
 /*
  * May a plan node's last write commit as it runs?  Nothing must be left to do here
  * that could fail, or write.
@@ -62,7 +78,7 @@ is_last_work(const EState *estate, const Plan *plan, List *returning)
 
 	foreach_ptr (ResultRelInfo, info, estate->es_opened_result_relations)
 	{
-		if (info->ri_TrigDesc)
+		if (may_fire_triggers(info))
 			return false;
 	}
 	foreach_node (TargetEntry, entry, returning)
@@ -172,6 +188,7 @@ run_row_write(const Target *target, const RowWrite *write, List *runs,
 
 	command.stands_alone =
 		is_last && target->info->ri_TrigDesc == NULL &&
+		target->captures == NIL &&
 		(access->is_shard || write->query->attnums == NIL) &&
 		may_commit_at_once(estate, (ModifyTable *) target->state->ps.plan);
 	return remote_query_run(write->query, &command, &(StatementArguments){runs})

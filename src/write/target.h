@@ -33,6 +33,7 @@ typedef struct Target
 	RowWrite *change; /* an UPDATE or a DELETE */
 	RemoteQuery *lock;
 	AttrNumber ctid_column; /* in the rows that the plan produces */
+	List *captures;			/* of the keys of the rows that core inserts */
 	Load *load;
 	LoadTarget *load_target;
 } Target;
@@ -55,6 +56,7 @@ extern TupleTableSlot *written_row(const Target *target, const RowWrite *write,
 
 /* insert.c */
 extern void begin_insert(ModifyTableState *state, ResultRelInfo *info);
+extern void begin_capturing(Target *target);
 extern char *insert_sql(const Target *target, List **sent);
 extern RowWrite *row_insert(Target *target);
 extern TupleTableSlot *insert_row(EState *estate, ResultRelInfo *info,

@@ -35,6 +35,17 @@ typedef enum Operation
 
 #define OPERATIONS (OP_PROPOSE + 1)
 
+/* What can happen to a row of a shard, as far as foreign keys can tell. */
+typedef enum KeyEvent
+{
+	KEYS_INSERTED,
+	KEYS_UPDATED,
+	KEYS_DELETED,
+	KEYS_LEFT /* for another leaf */
+} KeyEvent;
+
+#define KEY_EVENTS (KEYS_LEFT + 1)
+
 typedef struct WrittenShard
 {
 	Target *target;
@@ -46,6 +57,7 @@ typedef struct WrittenShard
 	RowWrite *statements[OPERATIONS]; /* made when first needed */
 	Command commands[OPERATIONS];	  /* likewise */
 	List *queued[OPERATIONS];		  /* Rows */
+	List *captures[KEY_EVENTS];
 } WrittenShard;
 
 /* A row of the input, on its way.  Its versions have the columns of the Writer's table. */
@@ -78,7 +90,9 @@ typedef struct Writer
 	/* The rest is for rows that are sent from here. */
 	TupleTableSlot *input_slot;
 	TupleTableSlot *table_slot;
-	List *input_attnums; /* the table's columns that the input begins with */
+	TupleTableSlot *old_slot;
+	List *changes_of_leaf; /* captures of the table's own keys */
+	List *input_attnums;   /* the table's columns that the input begins with */
 	ModifyTableState *router; /* only there to be passed to core */
 	PartitionTupleRouting *routing;
 	List *shards; /* WrittenShards, by OID */
@@ -141,6 +155,7 @@ extern void enqueue(Writer *writer, Operation operation, Row *row);
 extern void send_queue(Writer *writer);
 
 /* row_events.c */
+extern void begin_key_events(Writer *writer, WrittenShard *shard);
 extern void start_insert(Writer *writer, Row *row);
 extern void start_update(Writer *writer, Row *row);
 extern void start_delete(Writer *writer, Row *row);

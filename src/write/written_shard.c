@@ -91,6 +91,7 @@ make_shard(Writer *writer, Oid relid)
 	shard->to_table =
 		convert_tuples_by_name(RelationGetDescr(rel), RelationGetDescr(table));
 
+	begin_key_events(writer, shard);
 	if (triggers && triggers->trig_insert_before_row)
 		ignore_hash_bounds(info, leaf, estate);
 	writer->has_before_triggers |=

@@ -1,7 +1,7 @@
 """Compares the answers to random queries on distributed tables with those on plain tables.
 
 A round is a schema and its queries, all made from one seed. A run is the rounds of
-consecutive seeds. With --writes or --sessions the statements also change the tables.
+consecutive seeds. With --writes, --sessions or --keys the statements also change the tables.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ import psycopg2
 
 from cluster import Cluster, start_cluster
 from placement import WriteReport
+from references import Reference, ReferenceRound
 from report import Report
 from rounds import Round
 from sessions import SessionRound
@@ -49,11 +50,13 @@ def write_round(
 ) -> None:
     """Its parts are episodes or schedules. Each starts from what the earlier ones have left."""
     flags = [
-        f"--{name}" for name in ("writes", "sessions", "control", "observed") if vars(args)[name]
+        f"--{name}" for name in ("writes", "sessions", "keys", "control", "observed") if vars(args)[name]
     ]
-    round_: WriteRound | SessionRound
+    round_: WriteRound | SessionRound | ReferenceRound
     if isinstance(report, WriteReport):
         round_ = WriteRound(cluster, seed, args.control, report)
+    elif args.keys:
+        round_ = ReferenceRound(cluster, seed, report)
     else:
         round_ = SessionRound(cluster, seed, args.control, report)
     with closing(round_):
@@ -114,13 +117,14 @@ def parse_arguments() -> argparse.Namespace:
     writing = parser.add_mutually_exclusive_group()
     writing.add_argument("--writes", action="store_true", help="change the tables too")
     writing.add_argument("--sessions", action="store_true", help="interleave two sessions")
+    writing.add_argument("--keys", action="store_true", help="write tables with foreign keys")
     parser.add_argument(
         "--control", action="store_true", help="test the test: plain tables on both sides"
     )
     args = parser.parse_args()
     if args.control and not (args.writes or args.sessions):
         parser.error("--control needs --writes or --sessions")
-    if args.every_mode and (args.writes or args.sessions):
+    if args.every_mode and (args.writes or args.sessions or args.keys):
         parser.error("--every-mode is for queries alone")
     if min(args.queries, args.per_round, args.jobs) < 1:
         parser.error("--queries, --per-round and --jobs must be positive")
@@ -141,8 +145,8 @@ def main() -> int:
         ]
         if args.writes:
             report = WriteReport(clusters[0].major_version(), args.control)
-        elif args.sessions:
-            report = TopicReport(Race, clusters[0].major_version())
+        elif args.sessions or args.keys:
+            report = TopicReport(Reference if args.keys else Race, clusters[0].major_version())
         pool = stack.enter_context(ThreadPoolExecutor(args.jobs))
         stack.callback(stop.set)
         for job in [pool.submit(run_rounds, c, seeds, args, report, stop) for c in clusters]:

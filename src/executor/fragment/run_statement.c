@@ -19,6 +19,7 @@
 #include "executor/fragment/open_scan.h"
 #include "executor/fragment/plan_cache.h"
 #include "executor/fragment/serve.h"
+#include "executor/fragment/visibility.h"
 #include "transport/batch.h"
 
 /* The rows that are to go to the coordinator. */
@@ -259,6 +260,8 @@ run_statement(const Header *header, const bytea *task, const bytea *packed,
 		PG_TRY();
 		{
 			current_output = &output;
+			if (statement->sees_latest)
+				see_latest_commits();
 			run_each(header, statement, arguments, &output, status);
 		}
 		PG_FINALLY();

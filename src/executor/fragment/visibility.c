@@ -149,6 +149,17 @@ push_command_snapshot(const Header *header)
 	GetActiveSnapshot()->curcid = command_id;
 }
 
+/* Put a snapshot of now in the place of that one, whatever the isolation level. */
+void
+see_latest_commits(void)
+{
+	CommandId command_id = GetActiveSnapshot()->curcid;
+
+	PopActiveSnapshot();
+	PushCopiedSnapshot(GetLatestSnapshot());
+	GetActiveSnapshot()->curcid = command_id;
+}
+
 /* Before a commit.  After an abort, their resource owner sees to it. */
 void
 release_snapshots(void)

@@ -10,6 +10,7 @@
 extern void update_snapshots(const Header *header);
 extern void note_writing_command(CommandId theirs);
 extern void push_command_snapshot(const Header *header);
+extern void see_latest_commits(void);
 extern void release_snapshots(void);
 extern void forget_visibility(void);
 

@@ -14,13 +14,16 @@
 #include "optimizer/pathnode.h"
 #include "optimizer/planmain.h"
 #include "optimizer/prep.h"
+#include "parser/parsetree.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
 
 #include "catalog/columns.h"
+#include "catalog/foreign_key.h"
 #include "catalog/lookup.h"
+#include "catalog/tree.h"
 #include "common/compat.h"
 #include "common/settings.h"
 #include "executor/gather/foreign_scan.h"
@@ -338,6 +341,8 @@ plan_direct_modify(PlannerInfo *root, ModifyTable *plan, Index rtindex,
 						  : NULL;
 	Plan *input = target_input(plan, target_index);
 	ForeignScan *scan = (ForeignScan *) below_condition(input);
+	Oid relid = planner_rt_fetch(rtindex, root)->relid;
+	Oid leaf = distributed_table_of(relid);
 	List *values = NIL;
 	List *assigned = NIL;
 	List *returned;
@@ -353,6 +358,9 @@ plan_direct_modify(PlannerInfo *root, ModifyTable *plan, Index rtindex,
 		return false;
 	if (plan->operation == CMD_UPDATE)
 		get_translated_update_targetlist(root, rtindex, &values, &assigned);
+	if (OidIsValid(leaf) &&
+		concerns_foreign_keys(leaf, plan->operation, relid, assigned))
+		return false;
 	if (!server_can_compute(
 			root, find_base_rel(root, rtindex),
 			(Node *) list_truncate(values, list_length(assigned)), true))

@@ -23,6 +23,7 @@
 
 #include "catalog/cluster.h"
 #include "catalog/columns.h"
+#include "catalog/foreign_key.h"
 #include "catalog/placement.h"
 #include "catalog/tree.h"
 #include "common/compat.h"
@@ -164,6 +165,28 @@ has_row_triggers(const WriteSearch *search, Oid shard)
 	return has;
 }
 
+static bool
+writes_foreign_keys(const WriteSearch *search, Oid leaf)
+{
+	if (search->write.command == CMD_INSERT &&
+		concerns_foreign_keys(leaf, CMD_INSERT, search->relid, NIL))
+		return true;
+
+	foreach_node (MergeAction, step, search->steps)
+	{
+		List *assigned = NIL;
+
+		if (!is_action(step) || step->commandType == CMD_NOTHING)
+			continue;
+		foreach_node (TargetEntry, value, step->targetList)
+			assigned = lappend_int(assigned, value->resno);
+		if (concerns_foreign_keys(leaf, step->commandType, search->relid,
+								  assigned))
+			return true;
+	}
+	return false;
+}
+
 /* Say which tables a candidate writes to.  All nodes get the same statement for them. */
 static bool
 set_leaves(const WriteSearch *search, Candidate *candidate, List *leaves)
@@ -179,6 +202,12 @@ set_leaves(const WriteSearch *search, Candidate *candidate, List *leaves)
 						  "the partitions of \"%s\" are on different datanodes",
 						  get_rel_name(search->relid));
 		candidate->write.nodes = nodes;
+
+		if (writes_foreign_keys(search, leaf))
+			return refuse(
+				"Drop the constraint for the load, and add it again.",
+				"the rows written to \"%s\" must be checked against a foreign key",
+				get_rel_name(leaf));
 
 		foreach_oid (shard, shards_of(leaf))
 		{
