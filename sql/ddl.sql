@@ -81,9 +81,6 @@ DROP DOMAIN small_int CASCADE;
 SELECT * FROM remote_shape('u');
 
 -- The rest is refused.
-CREATE TABLE plain (id int PRIMARY KEY);
-ALTER TABLE u ADD FOREIGN KEY (key) REFERENCES plain;
-CREATE TABLE referrer (n bigint, key int, FOREIGN KEY (n, key) REFERENCES u (n, key));
 CREATE UNIQUE INDEX ON u (n);
 ALTER TABLE u SET UNLOGGED;
 ALTER INDEX partial SET TABLESPACE pg_default;

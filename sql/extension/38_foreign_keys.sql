@@ -25,11 +25,11 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     UPDATE pg_class SET relchecks = relchecks WHERE oid IN (TABLE changed)
 $$;
 
--- A restore makes them ON ONLY, and has no foreign indexes to attach.
+-- For a restore, which adds foreign keys before validate_restored_indexes() can run.
 CREATE FUNCTION dist_join_internal.trust_indexes(root regclass) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     UPDATE pg_index SET indisvalid = true
-    WHERE NOT indisvalid AND indrelid IN (SELECT relid FROM pg_partition_tree(root))
+    WHERE indisunique AND NOT indisvalid AND indrelid IN (SELECT relid FROM pg_partition_tree(root))
 $$;
 
 /*

@@ -250,7 +250,7 @@ BEGIN
     IF EXISTS (SELECT FROM pg_index WHERE indrelid = rel AND indisunique) THEN
         RAISE NOTICE USING
             MESSAGE = format('the unique keys of table %s are now enforced by its shards', rel),
-            DETAIL = 'Foreign keys cannot refer to them, and a later key must include the distribution column too.';
+            DETAIL = 'A later key must include the distribution column too.';
     END IF;
 END
 $$;

@@ -62,16 +62,16 @@ note_referencing_row(const Capture *capture, bool has_moved)
 	const Duty *duty = queue_duty(capture->queue);
 	const ForeignKey *key = duty->key;
 	int first = duty->command == CMD_UPDATE ? key->ncolumns : 0;
-	Key new = {capture->versions->values + first,
-			   capture->versions->isnull + first};
+	Key values = {capture->versions->values + first,
+				  capture->versions->isnull + first};
 
-	if (is_exempt(key, &new))
+	if (is_exempt(key, &values))
 		return;
-	new.is_unchanged =
-		duty->command == CMD_UPDATE &&count_nulls(key, &new) == 0 &&
-		!is_changed(duty, capture->versions);
-	if (has_moved || !new.is_unchanged)
-		add_pending_key(capture->queue, &new);
+	values.is_unchanged = duty->command == CMD_UPDATE &&
+						  count_nulls(key, &values) == 0 &&
+						  !is_changed(duty, capture->versions);
+	if (has_moved || !values.is_unchanged)
+		add_pending_key(capture->queue, &values);
 }
 
 static void

@@ -277,7 +277,7 @@ queue_after_triggers(Writer *writer, const Row *row)
 	if (row->old && HAS_TRIGGERS(source, trig_delete_after_row))
 		ExecARDeleteTriggers(estate, source->target->info, NULL,
 							 to_shard(writer, source, row->old), NULL, false);
-	if (row->new &&HAS_TRIGGERS(destination, trig_insert_after_row))
+	if (row->new != NULL && HAS_TRIGGERS(destination, trig_insert_after_row))
 		ExecARInsertTriggers(estate, destination->target->info,
 							 slot_for(writer, destination, row->new), NIL,
 							 NULL);

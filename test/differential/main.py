@@ -50,7 +50,9 @@ def write_round(
 ) -> None:
     """Its parts are episodes or schedules. Each starts from what the earlier ones have left."""
     flags = [
-        f"--{name}" for name in ("writes", "sessions", "keys", "control", "observed") if vars(args)[name]
+        f"--{name}"
+        for name in ("writes", "sessions", "keys", "control", "observed")
+        if vars(args)[name]
     ]
     round_: WriteRound | SessionRound | ReferenceRound
     if isinstance(report, WriteReport):

@@ -22,5 +22,6 @@ agrees('random writes have the same outcomes',
 	qw(--writes --seed 1 --queries 1000 --per-round 500 --jobs 1));
 agrees('and so have two sessions that compete for rows',
 	qw(--sessions --seed 1 --queries 1000 --per-round 500 --jobs 1));
+agrees('and writes to tables with foreign keys', qw(--keys --seed 1 --queries 1200 --per-round 300 --jobs 1));
 
 done_testing();

@@ -94,6 +94,8 @@ is($cn->safe_psql('SELECT count(id), (SELECT count(*) FROM visits) FROM people',
 is($cn->safe_psql('SELECT sum(count) FROM days', %larger), 200, 'a materialized view is filled');
 like(($cn->psql(q{INSERT INTO visits VALUES (9, 9, 'home')}, %larger))[2],
 	qr/duplicate key/, 'the shards have their keys');
+like(($cn->psql(q{INSERT INTO visits VALUES (999, 9, 'home')}, %larger))[2],
+	qr/violates foreign key/, 'and foreign keys hold');
 
 succeeds('dist_join_dump', $cn->connstr(%larger), "$backup 2");
 $plain->safe_psql('CREATE DATABASE again');

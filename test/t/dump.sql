@@ -19,7 +19,7 @@ CREATE TABLE people (
     name text NOT NULL CHECK (name <> ''),
     shout text GENERATED ALWAYS AS (upper(name)) STORED,
     mood mood,
-    region int,
+    region int REFERENCES regions,
     score float8,
     picture oid,
     UNIQUE (name, id));
@@ -47,6 +47,10 @@ CREATE TABLE visits_away (place text NOT NULL, day int NOT NULL, person bigint N
 ALTER TABLE visits_late ATTACH PARTITION visits_away DEFAULT;
 CREATE INDEX ON visits (place);
 INSERT INTO visits SELECT id, id % 10, CASE WHEN id % 3 = 0 THEN 'home' ELSE 'work' END FROM people;
+
+ALTER TABLE visits ADD FOREIGN KEY (person) REFERENCES people ON DELETE CASCADE;
+ALTER TABLE offices ADD head bigint REFERENCES people DEFERRABLE;
+ALTER TABLE people ADD CONSTRAINT unchecked FOREIGN KEY (ticket) REFERENCES offices NOT VALID;
 
 -- A restore must not fire it.
 CREATE FUNCTION mark() RETURNS trigger LANGUAGE plpgsql AS
