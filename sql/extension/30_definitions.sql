@@ -146,16 +146,6 @@ LANGUAGE sql STRICT SET search_path = pg_catalog, pg_temp AS $$
     WHERE oid = rel AND relkind IN ('p', 'I')
 $$;
 
--- What pg_dump gets in place of the reloptions of a table, or of its TOAST table.
-CREATE FUNCTION dist_join_internal.dumped_parameters(rel oid, parameters text[], of_toast boolean) RETURNS text[]
-LANGUAGE sql STABLE
-RETURN CASE
-    WHEN NOT EXISTS (SELECT FROM dist_join.table_catalog WHERE relid = rel AND NOT replicated) THEN parameters
-    WHEN current_setting('dist_join.dump_as_one_server')::boolean
-    THEN (SELECT array_agg(regexp_replace(parameter, '^toast[.]', ''))
-          FROM pg_class, unnest(reloptions) parameter
-          WHERE oid = rel AND starts_with(parameter, 'toast.') = of_toast) END;
-
 -- The index that a part is, or that it has as a key.
 CREATE FUNCTION dist_join_internal.index_of(p dist_join_internal.part) RETURNS oid
 LANGUAGE sql STABLE

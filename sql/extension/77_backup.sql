@@ -8,24 +8,15 @@ CREATE TABLE dist_join.pause_catalog ();
 CREATE FUNCTION dist_join_internal.dumped_relkind(rel oid, relkind "char") RETURNS "char"
 LANGUAGE C STRICT STABLE AS 'MODULE_PATHNAME', 'dist_join_dumped_relkind';
 
--- Only the shards have a distributed table's storage parameters, and those of its TOAST table.
-CREATE FUNCTION dist_join_internal.shard_options(rel regclass, of_toast boolean) RETURNS text[]
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT dist_join_internal.execute_on(anchor, format(
-               'SELECT reloptions FROM pg_class
-                WHERE oid = (SELECT %I FROM pg_class WHERE oid = to_regclass(%L))',
-               CASE WHEN of_toast THEN 'reltoastrelid' ELSE 'oid' END, relid))::text[]
-    FROM dist_join.table_catalog, LATERAL (SELECT (dist_join_internal.anchors_of(relid))[1]) node (anchor)
-    WHERE relid = rel AND NOT replicated AND anchor IS NOT NULL
-$$;
-
-CREATE FUNCTION dist_join_internal.dumped_reloptions(rel oid, own text[]) RETURNS text[]
+-- The reloptions of a table, or of its TOAST table.  A partitioned table could not be restored with any.
+CREATE FUNCTION dist_join_internal.dumped_parameters(rel oid, parameters text[], of_toast boolean) RETURNS text[]
 LANGUAGE sql STABLE
-RETURN coalesce(own, dist_join_internal.shard_options(rel, of_toast => false));
-
-CREATE FUNCTION dist_join_internal.dumped_toast_reloptions(rel oid, own text[]) RETURNS text[]
-LANGUAGE sql STABLE
-RETURN coalesce(own, dist_join_internal.shard_options(rel, of_toast => true));
+RETURN CASE
+    WHEN NOT EXISTS (SELECT FROM dist_join.table_catalog WHERE relid = rel AND NOT replicated) THEN parameters
+    WHEN current_setting('dist_join.dump_as_one_server')::boolean
+    THEN (SELECT array_agg(regexp_replace(parameter, '^toast[.]', ''))
+          FROM pg_class, unnest(reloptions) parameter
+          WHERE oid = rel AND starts_with(parameter, 'toast.') = of_toast) END;
 
 -- For dist_join_dump: statements that give restored tables their places again.
 CREATE FUNCTION dist_join_internal.placement_script() RETURNS SETOF text

@@ -26,6 +26,7 @@
 #include "foreign/foreign.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "parser/parse_func.h"
 #include "parser/parsetree.h"
 #include "storage/lmgr.h"
@@ -86,11 +87,13 @@ find_function(char *schema, char *name)
 }
 
 static Expr *
-call_function(Oid function, void *first, void *second)
+call_function(Oid function, List *arguments)
 {
-	return (Expr *) makeFuncExpr(function, get_func_rettype(function),
-								 list_make2(first, second), InvalidOid,
-								 InvalidOid, COERCE_EXPLICIT_CALL);
+	Oid type = get_func_rettype(function);
+
+	return (Expr *) makeFuncExpr(function, type, arguments,
+								 get_typcollation(type), get_typcollation(type),
+								 COERCE_EXPLICIT_CALL);
 }
 
 /* The OID of the relations whose kind a query selects, or NULL. */
@@ -112,23 +115,27 @@ listed_relation(const Query *query)
 	return NULL;
 }
 
-/* In its list of tables, these columns pass through our functions dumped_*(). */
+/* In its list of tables, some columns pass through functions of ours. */
 static void
-show_as_plain(Query *query)
+adjust_table_list(Query *query)
 {
-	List *names = list_make3("relkind", "reloptions", "toast_reloptions");
 	Var *relid = listed_relation(query);
 
 	foreach_node (TargetEntry, column, relid ? query->targetList : NIL)
 	{
-		foreach_ptr (char, name, names)
-		{
-			if (column->resname && strcmp(column->resname, name) == 0)
-				column->expr =
-					call_function(find_function("dist_join_internal",
-												psprintf("dumped_%s", name)),
-								  copyObject(relid), column->expr);
-		}
+		const char *label = column->resname ? column->resname : "";
+		bool of_toast = strcmp(label, "toast_reloptions") == 0;
+		List *arguments = list_make2(copyObject(relid), column->expr);
+
+		if (dist_join_dump_as_one_server && strcmp(label, "relkind") == 0)
+			column->expr = call_function(
+				find_function("dist_join_internal", "dumped_relkind"),
+				arguments);
+		else if ((of_toast || strcmp(label, "reloptions") == 0) &&
+				 exprType((Node *) column->expr) == TEXTARRAYOID)
+			column->expr = call_function(
+				find_function("dist_join_internal", "dumped_parameters"),
+				lappend(arguments, makeBoolConst(of_toast, false)));
 	}
 }
 
@@ -166,8 +173,9 @@ hide_extension(Query *query)
 							 OIDOID, -1, InvalidOid, 0);
 			value = makeConst(OIDOID, -1, InvalidOid, sizeof(Oid),
 							  ObjectIdGetDatum(hidden[i].value), false, true);
-			entry->securityQuals = lappend(
-				entry->securityQuals, call_function(F_OIDNE, column, value));
+			entry->securityQuals =
+				lappend(entry->securityQuals,
+						call_function(F_OIDNE, list_make2(column, value)));
 		}
 	}
 }
@@ -195,25 +203,12 @@ adjust_dump_query(Query *query)
 	if (is_nested_statement() || !is_dump_session())
 		return;
 
-	adjust_dumped_parameters(query);
+	if (schema_is_current())
+		adjust_table_list(query);
 	if (dist_join_dump_as_one_server)
-	{
-		show_as_plain(query);
 		hide_extension(query);
-	}
 	else if (!dist_join_dump_without_shards)
 		refuse_missing_rows(query);
-}
-
-static void
-run_changed(const UtilityCall *call, void *stmt)
-{
-	UtilityCall changed = *call;
-	PlannedStmt pstmt = *call->pstmt;
-
-	pstmt.utilityStmt = stmt;
-	changed.pstmt = &pstmt;
-	run_utility(&changed);
 }
 
 /* SET TRANSACTION, which is the last statement before its snapshot. */
@@ -245,7 +240,7 @@ lock_tables(const UtilityCall *call)
 			others = lappend(others, name);
 	}
 	stmt->relations = others;
-	run_changed(call, stmt);
+	run_utility(with_statement(call, (Node *) stmt));
 }
 
 /* It has forbidden itself foreign tables, lest one take the place of a table. */
@@ -282,7 +277,7 @@ copy_rows(const UtilityCall *call)
 	if (GetConfigOption(RESTRICTION_SETTING, true, false) != NULL)
 		set_config_option(RESTRICTION_SETTING, "view", PGC_USERSET,
 						  PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
-	run_changed(call, stmt);
+	run_utility(with_statement(call, (Node *) stmt));
 	AtEOXact_GUC(true, nest_level);
 }
 

@@ -9,10 +9,7 @@
 #include "postgres.h"
 
 #include "catalog/namespace.h"
-#include "catalog/pg_collation.h"
 #include "commands/defrem.h"
-#include "parser/parse_func.h"
-#include "parser/parsetree.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
@@ -94,48 +91,6 @@ plan_storage(DdlPlan *plan, const AlterTableStmt *stmt, Oid table)
 	}
 	plan->stored = RangeVarGetRelid(stmt->relation, NoLock, false);
 	plan->stmt = (Node *) rest;
-}
-
-/* The OID of the table, if this is the query in which pg_dump lists them. */
-static Var *
-dumped_table(const Query *query)
-{
-	foreach_node (TargetEntry, column, query->targetList)
-	{
-		Var *var = (Var *) column->expr;
-
-		if (IsA(var, Var) && var->varattno == Anum_pg_class_oid &&
-			rt_fetch(var->varno, query->rtable)->relid == RelationRelationId)
-			return var;
-	}
-	return NULL;
-}
-
-/* For a query of pg_dump's; see dump.c. */
-void
-adjust_dumped_parameters(Query *query)
-{
-	Var *table = dumped_table(query);
-	List *name = list_make2(makeString("dist_join_internal"),
-							makeString("dumped_parameters"));
-
-	if (table == NULL || !schema_is_current())
-		return;
-
-	foreach_node (TargetEntry, column, query->targetList)
-	{
-		const char *label = column->resname ? column->resname : "";
-		bool of_toast = strcmp(label, "toast_reloptions") == 0;
-
-		if ((of_toast || strcmp(label, "reloptions") == 0) &&
-			exprType((Node *) column->expr) == TEXTARRAYOID)
-			column->expr = (Expr *) makeFuncExpr(
-				LookupFuncName(name, -1, NULL, false), TEXTARRAYOID,
-				list_make3(copyObject(table), column->expr,
-						   makeBoolConst(of_toast, false)),
-				DEFAULT_COLLATION_OID, DEFAULT_COLLATION_OID,
-				COERCE_EXPLICIT_CALL);
-	}
 }
 
 /* Before the extension is dropped, and so no longer steps into dumps. */

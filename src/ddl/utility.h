@@ -60,7 +60,6 @@ extern void process_reindex(const UtilityCall *call);
 extern void process_cluster(const UtilityCall *call);
 
 /* storage.c */
-extern void adjust_dumped_parameters(Query *query);
 extern void forget_parameters(void);
 
 /* update.c */
