@@ -191,3 +191,13 @@ SELECT same('TRUNCATE plan CASCADE; SELECT (SELECT count(*) FROM note), (SELECT 
 SELECT same('DROP TABLE doc', briefly => true);
 SELECT same('DROP TABLE doc CASCADE; INSERT INTO note VALUES (1, 77, 77)');
 SELECT * FROM dist_join.check();
+
+-- postgres_fdw could not enforce them.
+DROP SCHEMA placed CASCADE;
+CREATE TABLE parent (id int PRIMARY KEY) WITH (distributed_by = 'id');
+CREATE TABLE child (parent int REFERENCES parent);
+DROP EXTENSION dist_join;
+DROP EXTENSION dist_join CASCADE;
+INSERT INTO parent VALUES (1);
+INSERT INTO child VALUES (2);
+SELECT count(*) FROM pg_constraint WHERE conrelid = 'child'::regclass;

@@ -27,6 +27,8 @@ $cn->safe_psql(
 	INSERT INTO t (m, day) SELECT (enum_range(NULL::mood))[1 + g % 8], g % 10 FROM generate_series(1, 400) g;
 	INSERT INTO by_mood TABLE t;
 	INSERT INTO r SELECT generate_series(1, 5);
+	ALTER TABLE by_mood ADD FOREIGN KEY (id) REFERENCES t;
+	ALTER TABLE r ADD FOREIGN KEY (id) REFERENCES t;
 	GRANT SELECT ON t, by_mood, r TO reader;
 	SELECT dist_join.distribute('t'), dist_join.distribute('by_mood', 'm'), dist_join.replicate('r'),
 		dist_join.grant_access('reader')});
@@ -65,7 +67,7 @@ sub cannot_write ($node, $name, %keywords)
 		'UPDATE t SET day = 1',
 		'WITH gone AS (DELETE FROM dist_join_shards.t_dn1) SELECT',
 		'COPY t FROM STDIN',
-		'TRUNCATE t',
+		'TRUNCATE t CASCADE',
 		"SELECT dist_join.undistribute('t')",
 		"SELECT dist_join.run_on_datanodes('DROP TABLE t')")
 	{
@@ -103,6 +105,8 @@ $clone->safe_psql('SELECT dist_join.claim_datanodes(); ANALYZE');
 
 is($clone->safe_psql($report, user => 'reader'), $answer, 'the restored cluster has the same rows');
 is($clone->safe_psql('SELECT * FROM dist_join.check()'), '', 'and is sound');
+like(($clone->psql($_))[2], qr/violates foreign key/, "its keys hold against $_")
+  for 'DELETE FROM t WHERE id = 9', q{INSERT INTO by_mood VALUES (999, 'a', 1)}, 'INSERT INTO r VALUES (999)';
 is( $clone->safe_psql(
 		q{
 		INSERT INTO t (id) VALUES (1) ON CONFLICT (id) DO UPDATE SET day = 99;
@@ -118,7 +122,7 @@ is($cn->safe_psql('SELECT * FROM dist_join.check()'), '', 'which is sound too');
 $cn->safe_psql('CREATE DATABASE shell', dbname => 'postgres');
 $cn->safe_psql(($cluster->run_client('pg_dump', $cn, '--schema-only'))[0], dbname => 'shell');
 for my $sql (
-	'TRUNCATE t', 'DELETE FROM by_mood', 'UPDATE t SET day = random()',
+	'TRUNCATE t CASCADE', 'DELETE FROM by_mood', 'UPDATE t SET day = random()',
 	'INSERT INTO t (day) VALUES (1)', "COPY t (day) FROM STDIN;\n1\n\\.\n")
 {
 	like(($cn->psql($sql, dbname => 'shell'))[2],
@@ -126,7 +130,7 @@ for my $sql (
 }
 like(($cn->psql("BEGIN; SELECT dist_join.add_datanode('dn1'); ROLLBACK", dbname => 'shell'))[2],
 	qr/WARNING: .*has shards that this database did not distribute/, 'and is warned before it can');
-$cn->safe_psql('DROP TABLE t, by_mood; TRUNCATE r', dbname => 'shell');
+$cn->safe_psql('DROP TABLE t, by_mood CASCADE; TRUNCATE r', dbname => 'shell');
 is($cn->safe_psql($report), $answer, 'the original keeps its rows');
 
 # Parallel jobs restore the keys and indexes of one table's partitions at once.

@@ -185,8 +185,15 @@ $cn->safe_psql('ALTER TABLE dist_join.node_catalog DROP note; ALTER TABLE dist_j
 
 # pg_upgrade, of a database at each version.
 $cn->safe_psql('ALTER TABLE t DROP more; DROP TABLE parts_20');
+$cn->safe_psql(
+	q{CREATE TABLE tree (id int PRIMARY KEY, parent int REFERENCES tree) WITH (distributed_by = 'id');
+	  CREATE TABLE leaf (tree int REFERENCES tree);
+	  INSERT INTO tree VALUES (1, 1); INSERT INTO leaf VALUES (1)});
 $cluster->pg_upgrade($_) for @nodes;
 $cn->safe_psql('SELECT dist_join.claim_datanodes(); ANALYZE');
+like(($cn->psql($_))[2], qr/violates foreign key/, "pg_upgrade keeps the key against $_")
+  for 'INSERT INTO tree VALUES (2, 3)', 'INSERT INTO leaf VALUES (2)', 'DELETE FROM tree';
+$cn->safe_psql('DROP TABLE leaf, tree');
 works($cn, 'after pg_upgrade');
 
 like(($cn->psql($update, dbname => 'later'))[2], qr/claim_datanodes\(\) will update them/,
