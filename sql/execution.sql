@@ -147,3 +147,6 @@ SET LOCAL timezone = 'Asia/Kolkata';
 SELECT count(*) FROM events WHERE at::date = '2024-03-02';
 SELECT DISTINCT result IN ('UTC', 'GMT') FROM dist_join.run_on_datanodes('SHOW timezone');
 COMMIT;
+
+-- What a datanode has to say about the user's statement reaches the client.
+SELECT count(*) FROM events WHERE id = 1 AND to_tsvector('simple', repeat('x', 3000 + id)) = '';

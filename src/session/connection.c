@@ -79,7 +79,7 @@ acquire_descriptor(const char *node_name)
 			errhint("Raise \"max_files_per_process\"."));
 }
 
-/* Every node would repeat what the coordinator has told the client already. */
+/* libpq would print it.  A session has a receiver of its own. */
 static void
 ignore_notice(void *arg, const char *message)
 {

@@ -8,6 +8,8 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+
 #include "common/compat.h"
 #include "session/session.h"
 
@@ -279,6 +281,44 @@ session_receive(Session *session)
 		note_loss(session);
 	else
 		connection_heard(&session->connection);
+}
+
+/*
+ * A PQnoticeReceiver.  What a command raises comes from the user's statement.  For DDL, every
+ * node would only repeat what the coordinator has told the client.
+ */
+void
+session_relay_notice(void *arg, const PGresult *result)
+{
+	const Session *session = arg;
+	const char *severity =
+		PQresultErrorField(result, PG_DIAG_SEVERITY_NONLOCALIZED);
+	int level = 0;
+
+	if (severity == NULL || !awaits(session, PENDING_COMMAND))
+		return;
+	if (strcmp(severity, "WARNING") == 0)
+		level = WARNING;
+	else if (strcmp(severity, "NOTICE") == 0)
+		level = NOTICE;
+	else if (strcmp(severity, "INFO") == 0)
+		level = INFO;
+
+	if (level != 0 && PQresultErrorField(result, PG_DIAG_SQLSTATE) != NULL)
+	{
+		MemoryContext scratch = AllocSetContextCreate(
+			CurrentMemoryContext, "dist_join notice", ALLOCSET_SMALL_SIZES);
+		MemoryContext caller = MemoryContextSwitchTo(scratch);
+		ErrorData *notice = connection_error(&session->connection, result);
+
+		/* A cancel must not jump out of libpq. */
+		notice->elevel = level;
+		HOLD_INTERRUPTS();
+		ThrowErrorData(notice);
+		RESUME_INTERRUPTS();
+		MemoryContextSwitchTo(caller);
+		MemoryContextDelete(scratch);
+	}
 }
 
 /* Is any plain SQL, such as a SAVEPOINT, yet to be answered? */

@@ -124,6 +124,8 @@ session_connect(Session *session, TimestampTz deadline)
 		return false;
 
 	sockets_have_changed();
+	PQsetNoticeReceiver(session->connection.conn, session_relay_notice,
+						session);
 	is_superuser = PQparameterStatus(session->connection.conn, "is_superuser");
 	session->is_superuser = is_superuser && strcmp(is_superuser, "on") == 0;
 	return true;

@@ -67,6 +67,7 @@ extern void session_send_script(Session *session, const char *sql);
 extern void session_put_copy_data(Session *session, const char *data, int size);
 extern void session_end_copy(Session *session, const char *failure);
 extern void session_receive(Session *session);
+extern void session_relay_notice(void *arg, const PGresult *result);
 extern bool session_awaits_sql(const Session *session);
 extern void session_disown(Session *session);
 extern void session_check(Session *session);
