@@ -78,3 +78,23 @@ CLUSTER log_0 USING log_0_pkey;
 SELECT * FROM on_nodes('SELECT indexrelid::regclass FROM pg_index WHERE indisclustered');
 COPY log_0 FROM '/dev/null' (FREEZE);
 SELECT problem, detail FROM dist_join.check();
+
+-- A partition that is distributed already gets its parent's key.
+CREATE TABLE event (id int, day int, PRIMARY KEY (id, day)) PARTITION BY RANGE (day) WITH (distributed_by = 'id');
+CREATE TABLE event_1 (LIKE event) WITH (distributed_by = 'id');
+INSERT INTO event_1 VALUES (1, 1);
+ALTER TABLE event ATTACH PARTITION event_1 FOR VALUES FROM (0) TO (10);
+INSERT INTO event VALUES (1, 1);
+
+-- Renaming an index keeps nobody out, on any node.
+BEGIN;
+ALTER INDEX event_1_pkey RENAME TO first_key;
+SELECT * FROM on_nodes($$SELECT conname, (SELECT count(*) FROM pg_locks WHERE mode = 'AccessExclusiveLock')
+                         FROM pg_constraint WHERE conrelid = 'event_1'::regclass AND contype = 'p'$$);
+SELECT count(*) FROM pg_locks WHERE mode = 'AccessExclusiveLock' AND locktype = 'relation';
+COMMIT;
+
+-- What could not work is refused at once.
+ALTER TABLE event ADD UNIQUE (day);
+CREATE TRIGGER t AFTER INSERT ON event REFERENCING NEW TABLE n EXECUTE FUNCTION suppress_redundant_updates_trigger();
+CREATE CONSTRAINT TRIGGER t AFTER INSERT ON event FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger();

@@ -155,6 +155,40 @@ SELECT same('ALTER TABLE visit DETACH PARTITION visit_1', briefly => true);
 SELECT same('ALTER TABLE visit DETACH PARTITION visit_3; INSERT INTO visit_3 VALUES (25, 77)');
 SELECT same('DELETE FROM tenant WHERE id = 1', briefly => true);
 
+-- Where the order of the actions matters, it is that of one server.
+SELECT same($$
+    CREATE TABLE p (g int, n int, PRIMARY KEY (g, n));
+    CREATE TABLE two (g int, a int, b int, FOREIGN KEY (g, a) REFERENCES p ON DELETE CASCADE,
+                      FOREIGN KEY (g, b) REFERENCES p);
+    CREATE TABLE one (g int, n int, PRIMARY KEY (g, n), FOREIGN KEY (g, n) REFERENCES p ON UPDATE CASCADE ON DELETE CASCADE);
+    CREATE TABLE seen (what text);
+    INSERT INTO p SELECT 1, generate_series(1, 50);
+    INSERT INTO one SELECT 1, generate_series(50, 1, -1);
+    INSERT INTO two VALUES (1, 2, 1)$$);
+SELECT dist_join.distribute('placed.p'), dist_join.distribute('placed.one'), dist_join.distribute('placed.two');
+SELECT same('DELETE FROM p');
+SELECT same('DELETE FROM two; UPDATE p SET n = n - 1; SELECT min(n), max(n) FROM one');
+CREATE FUNCTION count_one() RETURNS trigger LANGUAGE plpgsql AS
+$$ BEGIN INSERT INTO seen SELECT TG_NAME || ' ' || count(*) FROM one; RETURN NULL; END $$;
+SELECT same($$CREATE TRIGGER "Early" AFTER DELETE ON p FOR EACH ROW EXECUTE FUNCTION count_one();
+              CREATE TRIGGER late AFTER DELETE ON p FOR EACH ROW EXECUTE FUNCTION count_one();
+              DELETE FROM p WHERE n < 2; TABLE seen $$);
+
+-- A trigger may try the deferred keys, and catch the error.
+CREATE FUNCTION try_keys() RETURNS trigger LANGUAGE plpgsql AS
+$$ BEGIN SET CONSTRAINTS ALL IMMEDIATE; RETURN NULL; EXCEPTION WHEN foreign_key_violation THEN RETURN NULL; END $$;
+SELECT same($$ALTER TABLE one ALTER CONSTRAINT one_g_n_fkey DEFERRABLE;
+              CREATE TRIGGER try AFTER INSERT ON one FOR EACH ROW EXECUTE FUNCTION try_keys();
+              SET CONSTRAINTS ALL DEFERRED; INSERT INTO one VALUES (2, 1), (2, 2); INSERT INTO p VALUES (2, 1), (2, 2)$$);
+SELECT same('SET CONSTRAINTS ALL DEFERRED; INSERT INTO one VALUES (3, 1)');
+
+-- A change of type beside other subcommands.
+SELECT same('ALTER TABLE one ALTER n TYPE bigint, ALTER CONSTRAINT one_g_n_fkey NOT DEFERRABLE, '
+            'ADD FOREIGN KEY (g, n) REFERENCES p');
+SELECT same('ALTER TABLE p DROP CONSTRAINT p_pkey, ALTER n TYPE bigint, ADD PRIMARY KEY (g, n)', briefly => true);
+SELECT same('ALTER TABLE p DROP CONSTRAINT p_pkey CASCADE, ALTER n TYPE bigint, ADD PRIMARY KEY (g, n); '
+            'INSERT INTO one VALUES (3, 1)');
+
 -- A table that is created distributed.
 CREATE TABLE placed.tag (id int PRIMARY KEY, tenant int REFERENCES placed.tenant, alias int REFERENCES placed.tag)
     WITH (distributed_by = 'id');
@@ -195,7 +229,7 @@ SELECT * FROM dist_join.check();
 -- postgres_fdw could not enforce them.
 DROP SCHEMA placed CASCADE;
 CREATE TABLE parent (id int PRIMARY KEY) WITH (distributed_by = 'id');
-CREATE TABLE child (parent int REFERENCES parent);
+CREATE TABLE child (parent int REFERENCES parent) WITH (distributed_by = 'parent');
 DROP EXTENSION dist_join;
 DROP EXTENSION dist_join CASCADE;
 INSERT INTO parent VALUES (1);

@@ -8,7 +8,7 @@ BEGIN
     IF NOT replicated AND NOT current_setting('dist_join.dump_without_shards')::boolean THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = 'a dump of the coordinator lacks the rows of its distributed tables',
-            HINT = 'Dump each datanode as well, and the coordinator with PGOPTIONS="-c dist_join.dump_without_shards=on".';
+            HINT = 'Use dist_join_dump. To do without those rows, use PGOPTIONS="-c dist_join.dump_without_shards=on".';
     END IF;
     RETURN true;
 END

@@ -36,8 +36,7 @@ $$;
  * Drops those on some columns of a table, unless the statement that retypes these will
  * drop them for good.  Returns the commands that make them again.
  */
-CREATE FUNCTION dist_join_internal.set_foreign_keys_aside(rel regclass, retyped name[],
-                                                          dropped_columns name[], dropped_keys name[])
+CREATE FUNCTION dist_join_internal.set_foreign_keys_aside(rel regclass, retyped name[], dropped name[])
 RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -56,8 +55,7 @@ BEGIN
                OR (attrelid = confrelid AND attnum = ANY (confkey)))) own (columns)
     WHERE contype = 'f' AND conparentid = 0
       AND EXISTS (SELECT FROM dist_join.table_catalog WHERE relid IN (conrelid, confrelid) AND NOT replicated)
-      AND columns && retyped AND NOT columns && dropped_columns
-      AND NOT (conrelid = rel AND conname = ANY (dropped_keys));
+      AND columns && retyped AND NOT columns && dropped;
 
     IF drops IS NOT NULL THEN
         EXECUTE drops;

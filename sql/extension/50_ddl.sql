@@ -47,7 +47,9 @@ RETURN (SELECT format(CASE
             THEN 'SELECT dist_join_internal.ensure_schema(%5$L); ALTER TABLE %1$s SET SCHEMA %5$I'
             WHEN kind = 'table' THEN 'ALTER TABLE %1$s RENAME TO %3$I'
             WHEN kind = 'column' THEN 'ALTER TABLE %1$s RENAME %2$I TO %3$I'
-            WHEN kind = 'constraint' THEN 'ALTER TABLE %1$s RENAME CONSTRAINT %2$I TO %3$I'
+            -- A key follows its index, whose renaming keeps nobody out.
+            WHEN kind = 'constraint' AND n.definition !~ '^(PRIMARY KEY|UNIQUE)'
+            THEN 'ALTER TABLE %1$s RENAME CONSTRAINT %2$I TO %3$I'
             WHEN kind = 'invalid index' THEN 'ALTER INDEX IF EXISTS %4$I.%2$I RENAME TO %3$I'
             ELSE 'ALTER INDEX %4$I.%2$I RENAME TO %3$I' END,
             dist_join_internal.table_name(old), o.name, n.name,

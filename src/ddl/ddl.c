@@ -139,15 +139,18 @@ forget_bounds(List *defaults)
 	CommandCounterIncrement();
 }
 
+/* Not of a foreign key, which the datanodes do not have. */
 static Oid
 table_of_constraint(Oid constraint)
 {
 	HeapTuple tuple = SearchSysCache1(CONSTROID, ObjectIdGetDatum(constraint));
+	Form_pg_constraint form;
 	Oid relid;
 
 	if (!HeapTupleIsValid(tuple))
 		return InvalidOid;
-	relid = ((Form_pg_constraint) GETSTRUCT(tuple))->conrelid;
+	form = (Form_pg_constraint) GETSTRUCT(tuple);
+	relid = form->contype == CONSTRAINT_FOREIGN ? InvalidOid : form->conrelid;
 	ReleaseSysCache(tuple);
 	return relid;
 }
@@ -413,6 +416,34 @@ run_on_gathered_rows(const UtilityCall *call, Oid root)
 		list_make2(oid_literal(root), placement));
 }
 
+/* Core's refusal of a unique key speaks of partitions that the user has never made. */
+static void
+run_explaining_keys(const UtilityCall *call)
+{
+	MemoryContext caller = CurrentMemoryContext;
+
+	PG_TRY();
+	{
+		run_utility(call);
+	}
+	PG_CATCH();
+	{
+		ErrorData *error;
+
+		MemoryContextSwitchTo(caller);
+		error = CopyErrorData();
+		if (error->sqlerrcode != ERRCODE_FEATURE_NOT_SUPPORTED || error->hint ||
+			error->funcname == NULL ||
+			strcmp(error->funcname, "DefineIndex") != 0)
+			PG_RE_THROW();
+		FlushErrorState();
+		error->hint = pstrdup(
+			"A key of a distributed table must include its distribution column. Add that, distribute the table by another column, or replicate it.");
+		ReThrowError(error);
+	}
+	PG_END_TRY();
+}
+
 static void
 run_journaled(const UtilityCall *call, const DdlPlan *plan)
 {
@@ -433,7 +464,10 @@ run_journaled(const UtilityCall *call, const DdlPlan *plan)
 	}
 	if (plan->as_plain)
 		disguises = disguise_as_plain(linitial_oid(plan->tables));
-	run_utility(with_statement(call, plan->stmt));
+	if (plan->remake_shards)
+		run_explaining_keys(with_statement(call, plan->stmt));
+	else
+		run_utility(with_statement(call, plan->stmt));
 	end_disguises(disguises);
 }
 

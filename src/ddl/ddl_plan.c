@@ -249,8 +249,16 @@ plan_alter_table(DdlPlan *plan, AlterTableStmt *stmt, const char *query)
 					  ShareUpdateExclusiveLock);
 		else if (cmd->subtype == AT_AttachPartition ||
 				 cmd->subtype == AT_DetachPartition)
-			add_table(&plan->tables, castNode(PartitionCmd, cmd->def)->name,
-					  AccessExclusiveLock);
+		{
+			Oid partition =
+				add_table(&plan->tables, castNode(PartitionCmd, cmd->def)->name,
+						  AccessExclusiveLock);
+
+			/* It may lack a unique key of its new parent's. */
+			plan->remake_shards = rel && cmd->subtype == AT_AttachPartition &&
+								  is_distributed_table(partition) &&
+								  rel->rd_rel->relhasindex;
+		}
 
 		if (rel)
 			plan_subcommand(plan, rel, stmt, cmd, query);
@@ -310,7 +318,10 @@ check_new_name(Oid relid, const char *command)
 static void
 plan_rename(DdlPlan *plan, RenameStmt *stmt)
 {
-	Oid relid = add_table(&plan->tables, stmt->relation, AccessExclusiveLock);
+	Oid relid =
+		add_table(&plan->tables, stmt->relation,
+				  stmt->renameType == OBJECT_INDEX ? ShareUpdateExclusiveLock
+												   : AccessExclusiveLock);
 
 	switch (stmt->renameType)
 	{
@@ -338,6 +349,24 @@ plan_rename(DdlPlan *plan, RenameStmt *stmt)
 	}
 }
 
+/* Core would take the first, and fail on every write. */
+static void
+check_trigger(const CreateTrigStmt *stmt)
+{
+	if ((stmt->transitionRels != NIL || stmt->isconstraint) &&
+		is_distributed_table(RangeVarGetRelid(stmt->relation, NoLock, true)))
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			stmt->isconstraint
+				? errmsg(
+					  "distributed table \"%s\" cannot have a constraint trigger",
+					  stmt->relation->relname)
+				: errmsg(
+					  "distributed table \"%s\" cannot have a trigger with transition tables",
+					  stmt->relation->relname),
+			errhint("Use an ordinary row trigger."));
+}
+
 /* Statements that drop things are followed by ddl.c as they do it. */
 DdlPlan
 plan_ddl(Node *stmt, const char *query)
@@ -351,6 +380,9 @@ plan_ddl(Node *stmt, const char *query)
 			break;
 		case T_IndexStmt:
 			plan_create_index(&plan, (IndexStmt *) stmt);
+			break;
+		case T_CreateTrigStmt:
+			check_trigger((CreateTrigStmt *) stmt);
 			break;
 		case T_RenameStmt:
 			plan_rename(&plan, (RenameStmt *) stmt);

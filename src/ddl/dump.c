@@ -245,12 +245,23 @@ lock_tables(const UtilityCall *call)
 
 /* It has forbidden itself foreign tables, lest one take the place of a table. */
 static void
+run_on_shards(const UtilityCall *call)
+{
+	int nest_level = NewGUCNestLevel();
+
+	if (GetConfigOption(RESTRICTION_SETTING, true, false) != NULL)
+		set_config_option(RESTRICTION_SETTING, "view", PGC_USERSET,
+						  PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	run_utility(call);
+	AtEOXact_GUC(true, nest_level);
+}
+
+static void
 copy_rows(const UtilityCall *call)
 {
 	CopyStmt *stmt = castNode(CopyStmt, copyObject(call->pstmt->utilityStmt));
 	SelectStmt *select = makeNode(SelectStmt);
 	Oid relid = RangeVarGetRelid(stmt->relation, AccessShareLock, false);
-	int nest_level;
 
 	if (!passes_for_plain(relid))
 	{
@@ -273,12 +284,7 @@ copy_rows(const UtilityCall *call)
 	stmt->relation = NULL;
 	stmt->attlist = NIL;
 
-	nest_level = NewGUCNestLevel();
-	if (GetConfigOption(RESTRICTION_SETTING, true, false) != NULL)
-		set_config_option(RESTRICTION_SETTING, "view", PGC_USERSET,
-						  PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
-	run_utility(with_statement(call, (Node *) stmt));
-	AtEOXact_GUC(true, nest_level);
+	run_on_shards(with_statement(call, (Node *) stmt));
 }
 
 /* Is it one for process_dump_statement()? */
@@ -295,6 +301,10 @@ is_dump_statement(const Node *stmt)
 			   strcmp(set->name, "TRANSACTION") == 0;
 	if (IsA(stmt, CopyStmt))
 		return dist_join_dump_as_one_server && copy->relation && !copy->is_from;
+
+	/* So it reads rows with --inserts. */
+	if (IsA(stmt, DeclareCursorStmt) || IsA(stmt, FetchStmt))
+		return dist_join_dump_as_one_server;
 	return IsA(stmt, LockStmt);
 }
 
@@ -307,6 +317,8 @@ process_dump_statement(const UtilityCall *call)
 		begin_dump(call);
 	else if (IsA(stmt, LockStmt))
 		lock_tables(call);
-	else
+	else if (IsA(stmt, CopyStmt))
 		copy_rows(call);
+	else
+		run_on_shards(call);
 }

@@ -237,30 +237,66 @@ follows_keys(const AlterTableCmd *cmd)
 	}
 }
 
-/* The subcommands as lists to run in turn, with each new foreign key in one of its own. */
-static List *
-split_commands(Oid relid, List *cmds)
+/* An ALTER TABLE's subcommands, as statements to run in this order. */
+typedef struct Phases
 {
-	List *first = NIL;
-	List *keys = NIL;
-	List *last = NIL;
-	bool has_keys = false;
+	List *drops; /* of constraints, if foreign keys may have to be set aside */
+	List *first;
+	List *keys; /* each is a statement of its own */
+	List *last;
+} Phases;
+
+/* Has it, or a partition, a foreign key with a distributed table at either end? */
+static bool
+has_foreign_keys(Oid root)
+{
+	bool has = false;
+
+	foreach_oid (relid, find_all_inheritors(root, AccessShareLock, NULL))
+	{
+		Relation rel = relation_open(relid, NoLock);
+
+		foreach_ptr (Trigger, trigger, key_triggers(rel, CMD_UPDATE))
+			has |= is_in_shards(relid) || is_in_shards(trigger->tgconstrrelid);
+		relation_close(rel, NoLock);
+	}
+	return has;
+}
+
+/* This locks the table, if it may be so. */
+static bool
+may_retype_keys(const AlterTableStmt *stmt)
+{
+	foreach_node (AlterTableCmd, cmd, stmt->cmds)
+	{
+		if (cmd->subtype == AT_AlterColumnType &&
+			stmt->objtype == OBJECT_TABLE && has_datanodes())
+			return has_foreign_keys(
+				RangeVarGetRelidExtended(stmt->relation, AccessExclusiveLock, 0,
+										 RangeVarCallbackOwnsRelation, NULL));
+	}
+	return false;
+}
+
+static Phases
+split_commands(Oid relid, List *cmds, bool retypes_keys)
+{
+	Phases phases = {NIL};
+	bool has_keys = retypes_keys;
 
 	foreach_node (AlterTableCmd, cmd, cmds)
 	{
 		has_keys |= adds_column_with_key(relid, cmd);
-		if (adds_key(relid, cmd))
-			keys = lappend(keys, list_make1(cmd));
+		if (retypes_keys && cmd->subtype == AT_DropConstraint)
+			phases.drops = lappend(phases.drops, cmd);
+		else if (adds_key(relid, cmd))
+			phases.keys = lappend(phases.keys, cmd);
 		else if (follows_keys(cmd))
-			last = lappend(last, cmd);
+			phases.last = lappend(phases.last, cmd);
 		else
-			first = lappend(first, cmd);
+			phases.first = lappend(phases.first, cmd);
 	}
-	if (!has_keys && keys == NIL)
-		return list_make1(cmds);
-
-	keys = first != NIL ? lcons(first, keys) : keys;
-	return last != NIL ? lappend(keys, last) : keys;
+	return has_keys || phases.keys != NIL ? phases : (Phases){.first = cmds};
 }
 
 /*
@@ -331,55 +367,55 @@ run_commands(const UtilityCall *call, Oid relid)
  * the new type.  So we drop them, and return the SQL that adds them again, or NULL.
  */
 static char *
-set_keys_aside(const AlterTableStmt *stmt)
+set_keys_aside(Oid relid, List *cmds)
 {
 	List *retyped = NIL;
-	List *dropped_columns = NIL;
-	List *dropped_keys = NIL;
-	Oid relid;
+	List *dropped = NIL;
 
-	foreach_node (AlterTableCmd, cmd, stmt->cmds)
+	foreach_node (AlterTableCmd, cmd, cmds)
 	{
 		if (cmd->subtype == AT_AlterColumnType)
 			retyped = lappend(retyped, cmd->name);
 		else if (cmd->subtype == AT_DropColumn)
-			dropped_columns = lappend(dropped_columns, cmd->name);
-		else if (cmd->subtype == AT_DropConstraint)
-			dropped_keys = lappend(dropped_keys, cmd->name);
+			dropped = lappend(dropped, cmd->name);
 	}
-	if (retyped == NIL || stmt->objtype != OBJECT_TABLE || !has_datanodes())
-		return NULL;
-
-	relid = RangeVarGetRelidExtended(stmt->relation, AccessExclusiveLock, 0,
-									 RangeVarCallbackOwnsRelation, NULL);
 	return call_as_superuser(
-		"SELECT dist_join_internal.set_foreign_keys_aside($1::oid, $2::name[], $3::name[], $4::name[])",
-		list_make4(oid_literal(relid), array_literal(retyped),
-				   array_literal(dropped_columns),
-				   array_literal(dropped_keys)));
+		"SELECT dist_join_internal.set_foreign_keys_aside($1::oid, $2::name[], $3::name[])",
+		list_make3(oid_literal(relid), array_literal(retyped),
+				   array_literal(dropped)));
+}
+
+/* Run some of the subcommands.  Event triggers are to see only the first such statement. */
+static void
+run_phase(UtilityCall *call, Oid relid, List *cmds)
+{
+	AlterTableStmt *stmt;
+
+	if (cmds == NIL)
+		return;
+	stmt = castNode(AlterTableStmt, copyObject(call->pstmt->utilityStmt));
+	stmt->cmds = copyObject(cmds);
+	run_commands(with_statement(call, (Node *) stmt), relid);
+	call->context = PROCESS_UTILITY_SUBCOMMAND;
 }
 
 static void
-alter_table(const UtilityCall *call, Oid relid)
+alter_table(UtilityCall call, Oid relid)
 {
-	AlterTableStmt *whole = castNode(AlterTableStmt, call->pstmt->utilityStmt);
-	const char *keys_to_add = set_keys_aside(whole);
+	const AlterTableStmt *stmt =
+		castNode(AlterTableStmt, call.pstmt->utilityStmt);
+	bool retypes_keys = may_retype_keys(stmt);
+	Phases phases = split_commands(relid, stmt->cmds, retypes_keys);
+	const char *keys_to_add;
 
-	foreach_node (List, cmds, split_commands(relid, whole->cmds))
-	{
-		AlterTableStmt *stmt = copyObject(whole);
-		UtilityCall part;
-
-		stmt->cmds = copyObject(cmds);
-		part = *with_statement(call, (Node *) stmt);
-
-		/* Event triggers are to see one statement. */
-		if (foreach_current_index(cmds) > 0)
-			part.context = PROCESS_UTILITY_SUBCOMMAND;
-		run_commands(&part, relid);
-	}
+	run_phase(&call, relid, phases.drops);
+	keys_to_add = retypes_keys ? set_keys_aside(relid, phases.first) : NULL;
+	run_phase(&call, relid, phases.first);
 	if (keys_to_add)
 		call_as_superuser(keys_to_add, NIL);
+	foreach_node (AlterTableCmd, key, phases.keys)
+		run_phase(&call, relid, list_make1(key));
+	run_phase(&call, relid, phases.last);
 }
 
 /* In place of process_utility(). */
@@ -402,7 +438,7 @@ process_with_foreign_keys(const UtilityCall *call)
 			RangeVarGetRelid(((AlterTableStmt *) stmt)->relation, NoLock, true);
 
 	if (OidIsValid(relid))
-		alter_table(call, relid);
+		alter_table(*call, relid);
 	else if (IsA(stmt, TruncateStmt))
 		process_utility(has_datanodes() ? with_cascaded_tables(call) : call);
 	else

@@ -108,15 +108,19 @@ is_enabled(const Trigger *trigger)
 static bool
 is_in_scope(const Trigger *trigger, CaptureScope scope)
 {
-	return scope == CAPTURE_ALL ||
+	return scope == CAPTURE_ALL || scope == CAPTURE_EARLY ||
 		   (scope == CAPTURE_OWN ? !trigger->tgisclone
 								 : is_on_referenced_table(trigger));
 }
 
-/*
- * For the rows that a statement writes to a distributed table.  They will have the columns
- * of "layout", and are to be captured before their own AFTER triggers are queued.
- */
+/* Triggers fire in the order of their names, and core's for foreign keys all begin so. */
+bool
+fires_before_keys(const Trigger *trigger)
+{
+	return strcmp(trigger->tgname, "RI_ConstraintTrigger") < 0;
+}
+
+/* For the rows that a statement writes to a distributed table, with the columns of "layout". */
 List *
 begin_captures(Oid relid, CmdType command, CaptureScope scope, Relation layout)
 {
@@ -132,9 +136,8 @@ begin_captures(Oid relid, CmdType command, CaptureScope scope, Relation layout)
 		if (!is_enabled(trigger) || !is_in_scope(trigger, scope))
 			continue;
 		capture = make_capture(rel, trigger,
-							   own != NIL &&
-								   strcmp(((Trigger *) linitial(own))->tgname,
-										  trigger->tgname) < 0);
+							   scope == CAPTURE_EARLY && own != NIL &&
+								   fires_before_keys(linitial(own)));
 
 		key = queue_duty(capture->queue)->key;
 		for (int i = 0; i < key->ncolumns; i++)

@@ -13,10 +13,12 @@
 typedef enum CaptureScope
 {
 	CAPTURE_ALL,
-	CAPTURE_OWN,	   /* not those that a partition has from its parent */
+	CAPTURE_EARLY, /* all, and before any of the row's own triggers is queued */
+	CAPTURE_OWN,   /* not those that a partition has from its parent */
 	CAPTURE_REFERENCED /* not those that check what the row refers to */
 } CaptureScope;
 
+extern bool fires_before_keys(const Trigger *trigger);
 extern List *begin_captures(Oid relid, CmdType command, CaptureScope scope,
 							Relation layout);
 extern void capture_keys(List *captures, TupleTableSlot *old,

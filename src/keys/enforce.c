@@ -33,6 +33,29 @@ kind_of_duty(Relation rel, const Trigger *trigger)
 			   : DUTY_ACTION;
 }
 
+static bool
+deletes_rows(const ForeignKey *key, CmdType command)
+{
+	return command == CMD_DELETE && key->on_delete == FKCONSTR_ACTION_CASCADE;
+}
+
+/* May another key of the referenced table look at the same referencing rows in between? */
+static bool
+has_rival(Relation rel, const Trigger *trigger, const Duty *duty)
+{
+	foreach_ptr (Trigger, other, key_triggers(rel, duty->command))
+	{
+		if (other->tgoid != trigger->tgoid && is_on_referenced_table(other) &&
+			partition_root(other->tgconstrrelid) ==
+				partition_root(trigger->tgconstrrelid) &&
+			!(deletes_rows(duty->key, duty->command) &&
+			  deletes_rows(get_foreign_key(other->tgconstraint),
+						   duty->command)))
+			return true;
+	}
+	return false;
+}
+
 Duty *
 make_duty(Relation rel, const Trigger *trigger)
 {
@@ -53,6 +76,8 @@ make_duty(Relation rel, const Trigger *trigger)
 		get_typlenbyval(end->types[i % key->ncolumns], &duty->lengths[i],
 						&duty->by_value[i]);
 
+	duty->is_observed =
+		duty->kind == DUTY_ACTION && has_rival(rel, trigger, duty);
 	foreach_ptr (Trigger, own, own_triggers(rel, duty->command))
 		duty->is_observed |= strcmp(own->tgname, "dist_join_replicate") != 0;
 	return duty;
@@ -210,6 +235,20 @@ take_action(const Duty *duty, List *keys)
 		require_unreferenced(duty, list_nth(keys, place));
 }
 
+/*
+ * Has a row taken the key that another has given up, as when rows are renumbered?  Then only
+ * in their own order are the referencing rows sure to stay unique.
+ */
+static bool
+reuses_keys(const Duty *duty, List *keys)
+{
+	const ForeignKey *key = duty->key;
+	Search for_own = {key, &key->referenced, &key->referenced};
+
+	return duty->command == CMD_UPDATE && list_length(keys) > 1 &&
+		   search_keys(&for_own, keys).rows > 0;
+}
+
 /* Does what can be done for all, and returns the places of those left for enforce_key(). */
 Bitmapset *
 screen_keys(const Duty *duty, List *keys)
@@ -221,7 +260,7 @@ screen_keys(const Duty *duty, List *keys)
 		require_no_new_references(duty->key, keys);
 	else if (!changes_rows(duty))
 		return find_referenced(duty, keys);
-	else if (duty->is_observed)
+	else if (duty->is_observed || reuses_keys(duty, keys))
 		return all_places(keys);
 	else
 		take_action(duty, keys);

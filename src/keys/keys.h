@@ -38,7 +38,7 @@ typedef struct Duty
 	ForeignKey *key;
 	CmdType command;
 	char action;	  /* a FKCONSTR_ACTION_ code */
-	bool is_observed; /* by AFTER triggers, which could tell a row's turn */
+	bool is_observed; /* could a trigger or another key tell a row's turn? */
 	int nvalues;	  /* of a Key */
 	int16 lengths[2 * INDEX_MAX_KEYS];
 	bool by_value[2 * INDEX_MAX_KEYS];

@@ -328,55 +328,6 @@ take_key(Relation rel, Pending *pending, KeyBatch *batch, bool is_running)
 		enforce_key(duty, suspect);
 }
 
-/* The function of a proxy. */
-PG_FUNCTION_INFO_V1(dist_join_take_key);
-Datum
-dist_join_take_key(PG_FUNCTION_ARGS)
-{
-	const TriggerData *call = (TriggerData *) fcinfo->context;
-	Pending *pending;
-	KeyBatch *batch;
-
-	if (!CALLED_AS_TRIGGER(fcinfo) || !call->tg_trigger->tgisinternal)
-		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
-				errmsg("this function can only be called for a foreign key"));
-
-	pending = get_pending(atooid(call->tg_trigger->tgargs[0]));
-	batch = next_running_batch(pending);
-	if (batch && batch->early_events > 0)
-	{
-		batch->early_events--;
-		queue_event(call->tg_relation,
-					(Trigger){.tgoid = call->tg_trigger->tgoid});
-	}
-	else if (batch)
-		take_key(call->tg_relation, pending, batch, true);
-	else if (pending->finished < list_length(pending->deferred))
-		take_key(call->tg_relation, pending,
-				 list_nth(pending->deferred, pending->finished), false);
-
-	/* A trigger has run SET CONSTRAINTS, before its own statement has ended. */
-	else if (pending->running != NIL)
-		take_key(call->tg_relation, pending, llast(pending->running), true);
-	else
-		elog(ERROR, "no key is pending for trigger %u", pending->trigger);
-	return PointerGetDatum(NULL);
-}
-
-/* Around each part of a statement that fires its own AFTER triggers. */
-void
-enter_trigger_level(void)
-{
-	current_level++;
-}
-
-/* After an error, too. */
-void
-leave_trigger_level(void)
-{
-	current_level--;
-}
-
 /* Make its next key the first. */
 static void
 trim_batch(KeyBatch *batch)
@@ -397,6 +348,79 @@ rewind_batch(KeyBatch *batch)
 	batch->used_in = InvalidSubTransactionId;
 }
 
+/* Keep a batch's remaining keys, in the order of the subtransactions that have added them. */
+static void
+defer_batch(Pending *pending, KeyBatch *batch)
+{
+	MemoryContext caller = MemoryContextSwitchTo(pending_context);
+	int place = list_length(pending->deferred);
+
+	while (place > pending->finished &&
+		   ((KeyBatch *) list_nth(pending->deferred, place - 1))->subxact >
+			   batch->subxact)
+		place--;
+	trim_batch(batch);
+	rewind_batch(batch);
+	pending->deferred = list_insert_nth(pending->deferred, place, batch);
+	MemoryContextSwitchTo(caller);
+}
+
+/* The function of a proxy. */
+PG_FUNCTION_INFO_V1(dist_join_take_key);
+Datum
+dist_join_take_key(PG_FUNCTION_ARGS)
+{
+	const TriggerData *call = (TriggerData *) fcinfo->context;
+	Pending *pending;
+	KeyBatch *batch;
+
+	if (!CALLED_AS_TRIGGER(fcinfo) || !call->tg_trigger->tgisinternal)
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("this function can only be called for a foreign key"));
+
+	pending = get_pending(atooid(call->tg_trigger->tgargs[0]));
+	batch = next_running_batch(pending);
+
+	/* A trigger has run SET CONSTRAINTS, before its own statement has ended. */
+	if (batch ? batch->subxact != GetCurrentSubTransactionId()
+			  : pending->finished == list_length(pending->deferred))
+	{
+		foreach_ptr (KeyBatch, running, pending->running)
+			defer_batch(pending, running);
+		pending->running = NIL;
+		batch = NULL;
+	}
+
+	if (batch && batch->early_events > 0)
+	{
+		batch->early_events--;
+		queue_event(call->tg_relation,
+					(Trigger){.tgoid = call->tg_trigger->tgoid});
+	}
+	else if (batch)
+		take_key(call->tg_relation, pending, batch, true);
+	else if (pending->finished < list_length(pending->deferred))
+		take_key(call->tg_relation, pending,
+				 list_nth(pending->deferred, pending->finished), false);
+	else
+		elog(ERROR, "no key is pending for trigger %u", pending->trigger);
+	return PointerGetDatum(NULL);
+}
+
+/* Around each part of a statement that fires its own AFTER triggers. */
+void
+enter_trigger_level(void)
+{
+	current_level++;
+}
+
+/* After an error, too. */
+void
+leave_trigger_level(void)
+{
+	current_level--;
+}
+
 /* Once a statement has fired its AFTER triggers, the keys that it has left are deferred. */
 void
 defer_pending_keys(void)
@@ -404,21 +428,15 @@ defer_pending_keys(void)
 	foreach_ptr (Pending, pending, all_pending)
 	{
 		int kept = 0;
-		MemoryContext caller = MemoryContextSwitchTo(pending_context);
 
 		foreach_ptr (KeyBatch, batch, pending->running)
 		{
 			if (batch->level < current_level)
 				kept++;
 			else
-			{
-				trim_batch(batch);
-				rewind_batch(batch);
-				pending->deferred = lappend(pending->deferred, batch);
-			}
+				defer_batch(pending, batch);
 		}
 		pending->running = list_truncate(pending->running, kept);
-		MemoryContextSwitchTo(caller);
 	}
 }
 

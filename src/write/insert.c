@@ -113,7 +113,7 @@ begin_capturing(Target *target)
 
 	if (OidIsValid(leaf))
 		target->captures =
-			begin_captures(leaf, CMD_INSERT, CAPTURE_ALL, target->rel);
+			begin_captures(leaf, CMD_INSERT, CAPTURE_EARLY, target->rel);
 }
 
 static void

@@ -283,6 +283,66 @@ queue_after_triggers(Writer *writer, const Row *row)
 							 NULL);
 }
 
+/* Narrow a shard's triggers to those on one side of the foreign keys.  Returns what they were. */
+static TriggerDesc *
+keep_triggers(const WrittenShard *shard, bool before_keys)
+{
+	ResultRelInfo *info = shard->target->info;
+	TriggerDesc *all = info->ri_TrigDesc;
+
+	info->ri_TrigDesc = CopyTriggerDesc(all);
+	for (int i = 0; all && i < all->numtriggers; i++)
+	{
+		if (fires_before_keys(&all->triggers[i]) != before_keys)
+			info->ri_TrigDesc->triggers[i].tgenabled = TRIGGER_DISABLED;
+	}
+	return all;
+}
+
+static void
+queue_some_triggers(Writer *writer, const Row *row, bool before_keys)
+{
+	List *shards = row->old ? list_make1(row->source) : NIL;
+	List *triggers = NIL;
+	MemoryContext caller = MemoryContextSwitchTo(writer->batch_context);
+
+	if (row->new)
+		shards = list_append_unique_ptr(shards, row->destination);
+	foreach_ptr (WrittenShard, shard, shards)
+		triggers = lappend(triggers, keep_triggers(shard, before_keys));
+	MemoryContextSwitchTo(caller);
+
+	queue_after_triggers(writer, row);
+	foreach_ptr (WrittenShard, shard, shards)
+		shard->target->info->ri_TrigDesc =
+			list_nth(triggers, foreach_current_index(shard));
+	list_free(shards);
+}
+
+static bool
+has_early_trigger(const WrittenShard *shard)
+{
+	const TriggerDesc *triggers =
+		shard ? shard->target->info->ri_TrigDesc : NULL;
+
+	return triggers && fires_before_keys(&triggers->triggers[0]);
+}
+
+/* The foreign keys take their turn among the row's own triggers. */
+static void
+queue_events(Writer *writer, const Row *row)
+{
+	if (!has_early_trigger(row->source) && !has_early_trigger(row->destination))
+	{
+		capture_row(writer, row);
+		queue_after_triggers(writer, row);
+		return;
+	}
+	queue_some_triggers(writer, row, true);
+	capture_row(writer, row);
+	queue_some_triggers(writer, row, false);
+}
+
 /* Once the queue has been sent.  Returns whether the row counts as written. */
 bool
 finish_row(Writer *writer, const Row *row)
@@ -296,8 +356,7 @@ finish_row(Writer *writer, const Row *row)
 		HeapTupleHeaderSetXmax(row->new->t_data,
 							   HeapTupleHeaderGetRawXmin(row->new->t_data));
 
-	capture_row(writer, row);
-	queue_after_triggers(writer, row);
+	queue_events(writer, row);
 	if (row->new)
 		check_options(writer, WCO_VIEW_CHECK, row);
 	return row->new != NULL || row->command == CMD_DELETE;

@@ -102,7 +102,7 @@ $plain->safe_psql('CREATE DATABASE again');
 succeeds('pg_restore', '-d', $plain->connstr(dbname => 'again'), "$backup 2");
 is_deeply(contents('again'), contents('twin'), 'nothing is lost on the way, and pg_restore alone can do');
 
-succeeds('dist_join_dump', $cn->connstr, "$backup 3", '--table=accounts');
+succeeds('dist_join_dump', $cn->connstr, "$backup 3", '--table=accounts', '--inserts');
 $cn->safe_psql('CREATE DATABASE part');
 succeeds('dist_join_restore', $cn->connstr(dbname => 'part'), "$backup 3");
 is($cn->safe_psql('SELECT count(*) FROM accounts', dbname => 'part'), 2, 'pg_dump may select tables');
