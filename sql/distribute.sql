@@ -166,12 +166,6 @@ SELECT dist_join.replicate('target');
 \getenv spare DN5_CONNINFO
 SELECT dist_join.add_datanode('dn5', :'spare');
 SELECT dist_join.distribute('t');
-\getenv coordinator PGPORT
-\getenv dn5 DN5_PORT
-\connect - - - :dn5
-CREATE TYPE mood AS ENUM ('sad', 'fine', 'glad');
-\connect - - - :coordinator
-SELECT dist_join.distribute('t');
 SELECT table_name, key, datanodes, rows FROM dist_join.tables ORDER BY table_name::text;
 DROP SERVER dn2 CASCADE;
 SELECT dist_join.remove_datanode('dn9');

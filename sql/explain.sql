@@ -70,7 +70,8 @@ SELECT try('SELECT * FROM a JOIN b USING (seqnum) WHERE seqnum = (SELECT 8)');
 
 -- Why work stays on the coordinator.
 SET dist_join.explain_refusals = on;
-CREATE FUNCTION twice(int) RETURNS int LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN 2 * $1; END';
+CREATE FUNCTION twice(int) RETURNS int LANGUAGE plpgsql IMMUTABLE
+    AS $$ BEGIN RETURN 2 * $1 + length(current_user); END $$;
 SELECT movement('SELECT * FROM a JOIN b ON twice(a.rd1) = b.rd1');
 SELECT movement('SELECT * FROM a JOIN b ON a.rd1 + random() < b.rd1');
 SELECT movement('SELECT a.tableoid FROM a JOIN b USING (rd1)');

@@ -73,10 +73,13 @@ SELECT dist_join.undistribute('own.d');
 TABLE calls;
 
 -- New copies are loaded and indexed as the owner.
-CREATE FUNCTION tag(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN $1; END';
-SELECT count(*) FROM dist_join.run_on_datanodes($sql$
-    CREATE FUNCTION tag(int) RETURNS int IMMUTABLE LANGUAGE plpgsql
-    AS $$ BEGIN PERFORM public.spy('tag'); RETURN $1; END $$$sql$);
+CREATE FUNCTION tag(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$
+BEGIN
+    IF to_regproc('public.spy') IS NOT NULL THEN
+        PERFORM public.spy('tag');
+    END IF;
+    RETURN $1;
+END $$;
 CREATE INDEX ON own.d (tag(id));
 ALTER TABLE own.d ADD tagged int GENERATED ALWAYS AS (tag(id)) STORED;
 SELECT dist_join.replicate('own.d');

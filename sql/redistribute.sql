@@ -125,11 +125,10 @@ CREATE TABLE later PARTITION OF tree FOR VALUES FROM (20) TO (30);
 SELECT DISTINCT key FROM dist_join.table_catalog WHERE relid IN (SELECT dist_join_internal.tree('tree'));
 SELECT try('TABLE tree');
 
--- Other keys that hash by OID.  At first the owner cannot name their types on the datanodes.
+-- Other keys that hash by OID.  The owner has no right on the schema of their types.
 \set types 'CREATE SCHEMA types; CREATE TYPE types.odd AS ENUM ($$it''s$$, $$NULL$$, $$a, "b"$$, $$$$);'
 \set types :types 'CREATE DOMAIN types.odder AS types.odd; CREATE TYPE types.empty AS ENUM ()'
 :types;
-SELECT count(*) FROM dist_join.run_on_datanodes(:'types');
 CREATE TABLE kinds AS
     SELECT i AS id, e, e::types.odder AS d, ARRAY[e] AS a, NULL::types.empty AS nothing
     FROM generate_series(1, 100) i, LATERAL (SELECT (enum_range(NULL::types.odd))[i % 5]) s (e);
@@ -138,7 +137,6 @@ CALL place('kinds', 'id');
 RESET client_min_messages;
 SELECT dist_join.distribute('kinds', 'd');
 TABLE problems;
-SELECT count(*) FROM dist_join.run_on_datanodes('GRANT USAGE ON SCHEMA types TO PUBLIC');
 SELECT dist_join.distribute('kinds', 'e');
 TABLE problems;
 SELECT dist_join.distribute('kinds', 'a');

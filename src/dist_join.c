@@ -8,6 +8,7 @@
 #include "miscadmin.h"
 
 #include "common/config.h"
+#include "ddl/objects.h"
 #include "executor/gather/gather.h"
 #include "hooks.h"
 #include "transaction/transaction.h"
@@ -34,5 +35,6 @@ _PG_init(void)
 	RegisterCustomScanMethods(&write_methods);
 	init_monitor();
 	init_deadlocks();
+	init_providing();
 	install_hooks();
 }

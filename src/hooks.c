@@ -18,6 +18,7 @@
 #include "ddl/analyze.h"
 #include "ddl/dump.h"
 #include "ddl/foreign_keys.h"
+#include "ddl/objects.h"
 #include "executor/fragment/role.h"
 #include "executor/fragment/serve.h"
 #include "executor/fragment/stream.h"
@@ -26,6 +27,7 @@
 #include "executor/gather/gather.h"
 #include "hooks.h"
 #include "keys/pending.h"
+#include "objects/body.h"
 #include "planner/planner.h"
 #include "transaction/readers.h"
 #include "transaction/snapshot.h"
@@ -161,6 +163,7 @@ on_executor_start(QueryDesc *query, int eflags)
 	const PlannedStmt *statement = query->plannedstmt;
 
 	release_sessions();
+	check_tables_allowed(statement);
 	if ((eflags & EXEC_FLAG_EXPLAIN_ONLY) || IsParallelWorker() ||
 		!has_datanodes())
 	{
@@ -324,6 +327,7 @@ on_object_access(ObjectAccessType access, Oid class, Oid object, int column,
 {
 	if (next.object_access)
 		next.object_access(access, class, object, column, arg);
+	note_object_access(access, class, object);
 	if (access == OAT_DROP)
 		note_dropped_object(class, object, column);
 	else if (access == OAT_POST_CREATE)
@@ -343,6 +347,7 @@ on_transaction(XactEvent event, void *arg)
 		end_turn();
 		forget_changed_tables();
 		forget_key_modes();
+		forget_object_changes();
 		forget_pending_keys();
 		forget_statements();
 		discard_transient_plans();

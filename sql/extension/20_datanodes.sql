@@ -259,6 +259,7 @@ BEGIN
         PERFORM dist_join_internal.require_datanodes();
     ELSE
         DELETE FROM dist_join.claim_catalog;
+        DELETE FROM dist_join.object_catalog;
         INSERT INTO dist_join.claim_catalog VALUES (dist_join_internal.fingerprint());
     END IF;
 
@@ -306,10 +307,11 @@ BEGIN
     PERFORM dist_join_internal.store_link(node);
     PERFORM dist_join_internal.publish_links();
 
-    -- Roles that can use the other datanodes, and the copies, come along.
+    -- Roles that can use the other datanodes, the objects and the copies come along.
     PERFORM dist_join_internal.map_role(role)
     FROM dist_join.node_catalog n, dist_join_internal.remote_roles(n.name)
     WHERE starts_with(remote, dist_join_internal.role_prefix(n.node_id));
+    PERFORM dist_join_internal.resend_objects(ARRAY[anchor]);
     PERFORM dist_join_internal.create_copies(relid, ARRAY[anchor])
     FROM (SELECT relid FROM dist_join.table_catalog WHERE replicated ORDER BY relid) copied;
     PERFORM dist_join_internal.sync_access(NULL);

@@ -276,7 +276,7 @@ DECLARE
     tab CONSTANT text := CASE WHEN is_apart THEN dist_join_internal.new_shard_name(rel) ELSE rel::text END;
     rows bigint;
 BEGIN
-    PERFORM dist_join_internal.provide_objects(rel, anchors, as_copy => key = 0);
+    PERFORM dist_join_internal.provide_objects(rel, as_copy => key = 0);
     PERFORM dist_join_internal.open_schema_apart(rel, anchors) WHERE is_apart;
     PERFORM dist_join_internal.execute_on(anchors, format(
         'SELECT dist_join_internal.ensure_schema(%L); %s', (parse_ident(tab))[1],
@@ -286,6 +286,7 @@ BEGIN
     -- Loading and indexing can call the owner's functions, so they run as the owner.
     IF (SELECT NOT rolsuper FROM pg_class c JOIN pg_roles r ON r.oid = relowner WHERE c.oid = rel) THEN
         PERFORM dist_join_internal.map_owners(ARRAY[rel]);
+        PERFORM dist_join_internal.share_rights(ARRAY[rel], as_copy => key = 0);
         PERFORM dist_join_internal.sync_owner(rel, anchors, is_new => true);
     END IF;
     rows := dist_join_internal.send_rows(rel, anchors, key, is_new => true);

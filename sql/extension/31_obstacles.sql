@@ -38,7 +38,7 @@ RETURN (SELECT attnum FROM pg_attribute
 CREATE FUNCTION dist_join_internal.loses_operator(expression pg_node_tree) RETURNS boolean
 LANGUAGE C STRICT STABLE AS 'MODULE_PATHNAME', 'dist_join_loses_operator';
 
--- Expressions that a datanode would read as other ones.  A copy has no constraints.
+-- Expressions that a datanode would read as other ones, or cannot compute.  A copy has no constraints.
 CREATE FUNCTION dist_join_internal.expression_obstacles(rel regclass, as_copy boolean)
 RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -54,6 +54,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
           FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
           WHERE adrelid = rel AND attgenerated <> '') definition (part, expression)
     WHERE dist_join_internal.loses_operator(expression)
+    UNION ALL
+    SELECT obstacle FROM dist_join_internal.table_needs(rel, as_copy) WHERE obstacle IS NOT NULL
 $$;
 
 CREATE FUNCTION dist_join_internal.common_obstacles(rel regclass) RETURNS SETOF text

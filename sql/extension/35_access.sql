@@ -299,6 +299,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM dist_join_internal.map_owners(tables);
     PERFORM dist_join_internal.sync_privileges(rel) FROM unnest(tables) rel;
+    PERFORM dist_join_internal.share_rights(tables);
 END
 $$;
 
@@ -308,7 +309,8 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT dist_join_internal.sync_tables(ARRAY(
         SELECT relid FROM dist_join.table_catalog
         WHERE tables IS NULL OR relid IN (SELECT dist_join_internal.tree(t) FROM unnest(tables) t)
-        ORDER BY relid))
+        ORDER BY relid));
+    SELECT dist_join_internal.share_rights(NULL) WHERE tables IS NULL
 $$;
 
 CREATE FUNCTION dist_join.grant_access(role regrole) RETURNS void

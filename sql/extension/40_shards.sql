@@ -166,7 +166,7 @@ BEGIN
     PERFORM dist_join_internal.refuse('distribute', root, ARRAY(
         SELECT dist_join_internal.distribution_obstacles(root, key) WHERE root = ANY (tables)
         UNION ALL
-        SELECT dist_join_internal.remote_obstacles(leaf, anchors, as_copy => false)
+        SELECT dist_join_internal.remote_obstacles(leaf, anchors)
         FROM unnest(leaves) leaf));
 
     SELECT sum(dist_join_internal.create_shards(leaf, key, anchors)) INTO rows FROM unnest(leaves) leaf;

@@ -47,7 +47,7 @@ BEGIN
     PERFORM dist_join_internal.refuse('replicate', rel, ARRAY(
         SELECT dist_join_internal.replication_obstacles(rel)
         UNION ALL
-        SELECT dist_join_internal.remote_obstacles(rel, anchors, as_copy => true)));
+        SELECT dist_join_internal.remote_obstacles(rel, anchors)));
 
     PERFORM dist_join_internal.forget_changes(rel);
     IF dist_join_internal.create_remote_tables(rel, anchors, key => 0::int2) > 0 THEN

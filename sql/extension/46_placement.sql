@@ -123,6 +123,13 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM dist_join_internal.drop_remote_tables(relid::text, ARRAY[dist_join_internal.anchor(node.node_id)])
     FROM dist_join.table_catalog WHERE replicated;
+
+    -- A database that came with other uses may have had them before.
+    PERFORM dist_join_internal.drop_from(
+        ARRAY(SELECT sent FROM dist_join.object_catalog
+              WHERE class NOT IN ('pg_namespace'::regclass, 'pg_extension'::regclass)),
+        ARRAY[dist_join_internal.anchor(node.node_id)])
+    WHERE NOT node.adopted;
     PERFORM dist_join_internal.execute_on(dist_join_internal.anchor(node.node_id), concat_ws('; ',
         format('DELETE FROM dist_join.link_catalog WHERE node_id = ANY (%L)',
                ARRAY(SELECT node_id FROM dist_join.node_catalog)),
@@ -244,6 +251,10 @@ BEGIN
     PERFORM dist_join_internal.take_over_commits() WHERE NOT was_claimed;
     PERFORM dist_join_internal.update_schemas();
     PERFORM dist_join_internal.update_replica_identities();
+
+    -- A restore or pg_upgrade gives functions other OIDs.
+    DELETE FROM dist_join.object_catalog;
+    PERFORM dist_join_internal.adopt_objects();
 
     PERFORM dist_join_internal.validate_restored_indexes();
     PERFORM dist_join_internal.mirror_parameters(relid, (dist_join_internal.anchors_of(relid))[1])

@@ -126,18 +126,7 @@ DECLARE
          FROM pg_attribute WHERE attrelid = staging AND attnum > 0),
         leaf);
 BEGIN
-    IF dist_join_internal.may_stream(staging) THEN
-        BEGIN
-            RETURN dist_join_internal.fill_staging(staging, command, may_stream => true);
-        EXCEPTION WHEN insufficient_privilege THEN
-            -- A stream names its columns' types, and COPY does not.
-            RAISE NOTICE USING
-                MESSAGE = format('the rows of table %s pass through the coordinator', leaf),
-                DETAIL = format('Its owner cannot stream them: %s.', SQLERRM),
-                HINT = 'On the datanodes, grant USAGE on the schemas of its columns'' types.';
-        END;
-    END IF;
-    RETURN dist_join_internal.fill_staging(staging, command, may_stream => false);
+    RETURN dist_join_internal.fill_staging(staging, command, dist_join_internal.may_stream(staging));
 END
 $$;
 
@@ -153,7 +142,7 @@ DECLARE
     rows CONSTANT bigint := dist_join_internal.stage_rows(leaf, staging, key);
     stored numeric;
 BEGIN
-    PERFORM dist_join_internal.provide_objects(leaf, anchors, as_copy => false);
+    PERFORM dist_join_internal.provide_objects(leaf, as_copy => false);
 
     PERFORM dist_join_internal.open_schema_apart(leaf, anchors);
     PERFORM dist_join_internal.execute_on(anchors, dist_join_internal.create_command(shard, parts, options));
@@ -246,8 +235,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
         SELECT dist_join_internal.key_obstacles(rel, key) FROM dist_join_internal.tree(root) rel
         UNION ALL
         SELECT dist_join_internal.remote_obstacles(leaf,
-            ARRAY(SELECT unnest(anchors) EXCEPT SELECT unnest(dist_join_internal.anchors_of(leaf)) ORDER BY 1),
-            as_copy => false)
+            ARRAY(SELECT unnest(anchors) EXCEPT SELECT unnest(dist_join_internal.anchors_of(leaf)) ORDER BY 1))
         FROM dist_join_internal.leaves(root) leaf))
 $$;
 

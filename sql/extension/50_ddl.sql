@@ -254,6 +254,7 @@ DECLARE
     command CONSTANT text := dist_join_internal.rename_command(old.parts, new);
 BEGIN
     IF command IS NOT NULL THEN
+        PERFORM dist_join_internal.provide_objects(old.rel, old.as_copy);
         PERFORM dist_join_internal.sync_schema_rights(old.rel, old.anchors);
         PERFORM dist_join_internal.execute_on(old.anchors, command);
         PERFORM dist_join_internal.follow_name(old.rel);
@@ -295,7 +296,7 @@ BEGIN
         dist_join_internal.follow_ids(old.parts, new), new, fills, conversions);
 
     IF command IS NOT NULL THEN
-        PERFORM dist_join_internal.provide_objects(old.rel, old.anchors, old.as_copy);
+        PERFORM dist_join_internal.provide_objects(old.rel, old.as_copy);
         PERFORM dist_join_internal.execute_on(old.anchors,
             format('DROP TRIGGER IF EXISTS dist_join_key ON %s', old.rel::regclass)) WHERE converts_key;
 

@@ -13,7 +13,7 @@ BEGIN
         SELECT dist_join_internal.key_obstacles(t.relid, t.key) WHERE NOT t.replicated
         UNION ALL
         SELECT dist_join_internal.expression_obstacles(t.relid, t.replicated)));
-    PERFORM dist_join_internal.provide_objects(t.relid, dist_join_internal.anchors_of(t.relid), t.replicated);
+    PERFORM dist_join_internal.provide_objects(t.relid, t.replicated);
 END
 $$;
 

@@ -303,6 +303,10 @@ BEGIN
         SELECT finding.*
         FROM dist_join.node_catalog, dist_join_internal.check_monitor(dist_join_internal.anchor(node_id)) finding
         ORDER BY position;
+    RETURN QUERY SELECT * FROM dist_join_internal.check_objects(ARRAY(
+        SELECT dist_join_internal.anchor(node_id) FROM dist_join.node_catalog
+        WHERE name NOT IN (SELECT datanode FROM unnest(nodes) WHERE problem <> 'stale links')
+        ORDER BY position));
     RETURN QUERY
         SELECT finding.* FROM dist_join.table_catalog t, dist_join_internal.check_table(t, ARRAY(
             SELECT datanode FROM unnest(nodes) WHERE problem <> 'stale links')) finding

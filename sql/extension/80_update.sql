@@ -63,6 +63,7 @@ BEGIN
     PERFORM dist_join_internal.update_schemas();
     PERFORM dist_join_internal.forget_dropped_tables();
     PERFORM dist_join_internal.update_replica_identities();
+    PERFORM dist_join_internal.adopt_objects();
     PERFORM dist_join_internal.update_copy_versions(relid)
     FROM (SELECT relid FROM dist_join.table_catalog WHERE replicated ORDER BY relid) copied;
 END

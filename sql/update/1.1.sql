@@ -5,7 +5,7 @@ DECLARE
     kept CONSTANT name[] := '{add_datanode, check, claim_datanodes, distribute, grant_access,
         lock_waits, refresh_links, remove_datanode, replicate, revoke_access, run_on_datanodes,
         undistribute, deliver, leaves_partition, note_change, refuse_key_change, renew_snapshot,
-        run_fragment, serve, create_restore_point}';
+        run_fragment, serve, create_restore_point, sync_objects}';
 BEGIN
     EXECUTE (
         SELECT 'DROP FUNCTION ' || string_agg(p.oid::regprocedure::text, ', ')

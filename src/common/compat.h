@@ -295,9 +295,13 @@ members_for(EquivalenceClass *class, Relids relids)
 #if PG_VERSION_NUM < 160000
 #define function_aclcheck(function, role) \
 	pg_proc_aclcheck(function, role, ACL_EXECUTE)
+#define schema_aclcheck(schema, role) \
+	pg_namespace_aclcheck(schema, role, ACL_USAGE)
 #else
 #define function_aclcheck(function, role) \
 	object_aclcheck(ProcedureRelationId, function, role, ACL_EXECUTE)
+#define schema_aclcheck(schema, role) \
+	object_aclcheck(NamespaceRelationId, schema, role, ACL_USAGE)
 #endif
 
 #if PG_VERSION_NUM < 180000

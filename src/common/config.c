@@ -22,6 +22,7 @@ bool dist_join_propagate_ddl = true;
 bool dist_join_analyze_after_load = true;
 bool dist_join_dump_without_shards = false;
 bool dist_join_dump_as_one_server = false;
+bool dist_join_forbid_tables = false;
 int node_timeout = 20;
 
 static char *library_version;
@@ -75,6 +76,12 @@ define_settings(void)
 		"Shows pg_dump the cluster as one server with ordinary tables.",
 		"dist_join_dump sets it.", &dist_join_dump_as_one_server, false,
 		PGC_SUSET, GUC_NOT_IN_SAMPLE | GUC_DISALLOW_IN_FILE, NULL, NULL, NULL);
+	DefineCustomBoolVariable(
+		FORBID_TABLES_SETTING, "Keeps a function from reading tables.",
+		"Functions that are sent to a datanode have it set.",
+		&dist_join_forbid_tables, false, PGC_USERSET,
+		GUC_NO_SHOW_ALL | GUC_NOT_IN_SAMPLE | GUC_DISALLOW_IN_FILE, NULL, NULL,
+		NULL);
 	DefineCustomIntVariable(
 		"dist_join.node_timeout",
 		"Sets how long a datanode may be silent before it counts as lost.",

@@ -8,6 +8,7 @@
 /* The version of the extension's schema that this library goes with. */
 #define DIST_JOIN_VERSION "1.1"
 #define LIBRARY_VERSION_SETTING "dist_join.library_version"
+#define FORBID_TABLES_SETTING "dist_join.forbid_tables"
 
 extern bool dist_join_enabled;
 extern bool dist_join_enable_broadcast;
@@ -18,6 +19,7 @@ extern bool dist_join_propagate_ddl;
 extern bool dist_join_analyze_after_load;
 extern bool dist_join_dump_without_shards;
 extern bool dist_join_dump_as_one_server;
+extern bool dist_join_forbid_tables;
 extern int node_timeout; /* in seconds */
 
 extern void define_settings(void);

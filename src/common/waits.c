@@ -19,6 +19,7 @@ static const char *const names[] = {
 	[WAIT_INBOX_ROOM] = "DistJoinInboxRoom",
 	[WAIT_LINK_CONNECT] = "DistJoinLinkConnect",
 	[WAIT_MONITOR_MAIN] = "DistJoinMonitorMain",
+	[WAIT_PROVIDER] = "DistJoinProvider",
 	[WAIT_RESOLUTION] = "DistJoinResolution",
 	[WAIT_STREAM_RECEIVE] = "DistJoinStreamReceive",
 	[WAIT_STREAM_SEND] = "DistJoinStreamSend",

@@ -30,7 +30,9 @@
 #include "common/compat.h"
 #include "common/portable.h"
 #include "common/settings.h"
+#include "common/typewalk.h"
 #include "ddl/ddl_plan.h"
+#include "objects/needs.h"
 
 static void
 add_expression(List **pairs, char *column, Node *expr, Relation rel)
@@ -84,7 +86,7 @@ has_local_text(Oid type)
 static bool
 is_coordinator_type(Oid type, Oid column_type)
 {
-	return has_local_text(type) ||
+	return has_local_text(type) || type_contains(type, has_withheld_check) ||
 		   (type >= FirstNormalObjectId && type != column_type &&
 			type != getBaseType(column_type) &&
 			type != get_base_element_type(column_type));

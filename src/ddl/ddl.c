@@ -13,6 +13,7 @@
 #include "catalog/index.h"
 #include "catalog/namespace.h"
 #include "catalog/partition.h"
+#include "catalog/pg_attrdef.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_inherits.h"
@@ -216,8 +217,21 @@ note_drop(Oid class, Oid object, int column)
 void
 note_dropped_object(Oid class, Oid object, int column)
 {
-	if (journal != NULL && dist_join_propagate_ddl)
+	ObjectAddress filled;
+
+	if (journal == NULL || !dist_join_propagate_ddl)
+		return;
+	if (class != AttrDefaultRelationId)
+	{
 		note_drop(class, object, column);
+		return;
+	}
+
+	/* A generated column loses its expression before it goes itself. */
+	filled = GetAttrDefaultColumnAddress(object);
+	if (get_table_kind(filled.objectId) != TABLE_LOCAL &&
+		get_attgenerated(filled.objectId, filled.objectSubId))
+		note_drop(RelationRelationId, filled.objectId, filled.objectSubId);
 }
 
 static void

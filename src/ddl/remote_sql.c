@@ -17,6 +17,7 @@
 #include "catalog/lookup.h"
 #include "common/compat.h"
 #include "common/settings.h"
+#include "ddl/objects.h"
 #include "transaction/command.h"
 #include "write/access.h"
 
@@ -84,10 +85,8 @@ dist_join_execute_as_owner(PG_FUNCTION_ARGS)
 
 /* Refuse statements that would leave the session unfit for our own. */
 static void
-check_user_command(const char *sql)
+check_user_command(List *statements)
 {
-	List *statements = raw_parser(sql, RAW_PARSE_DEFAULT);
-
 	foreach_node (RawStmt, raw, statements)
 	{
 		Node *stmt = raw->stmt;
@@ -124,17 +123,48 @@ search_path_command(void)
 	return command.data;
 }
 
+/*
+ * The user's SQL as the datanodes are to run it.  Where that hides the command tag of
+ * its last statement, a query returns the tag instead.
+ */
+static char *
+user_script(const char *sql, List *statements)
+{
+	StringInfoData script;
+	int done = 0;
+
+	initStringInfo(&script);
+	foreach_node (RawStmt, raw, statements)
+	{
+		int start = raw->stmt_location;
+		int length = raw->stmt_len > 0 ? raw->stmt_len : strlen(sql + start);
+		const char *command;
+
+		if (!is_about_objects(raw->stmt))
+			continue;
+		command = tolerant_command(raw->stmt, pnstrdup(sql + start, length));
+		appendStringInfo(&script, "%.*s%s\n; SELECT %s", start - done,
+						 sql + done, command ? command : "",
+						 quote_literal_cstr(CreateCommandName(raw->stmt)));
+		done = start + length;
+	}
+	appendStringInfoString(&script, sql + done);
+	return script.data;
+}
+
 PG_FUNCTION_INFO_V1(dist_join_run_on_datanodes);
 Datum
 dist_join_run_on_datanodes(PG_FUNCTION_ARGS)
 {
 	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
 	char *sql = text_to_cstring(PG_GETARG_TEXT_PP(0));
+	List *statements = raw_parser(sql, RAW_PARSE_DEFAULT);
 	List *nodes = get_datanodes();
 
 	InitMaterializedSRF(fcinfo, 0);
-	check_user_command(sql);
+	check_user_command(statements);
 	require_datanodes();
+	sql = user_script(sql, statements);
 
 	/*
 	 * One after the other, so that a command that fails everywhere always

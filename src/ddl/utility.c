@@ -8,6 +8,7 @@
 #include "common/config.h"
 #include "ddl/dump.h"
 #include "ddl/foreign_keys.h"
+#include "ddl/objects.h"
 #include "write/deferred.h"
 
 /* Run a utility statement as if we were not here. */
@@ -90,7 +91,7 @@ process_utility(const UtilityCall *call)
 	else if (is_own_update(stmt))
 		process_update(call);
 	else if (is_ddl(call))
-		process_ddl(call);
+		process_ddl_with_objects(call);
 	else
 		run_utility(call);
 }

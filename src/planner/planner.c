@@ -189,6 +189,7 @@ run_planner(planner_hook_type plan, Planning *state, Query *query,
 	{
 		dissolve_combiners(state->combiners);
 		finish_gathers(state->gathers);
+		statement->dependsOnRole |= state->depends_on_role;
 	}
 	return statement;
 }

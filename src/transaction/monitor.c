@@ -177,7 +177,7 @@ dist_join_monitor_main(Datum arg)
 		break_deadlocks(list_length(nodes));
 }
 
-static BackgroundWorker
+BackgroundWorker
 describe_worker(const char *type, const char *function)
 {
 	BackgroundWorker worker = {.bgw_flags =

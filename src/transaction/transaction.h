@@ -6,6 +6,7 @@
 #define DIST_JOIN_TRANSACTION_H
 
 #include "access/xact.h"
+#include "postmaster/bgworker.h"
 #include "utils/snapshot.h"
 
 #include "catalog/cluster.h"
@@ -136,6 +137,7 @@ extern bool resolve_in_doubt(List *nodes);
 
 /* monitor.c */
 extern void init_monitor(void);
+extern BackgroundWorker describe_worker(const char *type, const char *function);
 extern void request_monitor(Oid database, int delay_ms);
 extern bool try_in_transaction(void (*work)(void *arg), void *arg,
 							   int timeout_ms);

@@ -41,8 +41,12 @@ my @nodes = ($cluster->nodes)[ 0 .. 2 ];
 my @spares = ($cluster->nodes)[ 3 .. 5 ];
 my ($cn, $dn1, $dn2) = @nodes;
 
-my $fill = q{
-	CREATE TABLE t (id serial PRIMARY KEY, day int, note text CHECK (note <> ''));
+my $objects = q{
+	CREATE TYPE state AS ENUM ('new');
+	CREATE FUNCTION is_filled(text) RETURNS bool IMMUTABLE RETURN $1 <> '';
+	CREATE FUNCTION spare() RETURNS int IMMUTABLE RETURN 1};
+my $fill = qq{$objects; SELECT dist_join.run_on_datanodes(\$\$$objects\$\$);} . q{
+	CREATE TABLE t (id serial PRIMARY KEY, day int, note text CHECK (is_filled(note)), state state);
 	CREATE TABLE parts (id int, day int, PRIMARY KEY (id, day)) PARTITION BY RANGE (day);
 	CREATE TABLE parts_0 PARTITION OF parts FOR VALUES FROM (0) TO (5);
 	CREATE TABLE parts_rest PARTITION OF parts DEFAULT;
@@ -68,6 +72,7 @@ my $use = q{
 	BEGIN;
 	INSERT INTO t (day) VALUES (1);
 	ALTER TABLE t ADD more int DEFAULT 1;
+	ALTER FUNCTION is_filled COST 7;
 	CREATE TABLE parts_20 PARTITION OF parts FOR VALUES FROM (20) TO (30);
 	UPDATE r SET name = name;
 	DELETE FROM t WHERE note IS NULL;
@@ -148,6 +153,8 @@ $session->quit;
 $cn->safe_psql(q{SELECT dist_join.replicate('spoilt')});
 is($dn1->safe_psql(q{SELECT string_agg(relreplident::text, '') FROM pg_class WHERE relname IN ('t', 'r')}),
 	'ff', 'shards and copies have gained their replica identities');
+$cn->safe_psql(q{ALTER TYPE state ADD VALUE 'old'; CREATE OR REPLACE FUNCTION spare() RETURNS int IMMUTABLE RETURN 2});
+is($dn1->safe_psql('SELECT enum_range(NULL::state), spare()'), '{new,old}|2', 'objects that were made by hand follow DDL');
 works($cn, 'updated');
 like(($cluster->run_client('pg_dump', $cn, '--schema-only'))[0],
 	qr/GRANT ALL ON FUNCTION dist_join."check"\(\) TO owner/, "a user's grant stays, and is dumped");

@@ -13,6 +13,7 @@
 #include "libpq/pqformat.h"
 #include "miscadmin.h"
 #include "tcop/tcopprot.h"
+#include "utils/inval.h"
 #include "utils/reltrigger.h"
 #include "utils/snapmgr.h"
 
@@ -95,6 +96,8 @@ static void
 serve(const Header *header, const bytea *task, const bytea *arguments,
 	  CommandStatus *status)
 {
+	/* The coordinator may know of a function that is newer than this transaction. */
+	AcceptInvalidationMessages();
 	become_role(header->role);
 	close_other_scans(header->scans);
 	update_snapshots(header);

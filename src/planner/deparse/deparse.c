@@ -499,7 +499,7 @@ build_correlated_scan(Deparser *deparser, Candidate *scan, List *wanted)
 	{
 		Shipment shipment = {.root = scan->root};
 
-		can_ship(qual, &shipment);
+		list_needs(qual, &shipment);
 		if (bms_overlap(shipment.needs.params, deparser->correlated) ||
 			may_fail(qual))
 			correlated = lappend(correlated, qual);

@@ -5,7 +5,9 @@
 #include "postgres.h"
 
 #include "access/transam.h"
+#include "catalog/dependency.h"
 #include "catalog/pg_collation.h"
+#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -403,12 +405,22 @@ translate_subplan(Scope *scope, Node *node)
 	return (Node *) test;
 }
 
+/* A callback for check_functions_in_node(). */
+static bool
+has_body(Oid function, void *context)
+{
+	return function >= FirstNormalObjectId &&
+		   !OidIsValid(getExtensionOfObject(ProcedureRelationId, function));
+}
+
 static bool
 depends_on_locale(Node *node)
 {
 	return type_has_money(exprType(node)) ||
 		   (IsA(node, FuncExpr) &&
-			strncmp(get_func_name(((FuncExpr *) node)->funcid), "to_", 3) == 0);
+			strncmp(get_func_name(((FuncExpr *) node)->funcid), "to_", 3) ==
+				0) ||
+		   check_functions_in_node(node, has_body, NULL);
 }
 
 /* Write an expression from its parts, each of which the scope may resolve. */

@@ -11,11 +11,13 @@
 #include "access/htup_details.h"
 #include "access/stratnum.h"
 #include "foreign/foreign.h"
+#include "miscadmin.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/prep.h"
 #include "optimizer/restrictinfo.h"
+#include "utils/acl.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
@@ -54,23 +56,48 @@ server_can_compute(PlannerInfo *root, RelOptInfo *rel, Node *expr,
 
 	planning = &((ForeignRel *) rel->fdw_private)->planning;
 	can = !needs_more_than_columns(expr, rel) && can_ship(expr, &shipment);
+	root->glob->dependsOnRole |= planning->depends_on_role;
 	planning = outer;
 	return can;
 }
 
+/* With rights on some columns only, a user's statement is carried out by the owner. */
+static bool
+may_run_as_owner(const PlannerInfo *root, const RelOptInfo *rel, Oid table)
+{
+	CmdType command = root->parse->commandType;
+	Oid user = OidIsValid(rel->userid) ? rel->userid : GetUserId();
+	AclMode needs = ACL_SELECT;
+
+	if (command == CMD_UPDATE || get_plan_rowmark(root->rowMarks, rel->relid))
+		needs |= ACL_UPDATE;
+	if (command == CMD_DELETE)
+		needs |= ACL_DELETE;
+	return pg_class_aclmask(table, user, needs, ACLMASK_ALL) != needs &&
+		   pg_class_aclmask(partition_root(table), user, needs, ACLMASK_ALL) !=
+			   needs;
+}
+
 static ForeignRel *
-make_foreign_rel(Oid relid)
+make_foreign_rel(const PlannerInfo *root, const RelOptInfo *rel, Oid relid)
 {
 	ForeignRel *foreign = palloc0(sizeof(ForeignRel));
+	Oid table = distributed_table_of(relid);
 	Planning *outer = planning;
 
 	foreign->planning.context = CurrentMemoryContext;
 	foreign->planning.datanodes = list_make1(datanode_of(relid));
-	foreign->is_shard = OidIsValid(distributed_table_of(relid));
+	foreign->is_shard = OidIsValid(table);
+	foreign->planning.has_other_tables = !foreign->is_shard;
 
 	planning = &foreign->planning;
 	if (foreign->is_shard)
+	{
 		note_table_objects(relid, false);
+		note_acting_role(rel->userid);
+		if (may_run_as_owner(root, rel, table))
+			note_acting_role(relation_owner(table));
+	}
 	planning = outer;
 	return foreign;
 }
@@ -78,7 +105,7 @@ make_foreign_rel(Oid relid)
 void
 size_foreign_table(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 {
-	ForeignRel *foreign = rel->fdw_private = make_foreign_rel(relid);
+	ForeignRel *foreign = rel->fdw_private = make_foreign_rel(root, rel, relid);
 	List *local = NIL;
 
 	if (rel->tuples < 0)

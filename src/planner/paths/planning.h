@@ -21,6 +21,14 @@ typedef struct Planning
 	Cost fdw_tuple_cost;
 	HTAB *rels;			 /* RelStates */
 	List *known_objects; /* OIDs of types, collations and extensions */
+	List *
+		doubtful_objects; /* of those that columns may not have on a datanode */
+	List *
+		approved_objects; /* ObjectAddresses of the users' own that may be used */
+	List *roles; /* as which datanodes may act, beside the current one */
+	bool has_other_tables; /* than shards, whose servers we leave as they are */
+	bool trusts_objects;   /* see list_needs() */
+	bool depends_on_role;
 	List *functions;	 /* OIDs of those that fragments may call */
 	List *refusals;		 /* see refusal.c */
 	List *gathers;		 /* the plan nodes made so far, */

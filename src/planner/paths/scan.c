@@ -149,6 +149,8 @@ place_distributed_table(Candidate *scan, Oid relid)
 										  PARTITION_STRATEGY_HASH &&
 									  bms_num_members(placement->nodes) ==
 										  list_length(planning->datanodes));
+	else
+		note_foreign_columns(relid);
 	return true;
 }
 
@@ -158,6 +160,7 @@ place_foreign_table(Candidate *scan)
 {
 	int node;
 
+	note_foreign_columns(scan->root->simple_rte_array[scan->rel->relid]->relid);
 	add_shards(scan, scan->rel);
 	node = bms_singleton_member(scan->needs.nodes);
 	scan->dist = single_node(node);
@@ -237,6 +240,7 @@ unfiltered_scan(PlannerInfo *root, RelOptInfo *rel)
 	const RangeTblEntry *rte = root->simple_rte_array[rel->relid];
 	Candidate *scan = make_leaf(CANDIDATE_SCAN, root, rel);
 
+	note_acting_role(rel->userid);
 	if (rte->relkind == RELKIND_PARTITIONED_TABLE)
 	{
 		if (!place_distributed_table(scan, rte->relid) ||

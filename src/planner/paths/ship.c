@@ -148,7 +148,7 @@ can_ship_text_cast(const CoerceViaIO *cast)
 		return refuse("For dates and times, use to_date() or to_timestamp().",
 					  "text is cast to type %s",
 					  format_type_be(cast->resulttype));
-	return can_ship_cast(exprType((Node *) cast->arg), cast->resulttype);
+	return can_ship_cast((const Node *) cast, (Node *) cast->arg);
 }
 
 static bool
@@ -162,7 +162,7 @@ has_length_check(Node *node, void *context)
 static bool
 has_local_json_cast(Oid type)
 {
-	return type >= FirstGenbkiObjectId && !can_ship_cast(type, JSONOID);
+	return type >= FirstGenbkiObjectId && !can_ship_cast_to_json(type);
 }
 
 static bool
@@ -268,9 +268,7 @@ can_ship_node(Node *node)
 
 		case T_FuncExpr:
 			if (is_cast(node))
-				return can_ship_cast(
-					exprType(linitial(((FuncExpr *) node)->args)),
-					exprType(node));
+				return can_ship_cast(node, linitial(((FuncExpr *) node)->args));
 			return can_ship_call(((FuncExpr *) node)->funcid,
 								 ((FuncExpr *) node)->args);
 
@@ -285,8 +283,7 @@ can_ship_node(Node *node)
 								 ((WindowFunc *) node)->args);
 
 		case T_RelabelType:
-			return can_ship_cast(exprType((Node *) ((RelabelType *) node)->arg),
-								 exprType(node));
+			return can_ship_cast(node, (Node *) ((RelabelType *) node)->arg);
 
 		case T_CoerceViaIO:
 			return can_ship_text_cast((CoerceViaIO *) node);
@@ -341,13 +338,13 @@ can_ship_node(Node *node)
 
 /* Text search configurations are written by name. */
 static bool
-names_standard_search_config(const Node *node)
+names_shared_search_config(const Node *node)
 {
 	const Const *constant = (const Const *) node;
 
 	return IsA(node, Const) && constant->consttype == REGCONFIGOID &&
 		   !constant->constisnull &&
-		   is_standard_search_config(DatumGetObjectId(constant->constvalue));
+		   can_ship_search_config(DatumGetObjectId(constant->constvalue));
 }
 
 /*
@@ -374,13 +371,14 @@ function_stays_here(Oid function, void *context)
 {
 	MemoryContext caller;
 
-	if (list_member_oid(planning->functions, function))
+	if (function < FirstNormalObjectId &&
+		list_member_oid(planning->functions, function))
 		return false;
 	if (!can_ship_function(function))
 		return true;
 
 	caller = MemoryContextSwitchTo(planning->context);
-	planning->functions = lappend_oid(planning->functions, function);
+	planning->functions = list_append_unique_oid(planning->functions, function);
 	MemoryContextSwitchTo(caller);
 	return false;
 }
@@ -399,7 +397,7 @@ stays_here(Node *node, Shipment *shipment)
 	bool is_conditional;
 	bool stays;
 
-	if (node == NULL || names_standard_search_config(node))
+	if (node == NULL || names_shared_search_config(node))
 		return false;
 	if (IsA(node, Var))
 		return !can_ship_var((Var *) node, shipment->root);
@@ -443,6 +441,15 @@ bool
 can_ship(Node *node, Shipment *shipment)
 {
 	return !stays_here(node, shipment);
+}
+
+/* The same for what can_ship() has passed, whatever has been learnt since. */
+void
+list_needs(Node *node, Shipment *shipment)
+{
+	planning->trusts_objects = true;
+	stays_here(node, shipment);
+	planning->trusts_objects = false;
 }
 
 /* GROUP BY and DISTINCT cannot name an operator, but get one from ORDER BY. */

@@ -22,6 +22,7 @@ typedef struct Shipment
 extern bool take_shipment(Candidate *candidate, const Shipment *shipment,
 						  double rows);
 extern bool can_ship(Node *node, Shipment *shipment);
+extern void list_needs(Node *node, Shipment *shipment);
 extern bool can_ship_columns(int count);
 extern bool can_ship_keys(Keys keys, Shipment *shipment);
 extern bool can_ship_full_join(List *restrictlist);
@@ -30,13 +31,16 @@ extern bool is_indivisible(Node *node, List *grouped);
 
 /* ship_object.c */
 extern void note_table_objects(Oid relid, bool is_on_all_nodes);
+extern void note_foreign_columns(Oid relid);
+extern void note_acting_role(Oid role);
 extern bool can_ship_type(Oid type);
 extern bool can_ship_collation(Oid collation);
 extern bool can_ship_column(Expr *expr);
 extern bool can_ship_function(Oid function);
 extern bool can_ship_operator(Oid operator);
-extern bool can_ship_cast(Oid source, Oid target);
-extern bool is_standard_search_config(Oid config);
+extern bool can_ship_cast(const Node *cast, const Node *input);
+extern bool can_ship_cast_to_json(Oid type);
+extern bool can_ship_search_config(Oid config);
 
 /* subplan.c */
 extern SubPlan *choose_subplan(Node *node);

@@ -616,6 +616,7 @@ create_streamed_write_path(PlannerInfo *root, RelOptInfo *input,
 
 	search.relid = table->relid;
 	search.user = query_table_user(root->parse, table);
+	note_acting_role(search.user);
 	search.assignable = assignable_columns(rel);
 	search.placement = get_placement(search.relid, planning->datanodes);
 	table_close(rel, NoLock);
