@@ -206,9 +206,11 @@ CREATE FUNCTION dist_join_internal.provide_objects(rel regclass, as_copy boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     needs CONSTANT dist_join_internal.need[] := ARRAY(
-        SELECT n FROM dist_join_internal.table_needs(rel, as_copy) n
-        WHERE NOT EXISTS (SELECT FROM dist_join.object_catalog k WHERE (k.class, k.object) = (n.class, n.object))
-          AND NOT dist_join_internal.has_obstacle(class, object));
+        SELECT ROW(class, object, obstacle)::dist_join_internal.need
+        FROM dist_join_internal.table_needs(rel, as_copy) WITH ORDINALITY n
+        WHERE CASE WHEN NOT EXISTS (SELECT FROM dist_join.object_catalog k WHERE (k.class, k.object) = (n.class, n.object))
+              THEN NOT dist_join_internal.has_obstacle(class, object) END
+        ORDER BY ordinality);
 BEGIN
     IF cardinality(needs) > 0 THEN
         PERFORM dist_join_internal.keep_objects(needs, may_alter => dist_join_internal.actor_is_superuser());
