@@ -48,6 +48,11 @@ SELECT check_query($$SELECT count(*) FROM a WHERE levenshtein(name, 'Name 1') = 
 SELECT check_query('UPDATE a SET n = quarter(id) WHERE half(id) = 4 RETURNING n');
 SELECT sends('SELECT id FROM a WHERE quarter(n) = 0 FOR UPDATE', 'quarter');
 
+-- A subquery that is run again gives its aggregate the rows in the same order.
+SELECT check_query($$SELECT max(lists) FROM (
+    SELECT count(DISTINCT (SELECT string_agg(x.id::text, ' ') FROM a x WHERE x.n = a.n)) AS lists
+    FROM a GROUP BY n) s$$);
+
 -- A transaction that only reads, or that has just made the function.
 CREATE FUNCTION third(int) RETURNS int LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN $1 / 3; END';
 BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY;

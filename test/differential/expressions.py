@@ -7,6 +7,7 @@ from random import Random
 import hazards
 import jsons
 import kinds as k
+import own
 import records
 from kinds import Kind
 from terms import Dice, Expr, Feature, Scope
@@ -111,6 +112,8 @@ class Expressions(Dice):
             return x
         if self.wants(Feature.JSON, 0.2):
             return self.noted(Feature.JSON, jsons.scalar(self, scope))
+        if self.wants(Feature.OWN, 0.3):
+            return self.noted(Feature.OWN, own.scalar(self, self.column(scope)))
         if self.wants(Feature.GUARDS, 0.15) and (risk := hazards.hazard(self, scope)):
             return self.noted(Feature.GUARDS, hazards.guarded(self, risk.guard, risk.value))
         return None
@@ -175,6 +178,9 @@ class Expressions(Dice):
     def condition(self, scope: Scope) -> str:
         if self.wants(Feature.ROWS, 0.2):
             return self.note(Feature.ROWS, records.condition(self, scope))
+        if self.wants(Feature.OWN, 0.2):
+            left = self.column(scope)
+            return self.note(Feature.OWN, own.condition(self, left, self.of_kind(scope, left.kind)))
         if self.chance(0.07):
             return self.row_comparison(scope)
         x = self.scalar(scope, 0.85)
@@ -205,6 +211,8 @@ class Expressions(Dice):
         if self.wants(Feature.GUARDS, 0.3) and (risk := hazards.hazard(self, scope)):
             return self.noted(Feature.GUARDS, hazards.aggregate(self, risk, over))
         x = self.scalar(scope)
+        if self.wants(Feature.OWN, 0.4):
+            return self.noted(Feature.OWN, own.aggregate(self, x, over))
         choices = [("count(*){tail}", k.INT), ("count({x}){tail}", k.INT)]
         choices += AGGREGATES.get(x.kind, [])
         if x.kind.has_min:

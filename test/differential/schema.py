@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from random import Random
 
 import hazards
+import own
 from cluster import Cluster, Session, run
 from kinds import EXTENSION_GROUPS, GROUPS, INT, LTREE, TEXT, TYPES, Kind, quote
 
@@ -95,6 +96,7 @@ def create_types(rng: Random, cluster: Cluster, tables: list[Table]) -> None:
         # Enums hash by OID, so make the OIDs differ between the nodes.
         node.sql("CREATE TYPE shift AS ENUM ('x'); DROP TYPE shift;" * number + TYPES + create)
     cluster.coordinator.sql(hazards.FUNCTION)
+    cluster.coordinator.sql(own.OBJECTS)
     if extensions and rng.random() < 0.8:
         for node in cluster.datanodes:
             option = f"ADD extensions '{','.join(extensions)}'"

@@ -14,6 +14,7 @@ class Feature(Enum):
     ROWS = "whole rows or records"
     JSON = "JSON constructors"
     EXTENSIONS = "extension types"
+    OWN = "functions, operators and aggregates of the user"
     GUARDS = "guarded errors"
     LARGE = "large tables"
     NARROWING = "narrowing inserts"

@@ -4,7 +4,8 @@
  *
  * The subquery would otherwise read all of a broadcast for each outer row.  The rows are
  * sorted by the hash of their key, into a temporary file.  Only a directory of that stays
- * in memory, so a stream of any size will do.
+ * in memory, so a stream of any size will do.  Rows with one key keep their order, or an
+ * aggregate such as string_agg() would change its result once there is an index.
  */
 #include "postgres.h"
 
@@ -44,7 +45,7 @@ struct StreamIndex
 	BufFile *file;
 	int64 nbuckets;
 	off_t *starts;		  /* of each bucket in the file, and then its end */
-	TupleTableSlot *slot; /* the stream's columns, then the hash */
+	TupleTableSlot *slot; /* the stream's columns, the row's number, the hash */
 
 	/* The current lookup. */
 	int32 hash;
@@ -119,7 +120,7 @@ stream_index_create(ScanState *scan, bool has_seen_end)
 		if (key)
 			keys = lappend(keys, key);
 	}
-	if (keys == NIL || scan->ss_ScanTupleSlot->tts_tupleDescriptor->natts >=
+	if (keys == NIL || scan->ss_ScanTupleSlot->tts_tupleDescriptor->natts + 2 >
 						   MaxTupleAttributeNumber)
 		return NULL;
 
@@ -171,12 +172,13 @@ stored_hash(TupleTableSlot *slot)
 }
 
 static TupleDesc
-add_hash_column(TupleDesc row)
+add_sort_columns(TupleDesc row)
 {
-	TupleDesc desc = CreateTemplateTupleDesc(row->natts + 1);
+	TupleDesc desc = CreateTemplateTupleDesc(row->natts + 2);
 
 	for (int attnum = 1; attnum <= row->natts; attnum++)
 		TupleDescCopyEntry(desc, attnum, row, attnum);
+	TupleDescInitEntry(desc, desc->natts - 1, NULL, INT8OID, -1, 0);
 	TupleDescInitEntry(desc, desc->natts, NULL, INT4OID, -1, 0);
 	return desc;
 }
@@ -196,7 +198,7 @@ sort_rows(const StreamIndex *index, ExecScanAccessMtd next_row,
 		  Tuplesortstate *sort)
 {
 	TupleTableSlot *slot = index->slot;
-	int ncolumns = slot->tts_tupleDescriptor->natts - 1;
+	int ncolumns = slot->tts_tupleDescriptor->natts - 2;
 	int64 rows = 0;
 
 	for (;;)
@@ -209,8 +211,9 @@ sort_rows(const StreamIndex *index, ExecScanAccessMtd next_row,
 		index->scan->ps.ps_ExprContext->ecxt_scantuple = row;
 		if ((hash = hash_keys(index, SIDE_COLUMN)) < 0)
 			continue;
-		slot->tts_values[ncolumns] = Int32GetDatum(hash);
-		slot->tts_isnull[ncolumns] = false;
+		slot->tts_values[ncolumns] = Int64GetDatum(rows);
+		slot->tts_values[ncolumns + 1] = Int32GetDatum(hash);
+		slot->tts_isnull[ncolumns] = slot->tts_isnull[ncolumns + 1] = false;
 		copy_columns(slot, row, ncolumns);
 		tuplesort_puttupleslot(sort, slot);
 		rows++;
@@ -245,11 +248,14 @@ void
 stream_index_fill(StreamIndex *index, ExecScanAccessMtd next_row)
 {
 	TupleDesc desc =
-		add_hash_column(index->scan->ss_ScanTupleSlot->tts_tupleDescriptor);
-	AttrNumber hash_column = desc->natts;
+		add_sort_columns(index->scan->ss_ScanTupleSlot->tts_tupleDescriptor);
+	AttrNumber columns[] = {desc->natts, desc->natts - 1};
+	Oid operators[] = {Int4LessOperator, Int8LessOperator};
+	Oid collations[] = {InvalidOid, InvalidOid};
+	bool nulls_first[] = {false, false};
 	Tuplesortstate *sort = tuplesort_begin_heap(
-		desc, 1, &hash_column, &(Oid){Int4LessOperator}, &(Oid){InvalidOid},
-		&(bool){false}, work_mem, NULL, TUPLESORT_NONE);
+		desc, lengthof(columns), columns, operators, collations, nulls_first,
+		work_mem, NULL, TUPLESORT_NONE);
 	int64 room = Min(get_hash_memory_limit(), MaxAllocSize) / sizeof(off_t) - 1;
 	int64 rows;
 
