@@ -145,8 +145,7 @@ SELECT * FROM t WHERE id IN (1, 101);
 
 -- A move shows how far it has got; here a domain looks on as the rows arrive.
 CREATE DOMAIN watched AS int;
-SELECT count(*) FROM dist_join.run_on_datanodes('CREATE DOMAIN watched AS int');
-CREATE TABLE long AS SELECT g AS id, g::watched AS w FROM generate_series(1, 5000) g;
+CREATE TABLE long AS SELECT g AS id, ARRAY[g::watched] AS w FROM generate_series(1, 5000) g;
 SELECT dist_join.distribute('long');
 CREATE FUNCTION watch(n int) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN

@@ -48,6 +48,14 @@ SELECT check_query($$SELECT count(*) FROM a WHERE levenshtein(name, 'Name 1') = 
 SELECT check_query('UPDATE a SET n = quarter(id) WHERE half(id) = 4 RETURNING n');
 SELECT sends('SELECT id FROM a WHERE quarter(n) = 0 FOR UPDATE', 'quarter');
 
+-- What a body names only by a declaration, or as if it were a field.
+CREATE TYPE box2 AS (side int);
+CREATE FUNCTION area(box2) RETURNS int IMMUTABLE RETURN $1.side * $1.side;
+CREATE FUNCTION squared(int) RETURNS int LANGUAGE plpgsql IMMUTABLE AS 'DECLARE x box2 := ROW($1); BEGIN RETURN (x).area; END';
+CREATE FUNCTION via_row(a int) RETURNS int LANGUAGE plpgsql IMMUTABLE AS 'DECLARE i int; r plain.b; BEGIN r.n := a; RETURN r.n; END';
+SELECT check_query('SELECT sum(squared(n)) FROM a');
+SELECT check_query('SELECT sum(via_row(n)) FROM a');
+
 -- A subquery that is run again gives its aggregate the rows in the same order.
 SELECT check_query($$SELECT max(lists) FROM (
     SELECT count(DISTINCT (SELECT string_agg(x.id::text, ' ') FROM a x WHERE x.n = a.n)) AS lists

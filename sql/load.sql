@@ -145,9 +145,8 @@ SELECT sum(reltuples) FROM pg_class WHERE relname LIKE 't\_dn_';
 -- ANALYZE fetches samples: a domain counts the values that arrive here.
 CREATE SEQUENCE arrivals;
 CREATE DOMAIN noticed AS int;
-SELECT count(*) FROM dist_join.run_on_datanodes('CREATE DOMAIN noticed AS int');
-CREATE TABLE big (id int, n noticed);
-INSERT INTO big SELECT g, g % 5 FROM generate_series(1, 40000) g;
+CREATE TABLE big (id int, n noticed[]);
+INSERT INTO big SELECT g, ARRAY[g % 5] FROM generate_series(1, 40000) g;
 SELECT dist_join.distribute('big');
 ALTER DOMAIN noticed ADD CHECK (nextval('public.arrivals') > 0) NOT VALID;
 SET default_statistics_target = 5;

@@ -75,7 +75,7 @@ CREATE FUNCTION dist_join_internal.is_withheld(domain_constraint oid) RETURNS bo
 LANGUAGE C STRICT STABLE AS 'MODULE_PATHNAME', 'dist_join_is_withheld';
 
 /*
- * A domain's constraints are never validated on a datanode; see src/ddl/domain.c.
+ * A domain's constraints are sent once src/ddl/domain.c has validated them, and not before.
  * The labels of an enum come last first, so that each can be added before the next.
  */
 CREATE FUNCTION dist_join_internal.describe_type(type oid, INOUT o dist_join_internal.object)
@@ -113,7 +113,8 @@ BEGIN
         o.creation := format('CREATE DOMAIN %s AS %s', o.identity, o.shape);
         o.members := ARRAY(
             SELECT ROW(NULL, format('constraint %I', conname), definition,
-                       format('ALTER DOMAIN %s ADD CONSTRAINT %I %s NOT VALID', o.identity, conname, definition), NULL,
+                       CASE WHEN convalidated
+                       THEN format('ALTER DOMAIN %s ADD CONSTRAINT %I %s NOT VALID', o.identity, conname, definition) END, NULL,
                        format('ALTER DOMAIN %s DROP CONSTRAINT %I', o.identity, conname))::dist_join_internal.member
             FROM pg_constraint, regexp_replace(pg_get_constraintdef(oid), ' NOT VALID$', '') definition
             WHERE contypid = type AND contype = 'c' AND NOT dist_join_internal.is_withheld(oid)

@@ -49,7 +49,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
                     WHEN w.name IS NULL THEN concat_ws(' ', 'Extra:', name, nullif(o.definition, ''))
                     ELSE 'Differs: ' || name END
         FROM unnest((wanted).members) w FULL JOIN unnest((own).members) o USING (name)
-        WHERE w.definition IS DISTINCT FROM o.definition ORDER BY 1) member (detail)
+        WHERE w.definition IS DISTINCT FROM o.definition AND num_nonnulls(o.name, w.add, w.change) > 0
+        ORDER BY 1) member (detail)
     WHERE (own).class IS NOT NULL
 $$;
 

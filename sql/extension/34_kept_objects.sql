@@ -260,7 +260,7 @@ BEGIN
 
     -- A domain's withheld check is an obstacle only to some tables.
     IF has_obstacles OR EXISTS (SELECT FROM unnest(needs) JOIN pg_constraint ON contypid = object
-                                WHERE contype = 'c' AND dist_join_internal.is_withheld(oid)) THEN
+                                WHERE contype = 'c' AND (NOT convalidated OR dist_join_internal.is_withheld(oid))) THEN
         PERFORM dist_join_internal.refuse('make this change to an object of', rel, array_agg(t.obstacle))
         FROM dist_join_internal.needs_of_tables() t JOIN unnest(needs) USING (class, object)
         WHERE t.obstacle IS NOT NULL GROUP BY rel;

@@ -67,6 +67,22 @@ type_has_checks(Oid type)
 	return get_typtype(type) == TYPTYPE_DOMAIN && DomainHasConstraints(type);
 }
 
+/* For reading stored rows, whose values need not pass a check that is NOT VALID. */
+TupleDesc
+without_domains(TupleDesc desc)
+{
+	desc = CreateTupleDescCopy(desc);
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+
+		if (!column->attisdropped)
+			column->atttypid =
+				getBaseTypeAndTypmod(column->atttypid, &column->atttypmod);
+	}
+	return desc;
+}
+
 static bool
 is_money(Oid type)
 {

@@ -34,6 +34,7 @@
 #include "common/compat.h"
 #include "common/config.h"
 #include "common/settings.h"
+#include "common/typewalk.h"
 #include "common/write.h"
 #include "ddl/analyze.h"
 #include "transaction/command.h"
@@ -234,7 +235,8 @@ static int
 acquire_sample(Relation shard, int elevel, HeapTuple *sample, int wanted,
 			   double *live_rows, double *dead_rows)
 {
-	AttInMetadata *input = TupleDescGetAttInMetadata(RelationGetDescr(shard));
+	AttInMetadata *input =
+		TupleDescGetAttInMetadata(without_domains(RelationGetDescr(shard)));
 	MemoryContext caller = CurrentMemoryContext;
 	MemoryContext scratch = AllocSetContextCreate(caller, "dist_join sample",
 												  ALLOCSET_DEFAULT_SIZES);

@@ -56,10 +56,7 @@ validated_checks(Oid domain)
 
 	foreach_oid (check, OidIsValid(domain) ? domain_checks(domain) : NIL)
 	{
-		HeapTuple tuple =
-			SearchSysCacheCopy1(CONSTROID, ObjectIdGetDatum(check));
-
-		if (tuple && ((Form_pg_constraint) GETSTRUCT(tuple))->convalidated)
+		if (is_validated(check))
 			validated = lappend_oid(validated, check);
 	}
 	return validated;

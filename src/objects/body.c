@@ -441,6 +441,31 @@ find_functions(Reading *reading, const Word *word)
 	ReleaseSysCacheList(all);
 }
 
+/* To PostgreSQL, row.name can be a call of name(row). */
+static void
+find_computed_fields(Reading *reading, const Word *word)
+{
+	CatCList *all =
+		SearchSysCacheList1(PROCNAMEARGSNSP, CStringGetDatum(word->name));
+	bool takes_row = false;
+
+	for (int i = 0; i < all->n_members; i++)
+	{
+		Form_pg_proc function =
+			(Form_pg_proc) GETSTRUCT(&all->members[i]->tuple);
+
+		takes_row |= function->oid >= FirstNormalObjectId &&
+					 function->pronargs > 0 &&
+					 type_is_rowtype(function->proargtypes.values[0]) &&
+					 may_have(reading, function->proargtypes.values[0]);
+	}
+	ReleaseSysCacheList(all);
+	if (takes_row)
+		find_functions(
+			reading,
+			&(Word){.kind = WORD_CALL, .name = word->name, .nargs = 1});
+}
+
 static void
 find_operators(Reading *reading, const Word *word)
 {
@@ -519,6 +544,8 @@ read_word(Reading *reading, const Word *word)
 		case WORD_OTHER:
 			find_types(reading, word);
 			find_collations(reading, word);
+			if (word->is_field)
+				find_computed_fields(reading, word);
 			break;
 		case WORD_OPERATOR:
 			find_operators(reading, word);

@@ -412,6 +412,16 @@ is_withheld(Oid constraint)
 	return finish(&probe).is_local;
 }
 
+/* Nor do they get one that is NOT VALID, or its old values could no longer travel. */
+bool
+is_validated(Oid constraint)
+{
+	HeapTuple tuple =
+		SearchSysCacheCopy1(CONSTROID, ObjectIdGetDatum(constraint));
+
+	return tuple && ((Form_pg_constraint) GETSTRUCT(tuple))->convalidated;
+}
+
 /* Is it a domain, or over one, whose values only the coordinator can check? */
 bool
 has_withheld_check(Oid type)
@@ -422,7 +432,7 @@ has_withheld_check(Oid type)
 	{
 		foreach_oid (constraint, domain_checks(type))
 		{
-			if (is_withheld(constraint))
+			if (!is_validated(constraint) || is_withheld(constraint))
 				return true;
 		}
 	}
@@ -433,13 +443,17 @@ has_withheld_check(Oid type)
 static void
 visit_domain(Walk *walk, Form_pg_type domain)
 {
-	const char *reason = "has a check that only the coordinator can make";
-
 	visit(walk, TypeRelationId, domain->typbasetype);
 	visit(walk, CollationRelationId, domain->typcollation);
 	foreach_oid (constraint, domain_checks(domain->oid))
 	{
-		if (walk->is_probe || !is_withheld(constraint))
+		const char *reason =
+			is_validated(constraint)
+				? "has a check that only the coordinator can make"
+				: "has a check that is NOT VALID";
+
+		if (walk->is_probe ||
+			(is_validated(constraint) && !is_withheld(constraint)))
 			visit_check(walk, constraint);
 		else if (walk->computes)
 			note_obstacle(

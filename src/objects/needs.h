@@ -29,6 +29,7 @@ extern List *dependencies(Oid class, Oid object, bool to_it);
 extern List *addresses_of(Datum classes, Datum objects);
 extern Closure closure_of(Oid class, Oid object);
 extern List *domain_checks(Oid domain);
+extern bool is_validated(Oid constraint);
 extern bool has_withheld_check(Oid type);
 
 #endif /* DIST_JOIN_NEEDS_H */

@@ -42,6 +42,7 @@ typedef struct Reader
 	int next;
 	List *words;
 	bool has_from;
+	bool is_declaring; /* between DECLARE and BEGIN */
 } Reader;
 
 /* FROM separates their arguments. */
@@ -136,6 +137,7 @@ add_word(Reader *reader, WordKind kind, const char *name)
 static Word *
 read_name(Reader *reader)
 {
+	bool follows_dot = token_at(reader, reader->next - 1)->code == '.';
 	const Token *first = token_at(reader, reader->next++);
 	Word *word = add_word(reader, WORD_OTHER, first->text);
 
@@ -150,7 +152,8 @@ read_name(Reader *reader)
 			word->kind = WORD_OPERATOR;
 		reader->next += 2;
 	}
-	word->is_keyword = word->schema == NULL && !first->is_quoted;
+	word->is_field = word->schema != NULL || follows_dot;
+	word->is_keyword = !word->is_field && !first->is_quoted;
 
 	for (int i = 0; word->is_keyword && i < lengthof(hidden_operators); i++)
 	{
@@ -175,13 +178,13 @@ with_query_follows(const Reader *reader)
 			is_keyword(second, "not"));
 }
 
-/* After a cast, or in a declaration.  Of table.column%TYPE, it is the table. */
+/* In a cast, or in a declaration.  Of table.column%TYPE, it is the table. */
 static void
 note_if_type(const Reader *reader, int start, Word *word)
 {
 	const Token *before = token_at(reader, start - 1);
-	const Token *earlier = token_at(reader, start - 2);
-	bool has_percent = token_at(reader, reader->next)->code == '%';
+	int after = token_at(reader, reader->next)->code;
+	bool has_percent = after == '%';
 	const Token *attribute = token_at(reader, reader->next + 1);
 
 	if (has_percent && is_keyword(attribute, "type") && word->schema)
@@ -194,7 +197,10 @@ note_if_type(const Reader *reader, int start, Word *word)
 	}
 	else if (before->code == TOKEN_CAST ||
 			 (has_percent && is_keyword(attribute, "rowtype")) ||
-			 (before->code == TOKEN_NAME && is_keyword(earlier, "declare")))
+			 after == TOKEN_STRING ||
+			 (is_keyword(before, "as") && (after == ')' || after == '[')) ||
+			 (reader->is_declaring && before->code == TOKEN_NAME &&
+			  !is_keyword(before, "declare")))
 		word->kind = WORD_TYPE;
 }
 
@@ -270,6 +276,8 @@ read_list(Reader *reader, bool wants_table, bool is_special_call)
 
 		word = read_name(reader);
 		has_order |= is_keyword(token, "order");
+		if (is_keyword(token, "declare") || is_keyword(token, "begin"))
+			reader->is_declaring = is_keyword(token, "declare");
 		if (word->is_keyword &&
 			introduces_table(reader, start, is_special_call))
 			reader->has_from = in_from = wants_table = true;

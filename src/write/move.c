@@ -25,6 +25,7 @@
 #include "common/compat.h"
 #include "common/keyhash.h"
 #include "common/settings.h"
+#include "common/typewalk.h"
 #include "write/load.h"
 #include "write/move.h"
 #include "write/read_as_owner.h"
@@ -180,7 +181,8 @@ tuple_from_row(AttInMetadata *input, List *row)
 static void
 store_rows(Relation rel, List *rows, BulkInsertState bulk, Progress *progress)
 {
-	AttInMetadata *input = TupleDescGetAttInMetadata(RelationGetDescr(rel));
+	AttInMetadata *input =
+		TupleDescGetAttInMetadata(without_domains(RelationGetDescr(rel)));
 	int settings = push_portable_settings();
 	Oid userid;
 	int security;
