@@ -190,7 +190,8 @@ BEGIN
                     ALTER DOMAIN s.d ADD CHECK (s.ok(VALUE)); ALTER FUNCTION s.ok RENAME TO fine$s$, first);
     CALL migrate($s$ALTER TYPE s.state RENAME TO old; CREATE TYPE s.state AS ENUM ('c', 'b')$s$, first);
     ALTER TABLE s.u ALTER v TYPE s.state USING v::text::s.state;
-    CALL migrate('DROP TYPE s.old; ALTER SCHEMA s RENAME TO z', first);
+    CALL migrate('CREATE TYPE lone AS ()', first);
+    CALL migrate('/* two */ DROP TYPE s.old, lone; ALTER SCHEMA s RENAME TO z', first);
     RETURN QUERY SELECT u::text FROM z.u WHERE v > 'c' UNION ALL SELECT detail FROM drift;
     DROP TABLE z.u;
     CALL migrate('DROP SCHEMA z CASCADE', first);
@@ -204,6 +205,23 @@ CREATE TYPE color AS ENUM ('red', 'blue');
 CREATE TABLE paints (id int, c color) WITH (distributed_by = 'id');
 SELECT * FROM on_nodes($$CREATE TYPE public.color AS ENUM ('red', 'blue')$$);
 SELECT * FROM on_nodes('CREATE DOMAIN twice AS int; CREATE DOMAIN twice AS int');
+
+-- A function that is replaced there still finds the others by their bare names.
+CREATE FUNCTION first(color) RETURNS bool LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN true; END';
+CREATE FUNCTION second() RETURNS bool IMMUTABLE RETURN true;
+ALTER TABLE paints ADD CHECK (first(c));
+CALL migrate($$CREATE OR REPLACE FUNCTION first(color) RETURNS bool LANGUAGE plpgsql IMMUTABLE
+               AS 'BEGIN RETURN second(); END'$$, false);
+SELECT * FROM on_nodes($$SELECT proconfig FROM pg_proc WHERE proname = 'first'$$);
+
+-- A conversion by a cast that the datanodes lack, and a configuration that they have otherwise.
+CREATE CAST (varchar AS color) WITH INOUT AS ASSIGNMENT;
+CREATE TABLE coats WITH (distributed_by = 'id') AS SELECT 1 AS id, 'red'::varchar AS c, '' AS note;
+ALTER TABLE coats ALTER c TYPE color;
+TABLE coats;
+CREATE TEXT SEARCH DICTIONARY everything (TEMPLATE = simple);
+ALTER TEXT SEARCH CONFIGURATION english ALTER MAPPING FOR asciiword WITH everything;
+CREATE INDEX ON coats USING gin (to_tsvector('english', note));
 
 -- A type that was made by hand is completed, but never put in another order.
 SELECT count(*) FROM dist_join.run_on_datanodes($$CREATE TYPE part AS ENUM ('b'); CREATE TYPE turned AS ENUM ('b', 'a')$$);

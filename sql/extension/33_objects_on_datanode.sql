@@ -108,6 +108,22 @@ BEGIN
 END
 $$;
 
+-- Of a function that is alike otherwise.
+CREATE FUNCTION dist_join_internal.align_settings(wanted dist_join_internal.object, own dist_join_internal.object)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET check_function_bodies = off AS $$
+DECLARE
+    setting text;
+BEGIN
+    IF own.settings <> wanted.settings AND own.creation = wanted.creation THEN
+        EXECUTE wanted.creation;
+        FOREACH setting IN ARRAY wanted.settings LOOP
+            EXECUTE format('ALTER ROUTINE %s SET %s', wanted.identity, setting);
+        END LOOP;
+    END IF;
+END
+$$;
+
 /*
  * Labels and attributes stand for stored values.  So of an object that has been sent
  * before, only those come and go that have done so on the coordinator.
@@ -143,12 +159,7 @@ BEGIN
     END LOOP;
 
     own := dist_join_internal.own_twin(new);
-    IF own.settings <> new.settings THEN
-        EXECUTE new.creation;
-        FOREACH command IN ARRAY new.settings LOOP
-            EXECUTE format('ALTER ROUTINE %s SET %s', new.identity, command);
-        END LOOP;
-    END IF;
+    PERFORM dist_join_internal.align_settings(new, own);
     PERFORM dist_join_internal.refuse_object(new, dist_join_internal.object_conflict(new, own));
     PERFORM dist_join_internal.refuse_object(new, 'It has more attributes.')
     WHERE new.kind = 'c' AND old.class IS NULL AND cardinality(own.members) > cardinality(new.members);

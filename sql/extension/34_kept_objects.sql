@@ -312,6 +312,15 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
         ORDER BY class <> 'pg_namespace'::regclass, ordinality), anchors, may_alter => true)
 $$;
 
+-- After run_on_datanodes() has replaced functions, which takes their settings away.
+CREATE FUNCTION dist_join_internal.resend_settings() RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT dist_join_internal.execute_as_admins(dist_join_internal.anchors(), format(
+        'SELECT dist_join_internal.align_settings(o, dist_join_internal.own_twin(o))
+         FROM unnest(%L::dist_join_internal.object[]) o', array_agg(sent)))
+    FROM dist_join.object_catalog WHERE (sent::dist_join_internal.object).settings <> '{}' HAVING count(*) > 0
+$$;
+
 CREATE FUNCTION dist_join.sync_objects() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET dist_join.propagate_ddl = off SET quote_all_identifiers = off SET array_nulls = on AS $$

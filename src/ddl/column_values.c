@@ -8,7 +8,9 @@
 #include "postgres.h"
 
 #include "access/transam.h"
+#include "catalog/dependency.h"
 #include "catalog/heap.h"
+#include "catalog/pg_cast.h"
 #include "catalog/pg_proc.h"
 #include "commands/defrem.h"
 #include "nodes/makefuncs.h"
@@ -24,6 +26,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
+#include "utils/syscache.h"
 #include "utils/typcache.h"
 
 #include "catalog/tree.h"
@@ -32,6 +35,7 @@
 #include "common/settings.h"
 #include "common/typewalk.h"
 #include "ddl/ddl_plan.h"
+#include "objects/body.h"
 #include "objects/needs.h"
 
 static void
@@ -92,6 +96,42 @@ is_coordinator_type(Oid type, Oid column_type)
 			type != get_base_element_type(column_type));
 }
 
+/* The casts of an extension come with its types. */
+static bool
+is_users_cast(Node *input, Node *cast)
+{
+	Oid found = GetSysCacheOid2(CASTSOURCETARGET, Anum_pg_cast_oid,
+								ObjectIdGetDatum(getBaseType(exprType(input))),
+								ObjectIdGetDatum(getBaseType(exprType(cast))));
+
+	return found >= FirstNormalObjectId &&
+		   !OidIsValid(getExtensionOfObject(CastRelationId, found));
+}
+
+/* Would its text name some other object of the users' than a type or a function? */
+static bool
+names_users_object(Node *node)
+{
+	switch (nodeTag(node))
+	{
+		case T_CollateExpr:
+			return ((CollateExpr *) node)->collOid >= FirstNormalObjectId;
+		case T_OpExpr:
+			return ((OpExpr *) node)->opno >= FirstNormalObjectId;
+		case T_ScalarArrayOpExpr:
+			return ((ScalarArrayOpExpr *) node)->opno >= FirstNormalObjectId;
+		case T_CoerceViaIO:
+			return is_users_cast((Node *) ((CoerceViaIO *) node)->arg, node);
+		case T_RelabelType:
+			return is_users_cast((Node *) ((RelabelType *) node)->arg, node);
+		case T_FuncExpr:
+			return ((FuncExpr *) node)->args != NIL &&
+				   is_users_cast(linitial(((FuncExpr *) node)->args), node);
+		default:
+			return false;
+	}
+}
+
 /* Would a datanode compute something else for a column of this type, or nothing? */
 static bool
 needs_coordinator(Node *node, Oid *column_type)
@@ -112,8 +152,8 @@ needs_coordinator(Node *node, Oid *column_type)
 			/* Every node knows a built-in text search configuration by its name. */
 			if (exprType(node) == REGCONFIGOID &&
 				!((Const *) node)->constisnull)
-				return DatumGetObjectId(((Const *) node)->constvalue) >=
-					   FirstNormalObjectId;
+				return !is_standard_search_config(
+					DatumGetObjectId(((Const *) node)->constvalue));
 			return is_coordinator_type(exprType(node), *column_type);
 		case T_ArrayCoerceExpr:
 		case T_CoerceToDomain:
@@ -127,7 +167,7 @@ needs_coordinator(Node *node, Oid *column_type)
 			if (check_functions_in_node(node, is_coordinator_function, NULL))
 				return true;
 	}
-	return loses_operator(node) ||
+	return loses_operator(node) || names_users_object(node) ||
 		   expression_tree_walker(node, needs_coordinator, column_type);
 }
 

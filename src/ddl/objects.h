@@ -27,5 +27,6 @@ extern void init_providing(void);
 extern void note_carried_statement(const Node *stmt);
 extern bool is_about_objects(const Node *stmt);
 extern char *tolerant_command(const Node *stmt, const char *sql);
+extern void finish_repeating(List *statements);
 
 #endif /* DIST_JOIN_OBJECTS_H */

@@ -190,6 +190,7 @@ dist_join_run_on_datanodes(PG_FUNCTION_ARGS)
 			tuplestore_putvalues(set->setResult, set->setDesc, values, nulls);
 		}
 	}
+	finish_repeating(statements);
 	PG_RETURN_VOID();
 }
 

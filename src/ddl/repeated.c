@@ -8,10 +8,12 @@
  */
 #include "postgres.h"
 
+#include "tcop/utility.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
 #include "common/compat.h"
+#include "ddl/call.h"
 #include "ddl/objects.h"
 #include "objects/kept.h"
 #include "objects/words.h"
@@ -149,6 +151,23 @@ names_kept_object(const char *sql)
 	return false;
 }
 
+/* Of several objects, the datanodes may have been sent only some. */
+static char *
+with_if_exists(const DropStmt *stmt, const char *sql)
+{
+	int keywords = 1;
+	int start;
+
+	if (stmt->missing_ok)
+		return pstrdup(sql);
+	for (const char *c =
+			 CreateCommandName((Node *) unconstify(DropStmt *, stmt));
+		 *c; c++)
+		keywords += *c == ' ';
+	start = token_location(sql, keywords);
+	return psprintf("%.*s IF EXISTS %s", start, sql, sql + start);
+}
+
 /*
  * What a datanode is to run for one statement that is about objects; NULL for nothing.
  * Its errors stay errors unless we can be their cause.
@@ -161,12 +180,26 @@ tolerant_command(const Node *stmt, const char *sql)
 		carried = list_delete(carried, unconstify(Node *, stmt));
 		return NULL;
 	}
-	if (!IsA(stmt, DropStmt) && !IsA(stmt, CreateCastStmt) &&
-		!names_kept_object(sql))
+	if (IsA(stmt, DropStmt))
+		return with_if_exists((const DropStmt *) stmt, sql);
+	if (!IsA(stmt, CreateCastStmt) && !names_kept_object(sql))
 		return pstrdup(sql);
 
 	return psprintf("DO %s",
 					quote_literal_cstr(psprintf(
 						"BEGIN EXECUTE %s; EXCEPTION WHEN %s THEN END",
 						quote_literal_cstr(sql), signs_of_repetition(stmt))));
+}
+
+/* After the datanodes have run some RawStmts. */
+void
+finish_repeating(List *statements)
+{
+	bool has_functions = false;
+
+	foreach_node (RawStmt, raw, statements)
+		has_functions |=
+			IsA(raw->stmt, CreateFunctionStmt) || IsA(raw->stmt, DoStmt);
+	if (has_functions && keeps_objects())
+		call_as_superuser("SELECT dist_join_internal.resend_settings()", NIL);
 }

@@ -364,7 +364,7 @@ find_search_objects(Reading *reading, const char *string)
 										 CStringGetDatum(word.name),
 										 ObjectIdGetDatum(schema));
 
-		if (config >= FirstNormalObjectId)
+		if (OidIsValid(config) && !is_standard_search_config(config))
 			add_need(reading, &word, TSConfigRelationId, config, schema);
 		if (dictionary >= FirstNormalObjectId)
 			add_need(reading, &word, TSDictionaryRelationId, dictionary,

@@ -577,6 +577,9 @@ visit_parts(Walk *walk, Oid class, Oid object)
 		visit_function(walk, object);
 	else if (class == TypeRelationId)
 		visit_type(walk, object);
+	else if (class == TSConfigRelationId && object < FirstNormalObjectId)
+		note_obstacle(walk, "is built in, and has been altered",
+					  "alter a copy of it instead");
 	else if (class != NamespaceRelationId)
 		visit_dependencies(walk, class, object, visit);
 
@@ -599,6 +602,8 @@ is_taken_for_granted(Walk *walk, ObjectAddress address)
 	Oid object = address.objectId;
 	const char *name = NULL;
 
+	if (object < FirstNormalObjectId && address.classId == TSConfigRelationId)
+		return is_standard_search_config(object);
 	if (object < FirstNormalObjectId)
 		return address.classId != NamespaceRelationId ||
 			   object != PG_PUBLIC_NAMESPACE;

@@ -8,6 +8,8 @@
  */
 #include "postgres.h"
 
+#include <limits.h>
+
 #include "miscadmin.h"
 #include "parser/scanner.h"
 
@@ -34,6 +36,7 @@ typedef struct Token
 	int code;
 	char *text; /* of a name, a string or an operator */
 	bool is_quoted;
+	int location;
 } Token;
 
 typedef struct Reader
@@ -69,12 +72,14 @@ static const struct
 						{"similar", {"~", "!~"}}};
 
 static Token *
-make_token(int code, const core_YYSTYPE *value, char first)
+make_token(int code, const core_YYSTYPE *value, const char *source,
+		   int location)
 {
 	Token *token = palloc0(sizeof(Token));
 
 	token->code = code == TOKEN_UNICODE_NAME ? TOKEN_NAME : code;
-	token->is_quoted = first == '"';
+	token->is_quoted = source[location] == '"';
+	token->location = location;
 	if (token->code == TOKEN_NAME || code == TOKEN_STRING ||
 		code == TOKEN_OPERATOR)
 		token->text = value->str;
@@ -82,7 +87,7 @@ make_token(int code, const core_YYSTYPE *value, char first)
 		token->text = code == TOKEN_LESS_EQUALS		 ? "<="
 					  : code == TOKEN_GREATER_EQUALS ? ">="
 													 : "<>";
-	else if (code < TOKEN_NAME && strchr("+-*/%^<>=", code))
+	else if (code <= UCHAR_MAX && strchr("+-*/%^<>=", code))
 		token->text = psprintf("%c", code);
 	return token;
 }
@@ -100,7 +105,7 @@ scan(const char *source)
 
 	extra.escape_string_warning = false;
 	while ((code = core_yylex(&value, &location, scanner)) != 0)
-		tokens = lappend(tokens, make_token(code, &value, source[location]));
+		tokens = lappend(tokens, make_token(code, &value, source, location));
 	scanner_finish(scanner);
 	return tokens;
 }
@@ -319,4 +324,11 @@ find_words(const char *source, bool *has_from)
 		read_list(&reader, false, false);
 	*has_from = reader.has_from;
 	return reader.words;
+}
+
+/* Where a token begins that has so many before it. */
+int
+token_location(const char *source, int place)
+{
+	return ((Token *) list_nth(scan(source), place))->location;
 }

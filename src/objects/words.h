@@ -30,5 +30,6 @@ typedef struct Word
 } Word;
 
 extern List *find_words(const char *source, bool *has_from);
+extern int token_location(const char *source, int place);
 
 #endif /* DIST_JOIN_WORDS_H */
