@@ -197,13 +197,13 @@ INSERT INTO placed.tag VALUES (1, 1, 2);
 DROP TABLE placed.tag;
 
 -- A key needs no right on the other table, ignores its policies, and tells no secret.
-CREATE ROLE regress_clerk;
-SELECT dist_join.grant_access('regress_clerk');
-GRANT USAGE ON SCHEMA plain, placed TO regress_clerk;
-SELECT same($$GRANT INSERT ON doc TO regress_clerk; GRANT SELECT, DELETE ON tenant TO regress_clerk;
+CREATE ROLE regress_filer;
+SELECT dist_join.grant_access('regress_filer');
+GRANT USAGE ON SCHEMA plain, placed TO regress_filer;
+SELECT same($$GRANT INSERT ON doc TO regress_filer; GRANT SELECT, DELETE ON tenant TO regress_clerk;
               ALTER TABLE doc ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
               CREATE POLICY adds ON doc FOR INSERT WITH CHECK (true)$$);
-SET ROLE regress_clerk;
+SET ROLE regress_filer;
 SELECT same('INSERT INTO doc VALUES (3, 1), (3, 2)');
 SELECT same('INSERT INTO doc VALUES (77, 1)');
 SELECT same('DELETE FROM tenant WHERE id = 3');

@@ -74,7 +74,9 @@ SELECT dist_join.distribute('given', 'other');
 SELECT dist_join.undistribute('given');
 SELECT dist_join.replicate('pg_authid');
 CREATE INDEX CONCURRENTLY ON given (other);
+\set VERBOSITY sqlstate
 REINDEX TABLE given;
+\set VERBOSITY terse
 SELECT dist_join_internal.distribute('given', 'other');
 RESET ROLE;
 
