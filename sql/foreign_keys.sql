@@ -200,7 +200,7 @@ DROP TABLE placed.tag;
 CREATE ROLE regress_filer;
 SELECT dist_join.grant_access('regress_filer');
 GRANT USAGE ON SCHEMA plain, placed TO regress_filer;
-SELECT same($$GRANT INSERT ON doc TO regress_filer; GRANT SELECT, DELETE ON tenant TO regress_clerk;
+SELECT same($$GRANT INSERT ON doc TO regress_filer; GRANT SELECT, DELETE ON tenant TO regress_filer;
               ALTER TABLE doc ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
               CREATE POLICY adds ON doc FOR INSERT WITH CHECK (true)$$);
 SET ROLE regress_filer;
