@@ -212,7 +212,7 @@ concerns_foreign_keys(Oid leaf, CmdType command, Oid table, List *assigned)
 
 /*
  * Is a table distributed?  While pg_upgrade or a restore adds the foreign keys, our catalog
- * may still be empty.
+ * may still be empty, or with parallel jobs half filled.
  */
 bool
 is_in_shards(Oid relid)
@@ -221,8 +221,10 @@ is_in_shards(Oid relid)
 
 	if (get_rel_relkind(relid) != RELKIND_PARTITIONED_TABLE)
 		return false;
-	if (has_datanodes())
-		return is_distributed_table(relid);
+	if (is_distributed_table(relid))
+		return true;
+	if (has_datanodes() && datanodes_are_claimed())
+		return false;
 
 	schema = get_namespace_oid("dist_join_shards", true);
 	foreach_oid (member, find_all_inheritors(relid, NoLock, NULL))
