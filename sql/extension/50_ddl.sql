@@ -176,7 +176,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         UNION ALL
         -- One command, so that the table is rewritten once and from its old values.
         SELECT 4, 0, format('ALTER TABLE %s ', tab) || string_agg(CASE
-            WHEN becomes IS NULL THEN format('DROP %I', name)
+            WHEN becomes IS NULL THEN format('DROP IF EXISTS %I', name)
             WHEN was IS NULL THEN format('ADD %s%s',
                 dist_join_internal.column_definition(new, id), ' DEFAULT (' || expression || ')')
             ELSE dist_join_internal.conversion(old, new, id, conversions)

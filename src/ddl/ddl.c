@@ -33,6 +33,7 @@
 #include "common/literal.h"
 #include "common/settings.h"
 #include "ddl/call.h"
+#include "ddl/cascade.h"
 #include "ddl/convert.h"
 #include "ddl/ddl_plan.h"
 #include "ddl/utility.h"
@@ -47,6 +48,7 @@ typedef struct Journal
 	List *descriptions; /* of some of them each, before the statement */
 	List *defaults;		/* default partitions whose bounds may change */
 	List *orphans;		/* tables that have lost a foreign partition */
+	Cascade cascade;
 } Journal;
 
 static Journal *journal = NULL;
@@ -221,6 +223,13 @@ note_dropped_object(Oid class, Oid object, int column)
 
 	if (journal == NULL || !dist_join_propagate_ddl)
 		return;
+	if (class == RelationRelationId)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(journal->context);
+
+		note_cascade(&journal->cascade, object, column);
+		MemoryContextSwitchTo(caller);
+	}
 	if (class != AttrDefaultRelationId)
 	{
 		note_drop(class, object, column);
@@ -501,6 +510,7 @@ process_ddl(const UtilityCall *call)
 	}
 	if (IsA(stmt, DropStmt))
 		check_dropped_servers((DropStmt *) stmt);
+	own.cascade = begin_cascade(stmt);
 
 	PG_TRY();
 	{
@@ -520,6 +530,7 @@ process_ddl(const UtilityCall *call)
 
 	CommandCounterIncrement();
 	forget_bounds(own.defaults);
+	check_cascade(&own.cascade);
 	check_orphans(own.orphans);
 	if (!has_datanodes())
 		return;

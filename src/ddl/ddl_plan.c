@@ -85,18 +85,24 @@ adds_column(Relation rel, const AlterTableStmt *stmt, const char *column)
 	return get_attnum(RelationGetRelid(rel), column) == InvalidAttrNumber;
 }
 
+void
+refuse_dropping_key(const char *table, const char *column)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+		errmsg(
+			"cannot drop column \"%s\", because table \"%s\" is distributed by it",
+			column, table),
+		errhint("Distribute the table by another column first."));
+}
+
 static void
 check_dropped_column(Relation rel, const char *column)
 {
 	Oid relid = RelationGetRelid(rel);
 
 	if (!rel->rd_rel->relispartition && is_distribution_column(relid, column))
-		ereport(
-			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg(
-				"cannot drop column \"%s\", because table \"%s\" is distributed by it",
-				column, RelationGetRelationName(rel)),
-			errhint("Distribute the table by another column first."));
+		refuse_dropping_key(RelationGetRelationName(rel), column);
 }
 
 static void
@@ -204,10 +210,10 @@ plan_subcommand(DdlPlan *plan, Relation rel, const AlterTableStmt *stmt,
 }
 
 /* The hash of a composite value depends on how many fields it has. */
-static void
-check_row_type(const RangeVar *name)
+void
+check_row_type(Oid relid)
 {
-	Oid type = get_rel_type_id(RangeVarGetRelid(name, NoLock, true));
+	Oid type = get_rel_type_id(relid);
 	const char *table;
 
 	if (!OidIsValid(type) || !schema_is_current())
@@ -220,7 +226,7 @@ check_row_type(const RangeVar *name)
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg(
 				"cannot change the fields of type \"%s\", because table %s is distributed by it",
-				name->relname, table),
+				get_rel_name(relid), table),
 			errhint("Distribute that table by another column first."));
 }
 
@@ -243,7 +249,7 @@ plan_alter_table(DdlPlan *plan, AlterTableStmt *stmt, const char *query)
 	foreach_node (AlterTableCmd, cmd, stmt->cmds)
 	{
 		if (cmd->subtype == AT_AddColumn || cmd->subtype == AT_DropColumn)
-			check_row_type(stmt->relation);
+			check_row_type(RangeVarGetRelid(stmt->relation, NoLock, true));
 		else if (cmd->subtype == AT_AddInherit)
 			add_table(&plan->tables, castNode(RangeVar, cmd->def),
 					  ShareUpdateExclusiveLock);

@@ -42,4 +42,7 @@ extern void plan_conversion(DdlPlan *plan, ParseState *pstate, Relation rel,
 /* storage.c */
 extern void plan_storage(DdlPlan *plan, const AlterTableStmt *stmt, Oid table);
 
+extern void refuse_dropping_key(const char *table, const char *column);
+extern void check_row_type(Oid relid);
+
 #endif /* DIST_JOIN_DDL_PLAN_H */
