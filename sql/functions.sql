@@ -177,3 +177,15 @@ SELECT max(mine.peek(n)) FROM a;
 RESET ROLE;
 RESET dist_join.explain_refusals;
 SELECT problem, detail FROM dist_join.check() WHERE problem <> 'stale statistics';
+
+-- An extension's operator may go by a setting, and so may XML.
+CREATE EXTENSION pg_trgm;
+CREATE FUNCTION alike(text) RETURNS bool LANGUAGE plpgsql IMMUTABLE AS $$ BEGIN RETURN $1 % 'Name 1'; END $$;
+CREATE FUNCTION alike_too(text) RETURNS bool IMMUTABLE RETURN $1 % 'Name 1';
+CREATE FUNCTION odd(int) RETURNS bool LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN $1 % 2 = 1; END';
+CREATE FUNCTION tagged(text) RETURNS text LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN xmlelement(NAME a, $1::bytea); END';
+SET pg_trgm.similarity_threshold = 0.9;
+SET xmlbinary = hex;
+SELECT check_query('SELECT count(*) FROM a WHERE alike(name)');
+SELECT check_query('SELECT count(*) FROM a WHERE alike_too(name)');
+SELECT check_query('SELECT max(tagged(name)) FROM a WHERE odd(id)');

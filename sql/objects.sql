@@ -241,3 +241,44 @@ ALTER TABLE paints ADD a address;
 ALTER TABLE address ADD city text;
 INSERT INTO paints VALUES (1, 'red', ('High St', 'Ely')) RETURNING *;
 TABLE drift;
+
+-- An attribute that is dropped and added at once loses its values, and only once.
+CREATE TYPE entry AS (a text, b int);
+CREATE TABLE entries WITH (distributed_by = 'id') AS SELECT 1 AS id, ('old', 1)::entry AS e;
+\set renew 'ALTER TYPE entry DROP ATTRIBUTE a, ADD ATTRIBUTE a text'
+:renew;
+INSERT INTO entries VALUES (2, (2, 'new'));
+SELECT count(*) FROM dist_join.run_on_datanodes(:'renew');
+SELECT * FROM entries ORDER BY id;
+ALTER TYPE entry DROP ATTRIBUTE a, ADD ATTRIBUTE a date;
+SELECT * FROM entries ORDER BY id;
+
+-- A range's constructors keep their names.
+CREATE TYPE stretch AS RANGE (SUBTYPE = int);
+ALTER TYPE stretch RENAME TO extent;
+ALTER TABLE entries ADD x extent GENERATED ALWAYS AS (stretch(id, 5)) STORED;
+ALTER FUNCTION stretch(int, int) RENAME TO make_extent;
+SELECT id, x FROM entries WHERE x @> make_extent(id, 3) ORDER BY id;
+DROP TYPE extent CASCADE;
+
+-- An extension's function finds its bare names.
+CREATE EXTENSION earthdistance CASCADE;
+CREATE INDEX ON entries USING gist (ll_to_earth(id, id));
+SELECT id FROM entries WHERE earth_distance(ll_to_earth(id, id), ll_to_earth(1, 1)) < 1000;
+DROP EXTENSION cube CASCADE;
+
+-- What would quietly give a shard another result is refused.
+CREATE FUNCTION tenant(int) RETURNS bool LANGUAGE sql AS $$ SELECT $1 = current_setting('app.tenant', true)::int $$;
+CREATE FUNCTION as_xml(int) RETURNS bool RETURN table_to_xml('entries'::text::regclass, true, true, '') IS NULL;
+CREATE FUNCTION words(text) RETURNS tsvector LANGUAGE sql IMMUTABLE AS 'SELECT to_tsvector($1)';
+CREATE FUNCTION counted(int) RETURNS int LANGUAGE plpgsql IMMUTABLE
+    AS $$ BEGIN EXECUTE 'SELECT count(*) FROM entries' INTO $1; RETURN $1; END $$;
+CREATE FUNCTION tried(int) RETURNS int LANGUAGE plpgsql IMMUTABLE
+    AS 'BEGIN RETURN counted($1); EXCEPTION WHEN OTHERS THEN RETURN 0; END';
+CREATE TABLE unshared (id int CHECK (tenant(id) AND as_xml(id)), t text CHECK (t = current_setting('app.name', true)),
+    w tsvector GENERATED ALWAYS AS (words(t)) STORED, n int GENERATED ALWAYS AS (tried(id)) STORED);
+SELECT dist_join.distribute('unshared');
+CREATE FUNCTION parsed(text) RETURNS date LANGUAGE plpgsql
+    AS 'BEGIN RETURN $1::date; EXCEPTION WHEN OTHERS THEN RETURN now(); END';
+ALTER TABLE entries ADD CHECK (parsed(id::text) <= current_date + 1);
+TABLE drift;

@@ -38,12 +38,14 @@ RETURN (SELECT attnum FROM pg_attribute
 CREATE FUNCTION dist_join_internal.loses_operator(expression pg_node_tree) RETURNS boolean
 LANGUAGE C STRICT STABLE AS 'MODULE_PATHNAME', 'dist_join_loses_operator';
 
+CREATE FUNCTION dist_join_internal.unshared_function(expression pg_node_tree) RETURNS regprocedure
+LANGUAGE C STRICT STABLE AS 'MODULE_PATHNAME', 'dist_join_unshared_function';
+
 -- Expressions that a datanode would read as other ones, or cannot compute.  A copy has no constraints.
 CREATE FUNCTION dist_join_internal.expression_obstacles(rel regclass, as_copy boolean)
 RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT format('%s of %s has an extension''s type under IS DISTINCT FROM, NULLIF, CASE or ROW: write that with = and IS NULL.',
-                  part, rel)
+    SELECT format(problem, part, rel, unshared)
     FROM (SELECT format('Constraint %I', conname), conbin
           FROM pg_constraint WHERE conrelid = rel AND NOT as_copy
           UNION ALL
@@ -52,8 +54,13 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
           UNION ALL
           SELECT format('Column %I', attname), adbin
           FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
-          WHERE adrelid = rel AND attgenerated <> '') definition (part, expression)
-    WHERE dist_join_internal.loses_operator(expression)
+          WHERE adrelid = rel AND attgenerated <> '') definition (part, expression),
+         dist_join_internal.unshared_function(expression) unshared, LATERAL (VALUES
+        (dist_join_internal.loses_operator(expression),
+         '%s of %s has an extension''s type under IS DISTINCT FROM, NULLIF, CASE or ROW: write that with = and IS NULL.'),
+        (unshared IS NOT NULL, '%s of %s calls %s, which has another result on a datanode: use a trigger instead.')
+    ) AS rule (applies, problem)
+    WHERE applies
     UNION ALL
     SELECT obstacle FROM dist_join_internal.table_needs(rel, as_copy) WHERE obstacle IS NOT NULL
 $$;

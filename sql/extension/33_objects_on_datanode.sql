@@ -132,9 +132,19 @@ CREATE FUNCTION dist_join_internal.align_members(old dist_join_internal.object, 
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    own dist_join_internal.object := dist_join_internal.own_twin(new);
+    own dist_join_internal.object;
     command text;
 BEGIN
+    -- One statement can drop an attribute and add another of its name, which has no values.
+    FOR command IN
+        SELECT n.drop FROM unnest(old.members) o JOIN unnest(new.members) n USING (name)
+        WHERE new.kind = 'c' AND o.id <> n.id
+          AND name = ANY (dist_join_internal.member_names(dist_join_internal.own_twin(new)))
+    LOOP
+        EXECUTE command;
+    END LOOP;
+
+    own := dist_join_internal.own_twin(new);
     FOR command IN
         SELECT sql
         FROM unnest(new.members) WITH ORDINALITY n FULL JOIN unnest(own.members) o USING (name), LATERAL (VALUES

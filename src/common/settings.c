@@ -26,9 +26,9 @@ static const char *const result_settings[] = {
 	"extra_float_digits", "IntervalStyle",			"quote_all_identifiers",
 	"TimeZone",			  "timezone_abbreviations", "xmloption"};
 
-/* Sent only when needed, since a datanode may lack the locale. */
+/* Sent only when needed, since a datanode may lack the locale.  Only functions use the last. */
 static const char *const locale_settings[] = {"lc_monetary", "lc_numeric",
-											  "lc_time"};
+											  "lc_time", "xmlbinary"};
 
 List *
 add_setting(List *settings, const char *name, const char *value)

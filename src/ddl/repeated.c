@@ -114,7 +114,10 @@ is_about_objects(const Node *stmt)
 	return signs_of_repetition(stmt) != NULL;
 }
 
-/* Renames that swap two names would swap them back, and an unnamed check would double. */
+/*
+ * Renames that swap two names would swap them back, an unnamed check would double, and
+ * an attribute that is dropped and added would lose its new values.
+ */
 void
 note_carried_statement(const Node *stmt)
 {
@@ -122,7 +125,8 @@ note_carried_statement(const Node *stmt)
 	MemoryContext caller;
 
 	if (!IsA(stmt, RenameStmt) && !IsA(stmt, AlterEnumStmt) &&
-		!IsA(stmt, AlterDomainStmt))
+		!IsA(stmt, AlterDomainStmt) &&
+		!(IsA(stmt, AlterTableStmt) && is_about_objects(stmt)))
 		return;
 
 	if (context == NULL)

@@ -65,6 +65,17 @@ static const char *const local_strings[] = {"now", "today", "tomorrow",
 static const char *const settled_functions[] = {
 	"convert_from", "convert_to", "enum_first", "enum_last", "enum_range"};
 
+/* They use tables, sequences or settings, which a datanode has in part or not at all. */
+static const char *const unshared_functions[] = {
+	"current_setting", "currval", "lastval", "nextval",
+	"set_config",	   "setval",  "ts_stat"};
+
+/* Those of them that are not immutable use default_text_search_config. */
+static const char *const search_functions[] = {
+	"json_to_tsvector",	   "jsonb_to_tsvector", "phraseto_tsquery",
+	"plainto_tsquery",	   "to_tsquery",		"to_tsvector",
+	"websearch_to_tsquery"};
+
 ObjectAddress *
 make_address(Oid class, Oid object)
 {
@@ -101,6 +112,27 @@ is_portable_builtin(Oid function)
 		   depends_only_on_settings(function) ||
 		   IS_AMONG(get_func_name(function), settled_functions) ||
 		   strstr(function_source(function), "series_timestamptz") != NULL;
+}
+
+bool
+uses_default_search_config(Oid builtin)
+{
+	return IS_AMONG(get_func_name(builtin), search_functions) &&
+		   func_volatile(builtin) != PROVOLATILE_IMMUTABLE;
+}
+
+/* Would it quietly give a shard another result?  The clock is the same everywhere. */
+bool
+is_unshared_builtin(Oid function)
+{
+	const char *name;
+
+	if (!OidIsValid(function) || function >= FirstNormalObjectId)
+		return false;
+	name = get_func_name(function);
+	return IS_AMONG(name, unshared_functions) ||
+		   strstr(name, "_to_xml") != NULL ||
+		   uses_default_search_config(function);
 }
 
 /* Is it one of initdb's, and has it been given no dictionary that is not? */
@@ -395,6 +427,8 @@ check_builtin(Reading *reading, const Word *word, Form_pg_proc function)
 		 !(word->first_argument &&
 		   find_search_objects(reading, word->first_argument))))
 		note_impurity(reading, "may call", format_procedure(function->oid));
+	if (is_unshared_builtin(function->oid))
+		reading->body.unshared = function->oid;
 }
 
 /* One that overloads a name of core's counts only for the types that it takes. */
@@ -484,6 +518,7 @@ find_operators(Reading *reading, const Word *word)
 			!list_member_oid(schemas, op->oprnamespace) ||
 			!may_have(reading, op->oprleft) ||
 			!may_have(reading, op->oprright) ||
+			(word->takes_number && op->oprright == TEXTOID) ||
 			!add_need(reading, word, OperatorRelationId, op->oid,
 					  op->oprnamespace))
 			continue;
@@ -519,7 +554,7 @@ find_tables(Reading *reading, const Word *word)
 static void
 note_hidden_sql(Reading *reading, const char *verb, const char *name)
 {
-	reading->body.may_read = true;
+	reading->body.may_read = reading->body.hides_sql = true;
 	note_impurity(reading, verb, name);
 }
 
@@ -530,6 +565,7 @@ read_word(Reading *reading, const Word *word)
 		note_impurity(reading, "uses", word->name);
 	if (word->is_keyword && strcmp(word->name, "execute") == 0)
 		note_hidden_sql(reading, "uses", "EXECUTE");
+	reading->body.catches |= word->is_handler;
 
 	switch (word->kind)
 	{

@@ -64,7 +64,8 @@ typedef struct Walk
 	bool has_expressions; /* which may have casts in them */
 	bool has_bodies;	  /* which may have any cast in them */
 	bool computes;		  /* must a shard make values of the types by itself? */
-	bool is_probe;		  /* for is_withheld() */
+	bool hides_sql;		  /* has some function SQL that we cannot see? */
+	bool is_probe;		  /* for is_withheld() or may_run_hidden_sql() */
 } Walk;
 
 static void visit(Walk *walk, Oid class, Oid object);
@@ -130,6 +131,23 @@ users_casts(void)
 	return casts;
 }
 
+/*
+ * A range's constructors keep their names when it is renamed.  An extension's function
+ * with bare names needs a search path, which a datanode's session lacks.
+ */
+static bool
+is_sent_by_itself(Oid function)
+{
+	Body body;
+
+	if (function < FirstNormalObjectId)
+		return false;
+	if (!OidIsValid(getExtensionOfObject(ProcedureRelationId, function)))
+		return true;
+	body = read_body(function);
+	return body.schemas != NIL && !body.may_read && !OidIsValid(body.unshared);
+}
+
 /* What is created as one with an object: its extension, an array's element, ... */
 static ObjectAddress
 whole_object(Oid class, Oid object)
@@ -141,6 +159,9 @@ whole_object(Oid class, Oid object)
 	/* It comes with its range type, but is renamed by itself. */
 	if (class == TypeRelationId && type_is_multirange(object) &&
 		!OidIsValid(getExtensionOfObject(class, object)))
+		return *make_address(class, object);
+
+	if (class == ProcedureRelationId && is_sent_by_itself(object))
 		return *make_address(class, object);
 
 	foreach_ptr (FormData_pg_depend, row,
@@ -198,6 +219,23 @@ note_table(Walk *walk, Oid relid)
 }
 
 static void
+note_unshared(Walk *walk, Oid function)
+{
+	const char *name = get_func_name(function);
+
+	if (uses_default_search_config(function))
+		note_obstacle(walk,
+					  psprintf("calls %s() without a configuration", name),
+					  "name one");
+	else
+		note_obstacle(
+			walk,
+			psprintf("calls %s(), which has another result on a datanode",
+					 name),
+			"call it from a trigger instead");
+}
+
+static void
 visit_later(Walk *walk, Oid class, Oid object)
 {
 	walk->later = lappend(walk->later, make_address(class, object));
@@ -227,6 +265,8 @@ check_builtin(Oid function, void *walk)
 	if (OidIsValid(function) && function < FirstNormalObjectId &&
 		!is_portable_builtin(function))
 		note_impurity(walk, psprintf("calls %s", format_procedure(function)));
+	if (is_unshared_builtin(function))
+		note_unshared(walk, function);
 	return false;
 }
 
@@ -330,6 +370,16 @@ check_function(Walk *walk, Form_pg_proc function)
 	return body;
 }
 
+static bool
+may_run_hidden_sql(Oid function)
+{
+	Walk probe = {.seen = new_object_addresses(), .is_probe = true};
+
+	visit(&probe, ProcedureRelationId, function);
+	finish(&probe);
+	return probe.hides_sql;
+}
+
 static void
 visit_function(Walk *walk, Oid function)
 {
@@ -344,6 +394,16 @@ visit_function(Walk *walk, Oid function)
 	body = check_function(walk, form);
 	if (OidIsValid(body.table))
 		note_table(walk, body.table);
+	if (OidIsValid(body.unshared))
+		note_unshared(walk, body.unshared);
+
+	/* It would take the error for reading a table for an answer. */
+	walk->hides_sql |= body.hides_sql;
+	if (body.catches && !walk->is_probe && may_run_hidden_sql(function))
+		note_obstacle(
+			walk,
+			"may catch the errors of dynamic SQL, which cannot read tables on a datanode",
+			"call it from a trigger instead");
 
 	/* On the datanodes it belongs to a superuser. */
 	if (form->prosecdef && !superuser_arg(form->proowner))
@@ -656,8 +716,11 @@ visit(Walk *walk, Oid class, Oid object)
 	Need *need;
 
 	check_stack_depth();
-	if (class == ProcedureRelationId && address.classId == ExtensionRelationId)
+	if (address.classId == ExtensionRelationId && class == ProcedureRelationId)
 		check_member(walk, object);
+	else if (address.classId == ExtensionRelationId &&
+			 class == OperatorRelationId)
+		check_member(walk, get_opcode(object));
 	if (object_address_present(&address, walk->seen) ||
 		is_taken_for_granted(walk, address))
 		return;
@@ -873,6 +936,34 @@ dist_join_object_needs(PG_FUNCTION_ARGS)
 				 .later = addresses_of(PG_GETARG_DATUM(0), PG_GETARG_DATUM(1))};
 
 	return return_needs(fcinfo, finish(&walk));
+}
+
+static bool
+remember_unshared(Oid function, void *found)
+{
+	*(Oid *) found = function;
+	return is_unshared_builtin(function);
+}
+
+static bool
+find_unshared(Node *node, Oid *found)
+{
+	return node != NULL &&
+		   (check_functions_in_node(node, remember_unshared, found) ||
+			expression_tree_walker(node, find_unshared, found));
+}
+
+/* unshared_function(expression), of one in a catalog. */
+PG_FUNCTION_INFO_V1(dist_join_unshared_function);
+Datum
+dist_join_unshared_function(PG_FUNCTION_ARGS)
+{
+	Oid function;
+
+	if (!find_unshared(stringToNode(text_to_cstring(PG_GETARG_TEXT_PP(0))),
+					   &function))
+		PG_RETURN_NULL();
+	PG_RETURN_OID(function);
 }
 
 /* is_withheld(constraint) */

@@ -22,8 +22,10 @@ enum
 {
 	TOKEN_NAME = 258,
 	TOKEN_UNICODE_NAME,
-	TOKEN_STRING = 261,
+	TOKEN_FLOAT,
+	TOKEN_STRING,
 	TOKEN_OPERATOR = 265,
+	TOKEN_INTEGER,
 	TOKEN_CAST = 268,
 	TOKEN_ASSIGN = 270,
 	TOKEN_LESS_EQUALS = 272,
@@ -159,6 +161,9 @@ read_name(Reader *reader)
 	}
 	word->is_field = word->schema != NULL || follows_dot;
 	word->is_keyword = !word->is_field && !first->is_quoted;
+	word->is_handler =
+		is_keyword(first, "when") &&
+		is_keyword(token_at(reader, reader->next - 2), "exception");
 
 	for (int i = 0; word->is_keyword && i < lengthof(hidden_operators); i++)
 	{
@@ -181,6 +186,17 @@ with_query_follows(const Reader *reader)
 	return is_keyword(token_at(reader, reader->next), "as") &&
 		   (second->code == '(' || is_keyword(second, "materialized") ||
 			is_keyword(second, "not"));
+}
+
+/* With no cast or operator after it, which could make something else of it. */
+static bool
+number_follows(const Reader *reader)
+{
+	int code = token_at(reader, reader->next)->code;
+	int after = token_at(reader, reader->next + 1)->code;
+
+	return (code == TOKEN_INTEGER || code == TOKEN_FLOAT) &&
+		   after != TOKEN_CAST && after != TOKEN_OPERATOR;
 }
 
 /* In a cast, or in a declaration.  Of table.column%TYPE, it is the table. */
@@ -268,11 +284,11 @@ read_list(Reader *reader, bool wants_table, bool is_special_call)
 				break;
 			if (token->code == '(' || token->code == '[')
 				read_list(reader, is_table, false);
+			else if (token->code == TOKEN_STRING)
+				add_word(reader, WORD_STRING, token->text);
 			else if (token->text)
-				add_word(reader,
-						 token->code == TOKEN_STRING ? WORD_STRING
-													 : WORD_OPERATOR,
-						 token->text);
+				add_word(reader, WORD_OPERATOR, token->text)->takes_number =
+					number_follows(reader);
 			commas += token->code == ',';
 			in_from &= token->code != ';';
 			wants_table = in_from && token->code == ',';

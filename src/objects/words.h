@@ -23,9 +23,11 @@ typedef struct Word
 	WordKind kind;
 	char *schema; /* or whatever else comes before a dot; or NULL */
 	char *name;
-	bool is_keyword;	  /* it could be one: it has no quotes and no dot */
-	bool is_field;		  /* it could be one: it follows a dot */
-	int nargs;			  /* of a call; -1 if SQL has a syntax for them */
+	bool is_keyword;   /* it could be one: it has no quotes and no dot */
+	bool is_field;	   /* it could be one: it follows a dot */
+	bool is_handler;   /* it is the WHEN that follows EXCEPTION */
+	bool takes_number; /* it is an operator, with just a number on its right */
+	int nargs;		   /* of a call; -1 if SQL has a syntax for them */
 	char *first_argument; /* if that is a string */
 } Word;
 
