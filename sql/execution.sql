@@ -79,7 +79,7 @@ SELECT count(*) = (SELECT count(*) FROM plain.a JOIN plain.b USING (ref)) FROM c
 
 -- A GATHER that is rescanned, with a new parameter each time.
 SELECT try('SELECT g, q.* FROM generate_series(1, 4) g,
-            LATERAL (SELECT b.id FROM a JOIN b USING (ref) WHERE a.ref = g ORDER BY 1 LIMIT 2) q');
+            LATERAL (SELECT b.id, random() < 2 FROM a JOIN b USING (ref) WHERE a.ref = g ORDER BY 1 LIMIT 2) q');
 
 -- Streams that a datanode rescans, sorts, or never reads.
 SET enable_hashjoin = off;

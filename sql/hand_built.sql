@@ -46,7 +46,7 @@ SELECT try('SELECT * FROM two x JOIN two y ON x.id = y.ref');
 SELECT try('SELECT * FROM eight JOIN four USING (id) WHERE id = 5');
 
 -- Stock scans of two partitions on one server, whose quals need that server too.
-SELECT try('SELECT id FROM eight WHERE random() >= 0 AND ref NOT IN (SELECT id FROM four WHERE id > 9)');
+SELECT try('SELECT id FROM eight WHERE ctid IS NULL OR ref NOT IN (SELECT id FROM four WHERE id > 9)');
 
 -- A ctid stands for one row here too.
 BEGIN;

@@ -6,7 +6,8 @@
 -- Small enough for ANALYZE to read every row.
 SET default_statistics_target = 300;
 CREATE TABLE a AS SELECT i AS id, i * 7 % 30011 AS ref FROM generate_series(1, 30000) i;
-CREATE TABLE b AS SELECT i AS id, i::bigint * 11 % 30011 AS ref FROM generate_series(1, 80000) i;
+CREATE TABLE b AS
+    SELECT i AS id, i::bigint * 11 % 30011 AS ref, i * 77 % 30011 + i % 2 AS twin FROM generate_series(1, 80000) i;
 CREATE TABLE hot AS
     SELECT i AS id, CASE WHEN i % 2 = 0 THEN 7 ELSE i % 30011 END AS ref,
            CASE WHEN i % 2 = 1 THEN i % 30011 END AS sparse
@@ -40,6 +41,12 @@ CREATE FUNCTION filtering(query text) RETURNS text LANGUAGE sql AS $$
 $$;
 SELECT filtering('SELECT a.id, b.id FROM a JOIN b ON a.id = b.ref WHERE a.ref < 300');
 SELECT filtering('SELECT a.id, b.id FROM a LEFT JOIN b ON a.id = b.ref WHERE a.ref < 300');
+
+-- A filter may be on several columns, and may come from a join further up.
+SELECT filtering('SELECT a.id, b.id FROM a JOIN b ON a.id = b.ref AND a.ref = b.twin WHERE a.ref < 300');
+SET join_collapse_limit = 1;
+SELECT filtering('SELECT b.id FROM b JOIN a x ON x.id = b.ref JOIN a y ON y.id = b.ref AND y.ref < 300');
+RESET join_collapse_limit;
 
 -- A broadcast filters the table that it is joined to.
 RESET dist_join.enable_broadcast;

@@ -28,6 +28,7 @@
 #include "hooks.h"
 #include "keys/pending.h"
 #include "objects/body.h"
+#include "planner/paths/paths.h"
 #include "planner/planner.h"
 #include "transaction/readers.h"
 #include "transaction/snapshot.h"
@@ -130,6 +131,7 @@ on_join_paths(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer,
 	if (next.join_paths)
 		next.join_paths(root, rel, outer, inner, type, extra);
 	set_join_paths(root, rel, outer, inner, type, extra);
+	avoid_blind_loops(root, rel, outer, inner, type, extra);
 }
 
 static RelOptInfo *
@@ -154,6 +156,7 @@ on_statistics(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attnum,
 			  VariableStatData *data)
 {
 	return get_stream_stats(root, rte, attnum, data) ||
+		   get_planned_stats(root, rte, attnum, data) ||
 		   (next.statistics && next.statistics(root, rte, attnum, data));
 }
 

@@ -12,6 +12,7 @@ DECLARE
         'dist_join.undistribute',
         -- A role's statements call these on the coordinator,
         'dist_join_internal.capture_key',
+        'dist_join_internal.combine_agg',
         'dist_join_internal.dumped_parameters',
         'dist_join_internal.may_dump',
         -- and these on a datanode.
@@ -22,6 +23,7 @@ DECLARE
         'dist_join_internal.copy_version',
         'dist_join_internal.find_table',
         'dist_join_internal.no_partition',
+        'dist_join_internal.partial_agg',
         'dist_join_internal.row_versions',
         'dist_join_internal.send_conflict',
         'dist_join_internal.shift_ctid',

@@ -29,6 +29,7 @@ pack_stream(StringInfo buf, const StreamSpec *stream)
 	for (int i = 0; i < stream->nhot; i++)
 		pq_sendint64(buf, stream->hot[i]);
 	pq_sendbyte(buf, stream->keeps_nulls);
+	pq_sendbyte(buf, stream->is_reply);
 	pack_string(buf, stream->decision);
 }
 
@@ -117,6 +118,7 @@ unpack_stream(StringInfo buf, int nnodes)
 
 	stream->kind = unpack_below(buf, STREAM_KINDS);
 	stream->from_coordinator = unpack_bool(buf);
+	require_valid(!stream->from_coordinator || stream->kind != STREAM_LOCAL);
 	stream->fallback = unpack_count(buf);
 	stream->row_limit = unpack_estimate(buf);
 	stream->rows = unpack_estimate(buf);
@@ -125,7 +127,8 @@ unpack_stream(StringInfo buf, int nnodes)
 	for (int i = 0; i < stream->ncolumns; i++)
 		stream->ndistinct[i] = unpack_estimate(buf);
 	stream->route = unpack_ints(buf, nnodes);
-	require_valid(stream->route != NIL || stream->kind == STREAM_BROADCAST);
+	require_valid(stream->route != NIL || stream->kind == STREAM_BROADCAST ||
+				  stream->kind == STREAM_LOCAL);
 	stream->keys = unpack_ints(buf, stream->ncolumns);
 	stream->nhot = unpack_count(buf);
 	stream->hot = palloc(stream->nhot * sizeof(uint64));
@@ -134,6 +137,8 @@ unpack_stream(StringInfo buf, int nnodes)
 	stream->keeps_nulls = unpack_bool(buf);
 	require_valid(!stream->keeps_nulls ||
 				  (stream->kind == STREAM_PART_LOCAL && stream->keys != NIL));
+	stream->is_reply = unpack_bool(buf);
+	require_valid(!stream->is_reply || stream->keys != NIL);
 	stream->decision = unpack_string(buf);
 	return stream;
 }

@@ -15,15 +15,19 @@
 #define NODE_PARAM_ID 1
 #define FIRST_VALUE_PARAM_ID 2
 
+/* For a shorter scan on one node, making and sending a filter takes longer than it saves. */
+#define FILTER_MIN_ROWS 10000
+
 typedef enum StreamKind
 {
 	STREAM_REDISTRIBUTE,
 	STREAM_BROADCAST,
-	STREAM_PART_LOCAL,	  /* redistribute, but rows with hot keys stay */
-	STREAM_PART_BROADCAST /* redistribute, but they go to every node */
+	STREAM_PART_LOCAL,	   /* redistribute, but rows with hot keys stay */
+	STREAM_PART_BROADCAST, /* redistribute, but they go to every node */
+	STREAM_LOCAL		   /* every row stays, for several readers */
 } StreamKind;
 
-#define STREAM_KINDS (STREAM_PART_BROADCAST + 1)
+#define STREAM_KINDS (STREAM_LOCAL + 1)
 
 typedef struct StreamSpec
 {
@@ -36,6 +40,8 @@ typedef struct StreamSpec
 	int nhot;
 	uint64 *hot;	  /* the hashes of the hot keys */
 	bool keeps_nulls; /* a null key stays, too */
+	bool
+		is_reply; /* the key is the number of a request, and serves as its own hash */
 
 	/*
 	 * The fallback, from 1, to ask for once a sender has produced too many

@@ -40,3 +40,19 @@ keyhash_call(KeyHash *hash, Datum value)
 	MemoryContextReset(hash->scratch);
 	return result;
 }
+
+/* One for each of some columns. */
+KeyHash *
+keyhashes_create(TupleDesc desc, const List *attnos)
+{
+	KeyHash *hashes = palloc(list_length(attnos) * sizeof(KeyHash));
+
+	for (int i = 0; i < list_length(attnos); i++)
+	{
+		const FormData_pg_attribute *column =
+			TupleDescAttr(desc, list_nth_int(attnos, i) - 1);
+
+		keyhash_init(&hashes[i], column->atttypid, column->attcollation);
+	}
+	return hashes;
+}

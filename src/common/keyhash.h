@@ -7,6 +7,7 @@
 
 #include "catalog/partition.h"
 #include "common/hashfn.h"
+#include "executor/tuptable.h"
 #include "fmgr.h"
 #include "utils/fmgroids.h"
 
@@ -19,6 +20,7 @@ typedef struct KeyHash
 } KeyHash;
 
 extern void keyhash_init(KeyHash *hash, Oid type, Oid collation);
+extern KeyHash *keyhashes_create(TupleDesc desc, const List *attnos);
 extern uint64 keyhash_call(KeyHash *hash, Datum value);
 
 /* How hashint8() reduces a value, so that it hashes like an equal int4. */
@@ -48,6 +50,22 @@ keyhash_add(KeyHash *hash, uint64 so_far, Datum value)
 	else
 		own = keyhash_call(hash, value);
 	return hash_combine64(so_far, own);
+}
+
+/* The hash of some columns of a row that has been taken apart.  Nulls add nothing. */
+static inline uint64
+keyhashes_row(KeyHash *hashes, const List *attnos, const TupleTableSlot *slot)
+{
+	uint64 hash = 0;
+
+	for (int i = 0; i < list_length(attnos); i++)
+	{
+		int column = list_nth_int(attnos, i) - 1;
+
+		if (!slot->tts_isnull[column])
+			hash = keyhash_add(&hashes[i], hash, slot->tts_values[column]);
+	}
+	return hash;
 }
 
 #endif /* DIST_JOIN_KEYHASH_H */

@@ -20,6 +20,7 @@
 #include "planner/paths/paths.h"
 #include "planner/planner.h"
 #include "planner/rewrite/rewrite.h"
+#include "planner/with_queries.h"
 
 /* Rows that are locked or changed must come from a Foreign Scan, with their ctid. */
 static bool
@@ -32,11 +33,11 @@ may_distribute(const PlannerInfo *root)
 }
 
 static bool
-offer_gather(RelOptInfo *rel)
+offer_gather(RelOptInfo *rel, bool force)
 {
 	return offer_path(
 		rel, cheapest_streaming_path(rel, rel_candidates(rel), rel->reltarget),
-		dist_join_force);
+		force || dist_join_force);
 }
 
 /*
@@ -44,12 +45,16 @@ offer_gather(RelOptInfo *rel)
  * partitioned.
  */
 static void
-offer_last_gather(RelOptInfo *rel)
+offer_last_gather(RelOptInfo *rel, bool force)
 {
+	const Candidate *best = cheapest_candidate(rel_candidates(rel));
 	Path *path =
 		cheapest_streaming_path(rel, rel_candidates(rel), rel->reltarget);
 
-	if (offer_path(rel, path, dist_join_force) && IS_PARTITIONED_REL(rel))
+	if (path &&
+		offer_path(rel, path,
+				   force || dist_join_force || belongs_on_datanodes(best)) &&
+		IS_PARTITIONED_REL(rel))
 	{
 		offer_path(rel, path, true);
 		rel->nparts = 0;
@@ -80,10 +85,12 @@ set_scan_paths(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
 		set_sample_path(root, rel, may_distribute(root));
 	else if (!may_distribute(root))
 		return;
+
+	/* A scan of a WITH query looks cheap, since core has charged for its rows elsewhere. */
 	else if (bms_equal(rel->relids, root->all_baserels))
-		offer_last_gather(rel);
+		offer_last_gather(rel, rte->rtekind == RTE_CTE);
 	else
-		offer_gather(rel);
+		offer_gather(rel, rte->rtekind == RTE_CTE);
 }
 
 void
@@ -96,6 +103,10 @@ set_join_paths(PlannerInfo *root, RelOptInfo *joinrel, RelOptInfo *outerrel,
 	if (!may_distribute(root) || IS_OTHER_REL(joinrel))
 		return;
 
+	/* Core joins a semijoin's inner side early, to a table that has the same key. */
+	if (jointype == JOIN_UNIQUE_INNER && !is_write_query(root->parse) &&
+		!bms_is_subset(extra->sjinfo->min_lefthand, outerrel->relids))
+		jointype = JOIN_SEMI;
 	add_join_candidates(root, joinrel, outerrel, innerrel, jointype,
 						extra->restrictlist);
 
@@ -104,7 +115,7 @@ set_join_paths(PlannerInfo *root, RelOptInfo *joinrel, RelOptInfo *outerrel,
 		(best == rel_state(joinrel)->offered && !dist_join_force))
 		return;
 	rel_state(joinrel)->offered = best;
-	if (offer_gather(joinrel) && dist_join_force)
+	if (offer_gather(joinrel, false) && dist_join_force)
 		joinrel->nparts = 0;
 }
 
@@ -147,7 +158,7 @@ search_joins(PlannerInfo *root, int levels_needed, List *initial_rels,
 
 	if (may_distribute(root) && !IS_DUMMY_REL(rel))
 	{
-		offer_last_gather(rel);
+		offer_last_gather(rel, false);
 		set_cheapest(rel);
 	}
 	return rel;
@@ -194,31 +205,120 @@ run_planner(planner_hook_type plan, Planning *state, Query *query,
 	return statement;
 }
 
-/* Plan a query as it is, and perhaps rewritten.  *state is that of the plan returned. */
-static PlannedStmt *
-plan_best_form(planner_hook_type plan, Planning *state, Query *query,
-			   const char *sql, int options, ParamListInfo params)
+/* What core's planner is called with, beside the query. */
+typedef struct PlannerCall
 {
-	Planning rewritten = *state;
+	planner_hook_type plan;
+	const char *sql;
+	int options;
+	ParamListInfo params;
+} PlannerCall;
+
+/* One run of the planner. */
+typedef struct Outcome
+{
+	Planning state;
 	PlannedStmt *statement;
-	PlannedStmt *other;
+	Repeats repeats;
+} Outcome;
+
+/* Core's planner scribbles on the query. */
+static Outcome
+plan_once(const PlannerCall *call, Planning state, Query *query)
+{
+	Outcome outcome = {state};
+
+	outcome.statement = run_planner(call->plan, &outcome.state, query,
+									call->sql, call->options, call->params);
+	outcome.repeats = settle_with_queries(outcome.statement, &outcome.state);
+	return outcome;
+}
+
+static bool
+is_better(const Outcome *a, const Outcome *b)
+{
+	int obedience =
+		bms_num_members(a->state.obeyed) - bms_num_members(b->state.obeyed);
+
+	if (a->repeats.are_wrong != b->repeats.are_wrong)
+		return b->repeats.are_wrong;
+	if (bms_is_empty(a->state.unstreamed) != bms_is_empty(b->state.unstreamed))
+		return bms_is_empty(a->state.unstreamed);
+	if (obedience != 0)
+		return obedience > 0;
+	return a->statement->planTree->total_cost + a->repeats.cost <
+		   b->statement->planTree->total_cost + b->repeats.cost;
+}
+
+/* Plan a query, and again with those WITH queries on the coordinator that it would repeat. */
+static Outcome
+plan_with_queries(const PlannerCall *call, Planning state, const Query *query)
+{
+	Outcome best =
+		plan_once(call, state, copyObject(unconstify(Query *, query)));
+	Outcome last = best;
+
+	while (!bms_is_subset(last.repeats.locations, state.unshared))
+	{
+		state.unshared = bms_union(state.unshared, last.repeats.locations);
+		last = plan_once(call, state, copyObject(unconstify(Query *, query)));
+		best = is_better(&last, &best) ? last : best;
+	}
+	return best;
+}
+
+/* Plan a query with quals deferred past its joins, and if there are any, without. */
+static Outcome
+plan_form(const PlannerCall *call, Planning state, const Query *query)
+{
+	Outcome deferring;
+	Outcome other;
+
+	state.may_defer = true;
+	deferring = plan_with_queries(call, state, query);
+	if (!deferring.state.has_deferred)
+		return deferring;
+
+	state.may_defer = false;
+	other = plan_with_queries(call, state, query);
+	return is_better(&other, &deferring) ? other : deferring;
+}
+
+/* A query of one table has only one form, and is worth no copy. */
+static bool
+is_simple(const Query *query)
+{
+	return list_length(query->rtable) <= 1 && query->cteList == NIL &&
+		   !query->hasSubLinks &&
+		   (query->rtable == NIL ||
+			linitial_node(RangeTblEntry, query->rtable)->rtekind ==
+				RTE_RELATION);
+}
+
+/* Plan a query as it is, and perhaps rewritten. */
+static Outcome
+plan_best_form(const PlannerCall *call, Planning state, Query *query)
+{
+	Outcome given;
+	Outcome rewritten;
 	Query *copy;
 
-	if (state->datanodes == NIL)
-		return run_planner(plan, NULL, query, sql, options, params);
+	if (state.datanodes == NIL)
+		return (Outcome){state, run_planner(call->plan, NULL, query, call->sql,
+											call->options, call->params)};
+	if (is_simple(query))
+		return plan_once(call, state, query);
 
-	copy = rewrite_for_distribution(query);
-	statement = run_planner(plan, state, query, sql, options, params);
-	if (copy == NULL || state->rels == NULL)
-		return statement;
-
-	other = run_planner(plan, &rewritten, copy, sql, options, params);
-	if (rewritten.gathers == NIL || !bms_is_empty(rewritten.unstreamed) ||
-		(bms_is_empty(state->unstreamed) &&
-		 other->planTree->total_cost >= statement->planTree->total_cost))
-		return statement;
-	*state = rewritten;
-	return other;
+	given = plan_form(call, state, query);
+	if (!given.state.reads_shards ||
+		(copy = rewrite_for_distribution(query)) == NULL)
+		return given;
+	rewritten = plan_form(call, state, copy);
+	return rewritten.state.gathers != NIL &&
+				   bms_is_empty(rewritten.state.unstreamed) &&
+				   is_better(&rewritten, &given)
+			   ? rewritten
+			   : given;
 }
 
 /* Have "plan" plan a query, with our hooks offering it distributed paths. */
@@ -234,6 +334,8 @@ plan_distributed(planner_hook_type plan, Query *query, const char *sql,
 
 	if (dist_join_enabled && schema_is_current())
 		blank.datanodes = get_datanodes();
+	if (blank.datanodes != NIL)
+		blank.hints = parse_hints(sql, query->stmt_location);
 
 	include_target_shards(query);
 	choices = list_write_choices(query, blank.datanodes != NIL);
@@ -241,10 +343,12 @@ plan_distributed(planner_hook_type plan, Query *query, const char *sql,
 		options &= ~CURSOR_OPT_PARALLEL_OK;
 	do
 	{
-		state = blank;
-		statement =
-			plan_best_form(plan, &state, apply_write_choices(query, choices),
-						   sql, options, params);
+		Outcome best =
+			plan_best_form(&(PlannerCall){plan, sql, options, params}, blank,
+						   apply_write_choices(query, choices));
+
+		state = best.state;
+		statement = best.statement;
 		blank.refusals = state.refusals;
 	} while (revise_write_choices(choices, statement, state.unstreamed));
 
@@ -254,6 +358,9 @@ plan_distributed(planner_hook_type plan, Query *query, const char *sql,
 		statement->hasReturning = query->returningList != NIL;
 	}
 	if (state.datanodes != NIL)
+	{
 		report_refusals(&state, statement);
+		report_hints(&state);
+	}
 	return statement;
 }

@@ -23,10 +23,14 @@
 #include "utils/syscache.h"
 
 #include "common/compat.h"
-#include "transport/batch.h"
+#include "common/partial_state.h"
 #include "common/typewalk.h"
+#include "transport/batch.h"
 
 #define HEADER_SIZE(ncolumns) ((2 + (ncolumns)) * sizeof(uint32))
+
+/* In a header, for the one type that travels raw although its OID differs between nodes. */
+#define PARTIAL_STATE_MARK FirstNormalObjectId
 
 typedef enum Encoding
 {
@@ -94,7 +98,8 @@ choose_encoding(Column *column, Oid type, bool as_text)
 
 	get_typlenbyvalalign(type, &column->typlen, &byval, &column->typalign);
 
-	if (!as_text && !type_contains(type, is_node_specific))
+	if (!as_text &&
+		(is_partial_state(type) || !type_contains(type, is_node_specific)))
 	{
 		if (!byval)
 			column->encoding =
@@ -147,7 +152,8 @@ make_codec(TupleDesc desc, int ncolumns, bool as_text)
 		column->typmod = as_text ? given->atttypmod : -1;
 		codec->reserve += Max(column->typlen, 0) + MAXIMUM_ALIGNOF;
 		if (column->encoding < ENCODE_BINARY)
-			codec->header[2 + i] = type;
+			codec->header[2 + i] =
+				is_partial_state(type) ? PARTIAL_STATE_MARK : type;
 		else if (codec->scratch == NULL)
 			codec->scratch = AllocSetContextCreate(
 				CurrentMemoryContext, "dist_join row", ALLOCSET_DEFAULT_SIZES);

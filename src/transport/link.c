@@ -8,6 +8,8 @@
  */
 #include "postgres.h"
 
+#include <poll.h>
+
 #include "common/pg_prng.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
@@ -27,12 +29,16 @@
 	"-c statement_timeout=0 -c jit=off"
 #define LINK_REUSE_MS 45000
 
+/* Less than a new link would take. */
+#define FIRST_PARCEL_GRACE_MS 5
+
 typedef struct Link
 {
 	char *node_id;
 	char *conninfo;
 	Connection connection;
 	int unacknowledged; /* parcels sent and not known to be delivered */
+	bool is_abandoned;	/* are those of a fragment that has ended? */
 	TimestampTz last_sent;
 } Link;
 
@@ -62,6 +68,7 @@ close_link(Link *link)
 {
 	connection_close(&link->connection);
 	link->unacknowledged = 0;
+	link->is_abandoned = false;
 }
 
 static void
@@ -119,6 +126,29 @@ connect_link(const Recipient *to)
 		report_link_failure(to, NULL);
 }
 
+/* Keep a link if the peer has got through what an earlier fragment has left in it. */
+static void
+take_over_link(Link *link)
+{
+	PGconn *conn = link->connection.conn;
+	bool is_sound = PQconsumeInput(conn);
+
+	while (is_sound && link->unacknowledged > 0 && !PQisBusy(conn))
+	{
+		PGresult *result = PQgetResult(conn);
+
+		is_sound = PQstatus(conn) == CONNECTION_OK &&
+				   !(result && PQresultStatus(result) == PGRES_FATAL_ERROR);
+		link->unacknowledged -=
+			result && PQresultStatus(result) == PGRES_PIPELINE_SYNC;
+		PQclear(result);
+	}
+	link->is_abandoned = false;
+	connection_heard(&link->connection);
+	if (!is_sound || link->unacknowledged > 0)
+		close_link(link);
+}
+
 static Link *
 find_link(const Datanode *datanode, const char *conninfo)
 {
@@ -143,6 +173,8 @@ find_link(const Datanode *datanode, const char *conninfo)
 			known->conninfo = MemoryContextStrdup(TopMemoryContext, conninfo);
 			pfree(replaced);
 		}
+		if (known->is_abandoned)
+			take_over_link(known);
 		return known;
 	}
 
@@ -350,7 +382,23 @@ outbox_flush(Outbox *outbox)
 	}
 }
 
-/* Give up on undelivered messages.  Must be called after an error, too. */
+/* Has the peer taken our first parcel, or does it within a moment? */
+static bool
+is_past_first(const Recipient *to)
+{
+	struct pollfd reply = {.fd = PQsocket(to->link->connection.conn),
+						   .events = POLLIN};
+
+	return to->nparcels > 1 ||
+		   (to->nparcels == 1 && poll(&reply, 1, FIRST_PARCEL_GRACE_MS) > 0);
+}
+
+/*
+ * Give up on undelivered messages.  Must be called after an error, too.
+ *
+ * A first parcel may be waiting for a fragment that will never start, and only closing the link
+ * ends that.  Later ones are discarded by a peer that has ended.
+ */
 void
 outbox_close(Outbox *outbox)
 {
@@ -358,7 +406,12 @@ outbox_close(Outbox *outbox)
 	{
 		Link *link = outbox->recipients[node].link;
 
-		if (link && link->unacknowledged > 0)
+		if (link == NULL || link->unacknowledged == 0)
+			continue;
+		if (link->connection.conn && PQflush(link->connection.conn) == 0 &&
+			is_past_first(&outbox->recipients[node]))
+			link->is_abandoned = true;
+		else
 			close_link(link);
 	}
 }

@@ -15,16 +15,19 @@
 
 #define EVERY_NODE (-1)
 
-typedef struct Key
+/* Of the values in some columns that a node has a use for. */
+typedef struct Filter
 {
-	int column;
-	KeyHash hash;
-} Key;
+	Bloom bloom;
+	BloomTrial trial;
+	List *attnos;
+	KeyHash *hashes; /* NULL if those are the stream's keys */
+} Filter;
 
 typedef struct Destination
 {
 	StringInfoData batch;
-	Bloom filter; /* of the keys that the node has a use for */
+	List *filters;
 } Destination;
 
 struct Router
@@ -41,11 +44,10 @@ struct Router
 	int modulus;
 	int *route;
 
-	BloomTrial trial;
+	TupleDesc desc;
+	List *keys; /* their attribute numbers */
+	KeyHash *hashes;
 	int64 rows_filtered;
-
-	int nkeys;
-	Key keys[FLEXIBLE_ARRAY_MEMBER];
 };
 
 /* "self" is the sending node, or -1 for the coordinator. */
@@ -53,17 +55,18 @@ Router *
 router_create(const StreamSpec *spec, TupleDesc desc, int nnodes, int self,
 			  BatchSink sink, void *arg)
 {
-	Router *router =
-		palloc0(offsetof(Router, keys) + list_length(spec->keys) * sizeof(Key));
+	Router *router = palloc0(sizeof(Router));
 
 	router->spec = spec;
 	router->codec = codec_create(desc, spec->ncolumns);
 	router->self = self;
-	router->trial.useless_share = FILTER_USELESS_SHARE;
+	router->desc = desc;
 	router->sink = sink;
 	router->sink_arg = arg;
 
-	router->receivers = stream_receivers(spec, nnodes);
+	router->receivers = spec->kind == STREAM_LOCAL
+							? list_make1_int(self)
+							: stream_receivers(spec, nnodes);
 	router->destinations = palloc0(nnodes * sizeof(Destination));
 	for (int node = 0; node < nnodes; node++)
 		initStringInfo(&router->destinations[node].batch);
@@ -73,40 +76,38 @@ router_create(const StreamSpec *spec, TupleDesc desc, int nnodes, int self,
 		router->route[router->modulus++] = node;
 
 	foreach_int (column, spec->keys)
-	{
-		Key *key = &router->keys[router->nkeys++];
-
-		key->column = column;
-		keyhash_init(&key->hash, TupleDescAttr(desc, column)->atttypid,
-					 TupleDescAttr(desc, column)->attcollation);
-	}
+		router->keys = lappend_int(router->keys, column + 1);
+	router->hashes = keyhashes_create(desc, router->keys);
 	return router;
 }
 
-/*
- * From now on, rows for this node may be dropped unless their key is in the
- * filter.
- */
+/* From now on, rows for this node may be dropped unless these columns are in the filter. */
 void
-router_set_filter(Router *router, int node, Bloom filter)
+router_add_filter(Router *router, int node, List *attnos, Bloom bloom)
 {
-	router->destinations[node].filter = filter;
+	Destination *to = &router->destinations[node];
+	Filter *filter = palloc(sizeof(Filter));
+
+	*filter = (Filter){bloom, {FILTER_USELESS_SHARE}, attnos};
+	if (!equal(attnos, router->keys))
+		filter->hashes = keyhashes_create(router->desc, attnos);
+	to->filters = lappend(to->filters, filter);
 }
 
-/* A row of nulls hashes to 0. */
-static inline uint64
-hash_row(Router *router, const TupleTableSlot *slot)
+static inline bool
+is_wanted(const Destination *to, const TupleTableSlot *slot, uint64 key_hash)
 {
-	uint64 hash = 0;
-
-	for (int i = 0; i < router->nkeys; i++)
+	foreach_ptr (Filter, filter, to->filters)
 	{
-		Key *key = &router->keys[i];
-
-		if (!slot->tts_isnull[key->column])
-			hash = keyhash_add(&key->hash, hash, slot->tts_values[key->column]);
+		if (!filter->trial.failed &&
+			!bloom_test(&filter->bloom,
+						filter->hashes ? keyhashes_row(filter->hashes,
+													   filter->attnos, slot)
+									   : key_hash,
+						&filter->trial))
+			return false;
 	}
-	return hash;
+	return true;
 }
 
 static inline int
@@ -115,7 +116,11 @@ choose_node(const Router *router, const TupleTableSlot *slot, uint64 hash)
 	const StreamSpec *spec = router->spec;
 	uint32 modulus = router->modulus;
 
-	if (spec->keeps_nulls && slot->tts_isnull[router->keys[0].column])
+	if (spec->kind == STREAM_LOCAL)
+		return router->self;
+	if (spec->is_reply)
+		hash = slot->tts_values[linitial_int(spec->keys)];
+	if (spec->keeps_nulls && slot->tts_isnull[linitial_int(spec->keys)])
 		return router->self;
 	for (int i = 0; i < spec->nhot; i++)
 	{
@@ -152,15 +157,14 @@ router_add(Router *router, TupleTableSlot *slot)
 	slot_getsomeattrs(slot, router->spec->ncolumns);
 	if (router->spec->kind != STREAM_BROADCAST)
 	{
-		uint64 hash = hash_row(router, slot);
+		uint64 hash = keyhashes_row(router->hashes, router->keys, slot);
 
 		node = choose_node(router, slot, hash);
 		if (node != EVERY_NODE)
 		{
 			Destination *to = &router->destinations[node];
 
-			if (to->filter.nwords > 0 && !router->trial.failed &&
-				!bloom_test(&to->filter, hash, &router->trial))
+			if (!is_wanted(to, slot, hash))
 			{
 				router->rows_filtered++;
 				return false;

@@ -18,7 +18,8 @@ typedef struct Router Router;
 
 extern Router *router_create(const StreamSpec *spec, TupleDesc desc, int nnodes,
 							 int self, BatchSink sink, void *arg);
-extern void router_set_filter(Router *router, int node, Bloom filter);
+extern void router_add_filter(Router *router, int node, List *attnos,
+							  Bloom bloom);
 extern bool router_add(Router *router, TupleTableSlot *slot);
 extern int64 router_finish(Router *router);
 

@@ -9,6 +9,10 @@ MECHANISMS = {
     "a run-time filter": r"filtered=[1-9]",
     "a skew stream": r"PART REDISTRIBUTE.*\(actual",
     "a restart": r"Restarts Without Broadcast",
+    "a shared stream": r"Shared Stream",
+    "requests": r"AS MATERIALIZED \(SELECT \*, row_number",
+    "a first page": r"First Page",
+    "a page too short": r"Pages Too Short",
 }
 
 

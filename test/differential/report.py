@@ -62,7 +62,7 @@ class Report:
         features = [feature.value for feature in Feature]
         print("Queries with", ", ".join(f"{name}: {counts[name]}" for name in features))
         print(
-            f"Of {counts['analyzed']} large queries under EXPLAIN ANALYZE, with",
+            f"Of {counts['analyzed']} queries under EXPLAIN ANALYZE, with",
             ", ".join(f"{name}: {counts[name]}" for name in MECHANISMS),
         )
         missed = [name for name in (*features, *MECHANISMS) if not counts[name]]

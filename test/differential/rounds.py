@@ -20,6 +20,7 @@ from terms import Feature
 
 # The share of queries that may have each.
 THEMES = {Feature.ROWS: 0.2, Feature.JSON: 0.15, Feature.GUARDS: 0.15, Feature.OWN: 0.2}
+ANALYZED = {Feature.LARGE, Feature.CORRELATED, Feature.SHARED, Feature.FIRST_PAGE}
 EXPLAINED_EVERY = 10  # queries
 LARGE_EVERY = 5  # seeds
 LARGE_SHARE = 0.08  # of the queries in such a round
@@ -85,6 +86,8 @@ class Round:
             joins = large.LargeQueries(rng, self.version, self.large, form == "prepared")
             return self.case(joins, joins.statement(), form, setup)
 
+        if rng.random() < 0.4:  # so even small tables are worth a stream of keys
+            setup = "SET LOCAL cpu_tuple_cost = 1; SET LOCAL cpu_operator_cost = 0.25; " + setup
         relations = self.lasting + ([] if form == "materialized view" else self.temporary)
         generator = Statements(rng, self.version, relations, form == "prepared")
         generator.themes = {theme for theme, share in THEMES.items() if rng.random() < share}
@@ -121,7 +124,7 @@ class Round:
 
     def inspect_plans(self, case: Case, number: int, mode: str) -> None:
         """EXPLAIN must not fail, and shows what the test has reached."""
-        if Feature.LARGE in case.features and number % 2 == 0:
+        if ANALYZED.intersection(case.features) and number % 2 == 0:
             plan = case.plan(self.placed, MODES[mode], "ANALYZE, VERBOSE")
             self.report.count("analyzed", *plans.mechanisms(plan))
         if number % EXPLAINED_EVERY != 0:

@@ -191,8 +191,8 @@ def create_placed(rng: Random, cluster: Cluster, session: Session, table: Table)
         return
     is_partitioned = table.placement in ("range", "list")
     (create_partitioned if is_partitioned else create_plain)(rng, session, table)
-    if rng.random() < 0.4:
-        run(session, f"CREATE INDEX ON {table.name} ({rng.choice(table.columns).name})")
+    for column in rng.sample(table.columns, rng.choice((0, 0, 1, 2, len(table.columns)))):
+        run(session, f"CREATE INDEX ON {table.name} ({column.name})")
     if table.placement == "hash" or is_partitioned:
         key = table.key.name.strip('"')
         run(session, f"SELECT dist_join.distribute('{table.name}', '{key}')")

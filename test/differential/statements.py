@@ -8,7 +8,8 @@ import hazards
 import jsons
 import kinds as k
 import records
-from queries import MAX_RESCANS, Queries, Query, Relation, select
+from nesting import Nesting
+from queries import MAX_RESCANS, Query, Relation, select
 from terms import Expr, Feature, stored
 
 # For the columns of schema.NARROW: values of which some do not fit, from a column of each kind.
@@ -24,10 +25,15 @@ NARROWINGS = {
     "small": {k.INT: "{0}"},
 }
 NARROWING_ERRORS = ("22001", "22026", "23514")
+NESTED_SHARE = 0.3
 
 
-class Statements(Queries):
+class Statements(Nesting):
     def statement(self) -> Query:
+        query = self.nested() if self.chance(NESTED_SHARE) else self.unhinted()
+        return self.hinted(query) if self.chance(0.1) else query
+
+    def unhinted(self) -> Query:
         depth = self.rng.choice((0, 1, 1, 2))
         items = 14 if self.chance(0.002) else self.rng.choice((1, 2, 2, 2, 2, 3, 3, 3, 4, 5))
         if self.wants(Feature.GUARDS, 0.6):

@@ -20,6 +20,14 @@ class Feature(Enum):
     NARROWING = "narrowing inserts"
     SAMPLES = "TABLESAMPLE"
     LOOKUPS = "lookups in a broadcast"
+    CORRELATED = "correlated subqueries"
+    LATERAL = "LATERAL subqueries"
+    LATERAL_FUNCTIONS = "LATERAL functions"
+    SHARED = "shared WITH queries"
+    FIRST_PAGE = "first pages"
+    STATES = "aggregates that pass states"
+    UNSHIPPED = "volatile filters"
+    HINTS = "hints"
 
 
 @dataclass(frozen=True)

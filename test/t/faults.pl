@@ -105,6 +105,14 @@ $_->safe_psql("SELECT pg_terminate_backend(pid, 180000) FROM pg_stat_activity WH
   for $dn1, $dn2;
 is($session->query_safe(join_query), join_answer, 'idle links are replaced unnoticed');
 
+$holder = start_join('during');
+my $used_link = pid_of($dn2, $link);
+signal_backend($cn, 'cancel', $user);
+$session->result;
+$holder->quit;
+recovers('early stop');
+is(pid_of($dn2, $link), $used_link, 'a link outlasts a query that is stopped');
+
 # What can be seen of a join that waits.
 $holder = start_join('during');
 is( $cn->safe_psql(

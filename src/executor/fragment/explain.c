@@ -22,6 +22,10 @@ explain_stream(CustomScanState *node, const Stream *stream, List *ancestors,
 	ExplainPropertyText(
 		"Spawn on", spec->from_coordinator ? "Coordinator" : "All datanodes",
 		es);
+
+	/* Only the first of its readers shows what it is made of. */
+	if (list_length(stream->consumers) > 1)
+		ExplainPropertyInteger("Shared Stream", NULL, stream->number + 1, es);
 	if (list_length(receivers) < list_length(fragment->datanodes))
 		ExplainPropertyText("Consumer Nodes", join_names(fragment, receivers),
 							es);

@@ -1,6 +1,6 @@
 /*
  * probe.c
- *		Run-time filters from a hash join to the scan that probes it.
+ *		Run-time filters from a hash join to the scans whose rows probe it.
  *
  * Once the hash table is built, the stream's producers are told to leave out
  * rows that it has no match for.  Each datanode decides this from its own plan
@@ -15,14 +15,10 @@
 #include "utils/typcache.h"
 
 #include "common/compat.h"
-#include "executor/fragment/probe.h"
+#include "common/fragment.h"
 #include "common/keyhash.h"
 #include "common/typewalk.h"
-
-/*
- * For a shorter scan, making and sending a filter takes longer than it saves.
- */
-#define FILTER_MIN_ROWS 10000
+#include "executor/fragment/probe.h"
 
 /* The Var that an expression is, or NULL. */
 Var *
@@ -83,37 +79,103 @@ hashes_alike(Oid operator, Oid collation, Expr *probe_key, Expr *build_key)
 	return is_bytewise(collation);
 }
 
-/*
- * For a join that runs once, and whose outer input is a scan: a key to filter
- * the scan by.  If scan_attno is not 0, only that column will do.
- */
-Probe
-probe_for(HashJoinState *join, AttrNumber scan_attno, double rows)
+/* The input of a node that a Var of its result comes from, if that may lose rows; or NULL. */
+static PlanState *
+source_of(PlanState *node, const Var *var)
+{
+	JoinType type;
+
+	if (IsA(node, HashState))
+		return outerPlanState(node);
+	if (IsA(node, SubqueryScanState))
+		return ((SubqueryScanState *) node)->subplan;
+	if (!IsA(node, HashJoinState) && !IsA(node, NestLoopState))
+		return NULL;
+
+	/* No row may turn up for lack of its match, and the input must be read only once. */
+	type = ((JoinState *) node)->jointype;
+	if (var->varno == OUTER_VAR)
+		return type == JOIN_INNER || type == JOIN_LEFT || type == JOIN_SEMI ||
+					   type == JOIN_ANTI
+				   ? outerPlanState(node)
+				   : NULL;
+	return type == JOIN_INNER && IsA(node, HashJoinState) ? innerPlanState(node)
+														  : NULL;
+}
+
+/* Follow a column of a node's result down to a scan, and set it to that one's; or NULL. */
+static PlanState *
+trace_column(PlanState *node, AttrNumber *attno)
+{
+	while (node != NULL)
+	{
+		const TargetEntry *column =
+			get_tle_by_resno(node->plan->targetlist, *attno);
+		const Var *var = column ? as_var(column->expr) : NULL;
+
+		if (var == NULL || var->varattno <= 0)
+			return NULL;
+		*attno = var->varattno;
+		if (IsA(node, SeqScanState) || IsA(node, CustomScanState))
+			return node;
+		node = source_of(node, var);
+	}
+	return NULL;
+}
+
+static Probe *
+probe_of(List **probes, HashJoinState *join, PlanState *scan)
+{
+	foreach_ptr (Probe, probe, *probes)
+	{
+		if (probe->scan == scan)
+			return probe;
+	}
+	*probes = lappend(*probes, palloc0(sizeof(Probe)));
+	*(Probe *) llast(*probes) = (Probe){join, scan};
+	return llast(*probes);
+}
+
+/* For a join that runs once: a Probe for each scan that is long enough. */
+List *
+find_probes(HashJoinState *join)
 {
 	const HashJoin *plan = (HashJoin *) join->js.ps.plan;
 	List *build_keys = castNode(Hash, innerPlan(plan))->hashkeys;
+	List *probes = NIL;
 
-	if (!drops_unmatched(plan->join.jointype) || rows < FILTER_MIN_ROWS)
-		return (Probe){NULL};
+	if (!drops_unmatched(plan->join.jointype) || plan->join.plan.parallel_aware)
+		return NIL;
 
 	foreach_ptr (Expr, key, plan->hashkeys)
 	{
 		int i = foreach_current_index(key);
-		AttrNumber attno = scanned_column(outerPlanState(join), key);
+		AttrNumber attno;
+		PlanState *scan;
+		Probe *probe;
 
-		if (attno == InvalidAttrNumber ||
-			(scan_attno != InvalidAttrNumber && attno != scan_attno) ||
-			!hashes_alike(list_nth_oid(plan->hashoperators, i),
+		if (!hashes_alike(list_nth_oid(plan->hashoperators, i),
 						  list_nth_oid(plan->hashcollations, i), key,
 						  list_nth(build_keys, i)))
 			continue;
+		attno = as_var(key)->varattno;
+		scan = trace_column(outerPlanState(join), &attno);
+		if (scan == NULL || scan->plan->plan_rows < FILTER_MIN_ROWS)
+			continue;
 
-		/* Keep the join from peeking at the scan before it builds its table. */
-		join->hj_OuterNotEmpty = true;
-		return (Probe){join, attno, as_var(list_nth(build_keys, i))->varattno,
-					   rows};
+		probe = probe_of(&probes, join, scan);
+		probe->scan_attnos = lappend_int(probe->scan_attnos, attno);
+		probe->build_attnos = lappend_int(
+			probe->build_attnos, as_var(list_nth(build_keys, i))->varattno);
 	}
-	return (Probe){NULL};
+	return probes;
+}
+
+/* Keep the join from peeking at its outer input before it builds its table. */
+void
+await_hash_table(const Probe *probe)
+{
+	probe->join->hj_OuterNotEmpty = true;
 }
 
 /*
@@ -122,21 +184,18 @@ probe_for(HashJoinState *join, AttrNumber scan_attno, double rows)
 Bloom
 probe_make_filter(const Probe *probe)
 {
-	HashJoinState *join = probe->join;
-	AttrNumber attno = probe->build_attno;
-	HashJoinTable table = join->hj_HashTable;
-	TupleTableSlot *slot = join->hj_HashTupleSlot;
-	const FormData_pg_attribute *column =
-		TupleDescAttr(slot->tts_tupleDescriptor, attno - 1);
-	KeyHash hash;
+	HashJoinTable table = probe->join->hj_HashTable;
+	TupleTableSlot *slot = probe->join->hj_HashTupleSlot;
+	KeyHash *hashes;
 	Bloom filter;
 
 	/* With several batches, most of the keys are on disk. */
-	if (table == NULL || table->nbatch > 1 || table->totalTuples > probe->rows)
+	if (table == NULL || table->nbatch > 1 ||
+		table->totalTuples > probe->scan->plan->plan_rows)
 		return (Bloom){0};
 
 	filter = bloom_make(table->totalTuples);
-	keyhash_init(&hash, column->atttypid, column->attcollation);
+	hashes = keyhashes_create(slot->tts_tupleDescriptor, probe->build_attnos);
 	for (HashMemoryChunk chunk = table->chunks; chunk;
 		 chunk = chunk->next.unshared)
 	{
@@ -144,12 +203,10 @@ probe_make_filter(const Probe *probe)
 		{
 			MinimalTuple tuple =
 				HJTUPLE_MINTUPLE(HASH_CHUNK_DATA(chunk) + offset);
-			bool isnull;
-			Datum key = slot_getattr(ExecStoreMinimalTuple(tuple, slot, false),
-									 attno, &isnull);
 
-			if (!isnull)
-				bloom_add(&filter, keyhash_add(&hash, 0, key));
+			slot_getallattrs(ExecStoreMinimalTuple(tuple, slot, false));
+			bloom_add(&filter,
+					  keyhashes_row(hashes, probe->build_attnos, slot));
 			offset += MAXALIGN(HJTUPLE_OVERHEAD + tuple->t_len);
 		}
 	}

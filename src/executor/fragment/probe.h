@@ -9,18 +9,19 @@
 
 #include "transport/bloom.h"
 
-/* A key of a join that drops the outer rows without a match. */
+/* Keys of a join that drops the outer rows without a match, which one scan below it supplies. */
 typedef struct Probe
 {
-	HashJoinState *join; /* NULL if there is nothing to filter by */
-	AttrNumber scan_attno;
-	AttrNumber build_attno;
-	double rows; /* expected of the scan */
+	HashJoinState *join;
+	PlanState *scan;
+	List *scan_attnos;
+	List *build_attnos;
 } Probe;
 
 extern Var *as_var(Expr *expr);
 extern AttrNumber scanned_column(const PlanState *scan, Expr *key);
-extern Probe probe_for(HashJoinState *join, AttrNumber scan_attno, double rows);
+extern List *find_probes(HashJoinState *join);
+extern void await_hash_table(const Probe *probe);
 extern Bloom probe_make_filter(const Probe *probe);
 
 #endif /* DIST_JOIN_PROBE_H */

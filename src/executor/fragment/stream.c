@@ -11,9 +11,12 @@
 #include "postgres.h"
 
 #include "executor/executor.h"
+#include "libpq/pqformat.h"
 #include "utils/timestamp.h"
 
 #include "common/compat.h"
+#include "common/pack.h"
+#include "executor/fragment/probe.h"
 #include "executor/fragment/stream.h"
 
 #define FILTER_MIN_WAIT_MS 20
@@ -103,16 +106,25 @@ wait_for_stream(Stream *stream, long timeout_ms)
 	stream->report.time_waited += exchange_time_waited(exchange);
 }
 
+/* A node's message has any number of filters, each its columns and then its words. */
 static void
-accept_filter(Stream *stream, int node, const char *words, Size size)
+accept_filter(Stream *stream, int node, const char *data, Size size)
 {
-	Bloom filter = {.nwords = size / sizeof(uint64)};
+	StringInfoData message = {.data = unconstify(char *, data), .len = size};
 
 	stream->nfilters++;
-	if (stream->router == NULL || filter.nwords == 0)
-		return;
-	filter.words = memcpy(palloc(size), words, size);
-	router_set_filter(stream->router, node, filter);
+	while (stream->router && message.cursor < message.len)
+	{
+		List *attnos = unpack_ints(&message, stream->spec->ncolumns + 1);
+		Bloom filter = {.nwords = unpack_count(&message)};
+		Size bytes = filter.nwords * sizeof(uint64);
+
+		require_valid(filter.nwords > 0 && bytes <= size &&
+					  !list_member_int(attnos, 0));
+		filter.words = palloc(bytes);
+		pq_copymsgbytes(&message, (char *) filter.words, bytes);
+		router_add_filter(stream->router, node, attnos, filter);
+	}
 }
 
 static void
@@ -157,7 +169,10 @@ streams_start(StreamSet *set, const Request *request)
 
 		if (list_member_int(stream_receivers(stream->spec, set->nnodes),
 							request->node))
-			set->inflows[i].senders = stream->producer ? set->nnodes : 1;
+			set->inflows[i].senders =
+				stream->producer && stream->spec->kind != STREAM_LOCAL
+					? set->nnodes
+					: 1;
 		if (stream->producer)
 			stream->router =
 				router_create(stream->spec, ExecGetResultType(stream->producer),
@@ -181,12 +196,13 @@ streams_start(StreamSet *set, const Request *request)
  * the same: as long again as we have taken.  Their plans may have no such join.
  */
 void
-stream_share_filter(Stream *stream, Bloom filter)
+stream_share_filters(Stream *stream, List *probes)
 {
 	StreamSet *set = stream->set;
 	TimestampTz now = GetCurrentTimestamp();
 	TimestampTz deadline = TimestampTzPlusMilliseconds(
 		now + (now - set->started), FILTER_MIN_WAIT_MS);
+	StringInfoData message;
 	long timeout;
 
 	/* A node that receives nothing could have ended before it hears from us. */
@@ -197,11 +213,23 @@ stream_share_filter(Stream *stream, Bloom filter)
 	if (set->request->in_order)
 		return;
 
-	for (int node = 0; node < set->nnodes; node++)
-		send_batch(stream, node, MESSAGE_FILTER, (const char *) filter.words,
-				   filter.nwords * sizeof(uint64));
+	initStringInfo(&message);
+	foreach_ptr (Probe, probe, probes)
+	{
+		Bloom filter = probe_make_filter(probe);
 
-	while (filter.nwords > 0 && stream->router &&
+		if (filter.nwords == 0)
+			continue;
+		pack_ints(&message, probe->scan_attnos);
+		pq_sendint32(&message, filter.nwords);
+		pq_sendbytes(&message, (const char *) filter.words,
+					 filter.nwords * sizeof(uint64));
+		pfree(filter.words);
+	}
+	for (int node = 0; node < set->nnodes; node++)
+		send_batch(stream, node, MESSAGE_FILTER, message.data, message.len);
+
+	while (message.len > 0 && stream->router &&
 		   stream->nfilters < set->nnodes &&
 		   (timeout = TimestampDifferenceMilliseconds(GetCurrentTimestamp(),
 													  deadline)) > 0)

@@ -64,7 +64,7 @@ extern void streams_start(StreamSet *set, const Request *request);
 extern void streams_send_small(StreamSet *set);
 extern bool stream_read(Stream *stream, SpoolReader *reader,
 						BatchCursor *batch);
-extern void stream_share_filter(Stream *stream, Bloom filter);
+extern void stream_share_filters(Stream *stream, List *probes);
 extern void streams_await_baton(StreamSet *set);
 extern void streams_pass_baton(StreamSet *set);
 extern bool streams_are_finished(const StreamSet *set);
@@ -81,6 +81,11 @@ extern void set_stream_paths(PlannerInfo *root, RelOptInfo *rel,
 extern bool get_stream_stats(PlannerInfo *root, RangeTblEntry *rte,
 							 AttrNumber attnum, VariableStatData *vardata);
 extern void claim_producers(PlannerInfo *root, UpperRelationKind stage);
+
+/* safe_join.c */
+extern void avoid_blind_loops(PlannerInfo *root, RelOptInfo *rel,
+							  RelOptInfo *outer, RelOptInfo *inner,
+							  JoinType type, JoinPathExtraData *extra);
 
 /* stream_scan.c */
 extern const CustomScanMethods stream_scan_methods[STREAM_KINDS];

@@ -8,19 +8,18 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "access/table.h"
-#include "catalog/pg_statistic.h"
+#include "catalog/namespace.h"
 #include "nodes/makefuncs.h"
+#include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 #include "optimizer/planner.h"
 #include "optimizer/restrictinfo.h"
-#include "utils/rel.h"
 #include "utils/selfuncs.h"
 
 #include "common/compat.h"
+#include "common/statistics.h"
 #include "executor/fragment/stream.h"
 
 StreamSet *current_streams = NULL;
@@ -79,6 +78,21 @@ static const CustomPathMethods stream_path_methods = {
 	.PlanCustomPath = plan_stream_scan,
 };
 
+/* Those that only the reader has.  Any others repeat what the producer has applied. */
+static List *
+own_quals(const Stream *stream, const RelOptInfo *rel)
+{
+	List *quals = NIL;
+
+	foreach_node (RestrictInfo, restriction, rel->baserestrictinfo)
+	{
+		if (stream->spec->kind == STREAM_LOCAL ||
+			pull_paramids(restriction->clause) != NULL)
+			quals = lappend(quals, restriction);
+	}
+	return quals;
+}
+
 /* Scan the stream, believing the coordinator about how much will arrive. */
 void
 set_stream_paths(PlannerInfo *root, RelOptInfo *rel, const RangeTblEntry *rte)
@@ -89,8 +103,10 @@ set_stream_paths(PlannerInfo *root, RelOptInfo *rel, const RangeTblEntry *rte)
 	if (stream == NULL || IS_DUMMY_REL(rel))
 		return;
 
-	/* Any quals here repeat what the producer has applied. */
-	rel->rows = rel->tuples = clamp_row_est(stream->spec->rows);
+	rel->tuples = clamp_row_est(stream->spec->rows);
+	rel->rows = clamp_row_est(
+		rel->tuples * clauselist_selectivity(root, own_quals(stream, rel), 0,
+											 JOIN_INNER, NULL));
 
 	path = makeNode(CustomPath);
 	path->path.pathtype = T_CustomScan;
@@ -99,12 +115,32 @@ set_stream_paths(PlannerInfo *root, RelOptInfo *rel, const RangeTblEntry *rte)
 	path->path.param_info =
 		get_baserel_parampathinfo(root, rel, rel->lateral_relids);
 	path->path.rows = rel->rows;
+
+	/* A scan that a subquery repeats gets an index; see stream_index.c. */
 	path->path.total_cost =
-		rel->rows * (cpu_tuple_cost + rel->baserestrictcost.per_tuple);
+		(root->parent_root && stream->spec->kind != STREAM_LOCAL
+			 ? rel->rows
+			 : Max(rel->rows, rel->tuples)) *
+		(cpu_tuple_cost + rel->baserestrictcost.per_tuple);
 	path->flags = CUSTOMPATH_SUPPORT_PROJECTION;
 	path->methods = &stream_path_methods;
 
 	rel->pathlist = list_make1(path);
+}
+
+static bool
+is_copy(const RangeTblEntry *rte)
+{
+	if (current_streams == NULL || rte->rtekind != RTE_RELATION)
+		return false;
+
+	foreach_ptr (CopyScan, copy, current_streams->fragment->copies)
+	{
+		if (RangeVarGetRelid(makeRangeVar(copy->schema, copy->table, -1),
+							 NoLock, true) == rte->relid)
+			return true;
+	}
+	return false;
 }
 
 /* Order, uniqueness and local statistics do not survive a stream. */
@@ -115,26 +151,12 @@ get_stream_stats(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attnum,
 	const Stream *stream = stream_of(root, rte);
 
 	if (stream == NULL)
-		return false;
+		return vardata->isunique && is_copy(rte) &&
+			   narrow_filtered_key(vardata);
 
 	if (attnum >= 1 && attnum <= stream->spec->ncolumns &&
 		stream->spec->ndistinct[attnum - 1] > 0)
-	{
-		Relation catalog = table_open(StatisticRelationId, AccessShareLock);
-		Datum values[Natts_pg_statistic] = {0};
-		bool isnull[Natts_pg_statistic] = {0};
-
-		values[Anum_pg_statistic_stadistinct - 1] =
-			Float4GetDatum(stream->spec->ndistinct[attnum - 1]);
-		for (int i = Anum_pg_statistic_stanumbers1 - 1; i < Natts_pg_statistic;
-			 i++)
-			isnull[i] = true;
-
-		vardata->statsTuple =
-			heap_form_tuple(RelationGetDescr(catalog), values, isnull);
-		vardata->freefunc = heap_freetuple;
-		table_close(catalog, AccessShareLock);
-	}
+		set_distinct_values(vardata, stream->spec->ndistinct[attnum - 1]);
 	return true;
 }
 

@@ -30,7 +30,7 @@ typedef struct StreamScanState
 	SpoolReader *reader;
 	BatchCursor batch;
 
-	Probe probe; /* until its filter has been sent */
+	List *probes; /* until their filters have been sent */
 
 	/* Rows that were decoded early for the sake of a hash join, end to end. */
 	Prefetch prefetch;
@@ -101,13 +101,13 @@ static bool
 next_batch(StreamScanState *state)
 {
 	CHECK_FOR_INTERRUPTS();
-	if (state->probe.join)
+	if (state->probes != NIL)
 	{
 		MemoryContext caller =
 			MemoryContextSwitchTo(state->stream->set->context);
 
-		stream_share_filter(state->stream, probe_make_filter(&state->probe));
-		state->probe.join = NULL;
+		stream_share_filters(state->stream, state->probes);
+		state->probes = NIL;
 		MemoryContextSwitchTo(caller);
 	}
 
@@ -279,39 +279,53 @@ explain_stream_scan(CustomScanState *node, List *ancestors, ExplainState *es)
 		ExplainPropertyInteger("Lookups by Key", NULL, state->lookups, es);
 }
 
-/* Let the scans that are the inputs of a hash join help it along. */
+static bool
+find_stream(PlanState *node, Stream **found)
+{
+	const StreamScanState *scan = as_stream_scan(node);
+
+	*found = scan ? scan->stream : NULL;
+	return scan || planstate_tree_walker(node, find_stream, found);
+}
+
+/* Producers can leave out only what goes to one node, and no other reader may go short. */
+static bool
+can_filter(const Stream *stream)
+{
+	return stream->spec->keys != NIL && !stream->spec->from_coordinator &&
+		   list_length(stream->consumers) == 1;
+}
+
+/* Let the scans below a hash join help it along. */
 static void
 assist_hash_join(HashJoinState *join)
 {
-	PlanState *outer = outerPlanState(join);
-	PlanState *inner = outerPlanState(innerPlanState(join));
-	StreamScanState *probe = as_stream_scan(outer);
-	StreamScanState *build = as_stream_scan(inner);
-	const StreamSpec *spec;
+	PlanState *inputs[] = {outerPlanState(join),
+						   outerPlanState(innerPlanState(join))};
+	Stream *build = NULL;
 
 	prefetch_for_later_batches(join);
-	if (build)
-		build->prefetch = prefetch_for(join, inner);
-	else
-		assist_table_scan(join, inner, NULL);
-
-	if (probe == NULL)
+	for (int i = 0; i < lengthof(inputs); i++)
 	{
-		assist_table_scan(join, outer,
-						  build ? &build->stream->report.rows_filtered : NULL);
-		return;
+		if (as_stream_scan(inputs[i]))
+			as_stream_scan(inputs[i])->prefetch = prefetch_for(join, inputs[i]);
+		else
+			prefetch_for_table(join, inputs[i]);
 	}
-	probe->prefetch = prefetch_for(join, outer);
 
-	/*
-	 * Producers have the hash of the stream's key.  No other reader may go
-	 * short.
-	 */
-	spec = probe->stream->spec;
-	if (list_length(spec->keys) == 1 && !spec->from_coordinator &&
-		list_length(probe->stream->consumers) == 1)
-		probe->probe =
-			probe_for(join, linitial_int(spec->keys) + 1, spec->rows);
+	/* A table is filtered only if there is a stream for EXPLAIN to show that with. */
+	find_stream(inputs[1], &build);
+	foreach_ptr (Probe, probe, find_probes(join))
+	{
+		StreamScanState *scan = as_stream_scan(probe->scan);
+
+		if (scan && can_filter(scan->stream))
+			scan->probes = lappend(scan->probes, probe);
+		else if (build == NULL ||
+				 !filter_table(probe, &build->report.rows_filtered))
+			continue;
+		await_hash_table(probe);
+	}
 }
 
 /* Mark the scans below a node that run at most once if that node does. */
@@ -407,6 +421,7 @@ const CustomScanMethods stream_scan_methods[STREAM_KINDS] = {
 	[STREAM_REDISTRIBUTE] = {"Streaming(type: REDISTRIBUTE)",
 							 create_stream_scan},
 	[STREAM_BROADCAST] = {"Streaming(type: BROADCAST)", create_stream_scan},
+	[STREAM_LOCAL] = {"Streaming(type: LOCAL)", create_stream_scan},
 	[STREAM_PART_LOCAL] = {"Streaming(type: PART REDISTRIBUTE PART LOCAL)",
 						   create_stream_scan},
 	[STREAM_PART_BROADCAST] =

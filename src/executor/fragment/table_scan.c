@@ -20,6 +20,19 @@
 /* A filter saves less here than on a stream. */
 #define FILTER_USELESS_SHARE 0.5
 
+#define MAX_FILTER_COLUMNS 16
+
+typedef struct TableFilter
+{
+	const Probe *probe;
+	int64 *rows_filtered;
+	Bloom bloom;
+	BloomTrial trial;
+	KeyHash *hashes;
+	int next_column; /* of the row being tested, */
+	uint64 hash;	 /* and the hash of those before it */
+} TableFilter;
+
 typedef struct AssistedScan
 {
 	ScanState *scan;
@@ -28,11 +41,8 @@ typedef struct AssistedScan
 	BlockNumber prefetched_block;
 	int prefetched_index; /* of the first tuple that is not */
 
-	Probe probe; /* until the scan begins */
-	Bloom filter;
-	BloomTrial trial;
-	KeyHash hash;
-	int64 *rows_filtered;
+	List *filters;
+	bool has_begun;
 
 	MemoryContextCallback forget;
 	struct AssistedScan *next;
@@ -40,42 +50,103 @@ typedef struct AssistedScan
 
 static AssistedScan *assisted_scans = NULL; /* those of the running fragment */
 
-/* The scan key's function.  Its argument is the AssistedScan. */
-static Datum
-may_have_match(PG_FUNCTION_ARGS)
+static bool
+test_column(FunctionCallInfo fcinfo, TableFilter *filter)
 {
-	AssistedScan *assisted = (AssistedScan *) PG_GETARG_POINTER(1);
-	bool passes = bloom_test(
-		&assisted->filter, keyhash_add(&assisted->hash, 0, PG_GETARG_DATUM(0)),
-		&assisted->trial);
+	int column = filter->next_column++;
+	bool passes;
 
-	*assisted->rows_filtered += !passes;
-	PG_RETURN_BOOL(passes);
+	if (filter->trial.failed)
+		return true;
+	filter->hash =
+		keyhash_add(&filter->hashes[column], column > 0 ? filter->hash : 0,
+					PG_GETARG_DATUM(0));
+	if (filter->next_column < list_length(filter->probe->scan_attnos))
+		return true;
+
+	passes = bloom_test(&filter->bloom, filter->hash, &filter->trial);
+	*filter->rows_filtered += !passes;
+	return passes;
 }
 
-/* The hash table is built, and the SeqScan has yet to open its scan. */
+/* The functions of the scan keys for a filter's columns.  Their argument is the TableFilter. */
+static Datum
+test_first_column(PG_FUNCTION_ARGS)
+{
+	TableFilter *filter = (TableFilter *) PG_GETARG_POINTER(1);
+
+	filter->next_column = 0;
+	PG_RETURN_BOOL(test_column(fcinfo, filter));
+}
+
+static Datum
+test_next_column(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_BOOL(test_column(fcinfo, (TableFilter *) PG_GETARG_POINTER(1)));
+}
+
+/* The hash tables are built, and the SeqScan has yet to open its scan. */
 static void
 begin_filtered_scan(AssistedScan *assisted)
 {
 	ScanState *scan = assisted->scan;
-	const EState *estate = scan->ps.state;
-	const FormData_pg_attribute *column =
-		TupleDescAttr(RelationGetDescr(scan->ss_currentRelation),
-					  assisted->probe.scan_attno - 1);
-	ScanKeyData key = {.sk_attno = column->attnum,
-					   .sk_func = {.fn_addr = may_have_match,
-								   .fn_nargs = 2,
-								   .fn_strict = true},
-					   .sk_argument = PointerGetDatum(assisted)};
+	ScanKeyData keys[MAX_FILTER_COLUMNS];
+	List *made = NIL;
+	int nkeys = 0;
 
-	assisted->filter = probe_make_filter(&assisted->probe);
-	assisted->probe.join = NULL;
-	if (assisted->filter.nwords == 0 || scan->ss_currentScanDesc)
-		return;
+	foreach_ptr (TableFilter, filter,
+				 scan->ss_currentScanDesc ? NIL : assisted->filters)
+	{
+		List *attnos = filter->probe->scan_attnos;
 
-	keyhash_init(&assisted->hash, column->atttypid, column->attcollation);
-	scan->ss_currentScanDesc =
-		table_beginscan(scan->ss_currentRelation, estate->es_snapshot, 1, &key);
+		if (nkeys + list_length(attnos) > MAX_FILTER_COLUMNS ||
+			(filter->bloom = probe_make_filter(filter->probe)).nwords == 0)
+			continue;
+		filter->hashes = keyhashes_create(
+			RelationGetDescr(scan->ss_currentRelation), attnos);
+		foreach_int (attno, attnos)
+			keys[nkeys++] = (ScanKeyData){
+				.sk_attno = attno,
+				.sk_func = {.fn_addr = foreach_current_index(attno) == 0
+										   ? test_first_column
+										   : test_next_column,
+							.fn_nargs = 2,
+							.fn_strict = true},
+				.sk_argument = PointerGetDatum(filter)};
+		made = lappend(made, filter);
+	}
+
+	assisted->filters = made;
+	assisted->has_begun = true;
+	if (nkeys > 0)
+		scan->ss_currentScanDesc = table_beginscan(
+			scan->ss_currentRelation, scan->ps.state->es_snapshot, nkeys, keys);
+}
+
+/* The filter that is on just the column to prefetch for, or NULL. */
+static TableFilter *
+prefetched_filter(const AssistedScan *assisted)
+{
+	foreach_ptr (TableFilter, filter, assisted->filters)
+	{
+		if (!filter->trial.failed &&
+			list_length(filter->probe->scan_attnos) == 1 &&
+			linitial_int(filter->probe->scan_attnos) ==
+				assisted->prefetch.attno)
+			return filter;
+	}
+	return NULL;
+}
+
+static bool
+has_useful_filter(const AssistedScan *assisted)
+{
+	foreach_ptr (TableFilter, filter, assisted->filters)
+	{
+		if (!filter->trial.failed)
+			return true;
+	}
+	return false;
 }
 
 /* The scan holds a pin, and has already found the page's tuples visible. */
@@ -83,8 +154,7 @@ static void
 prefetch_from_page(AssistedScan *assisted, const HeapScanDescData *scan)
 {
 	Page page = BufferGetPage(scan->rs_cbuf);
-	bool filtering = scan->rs_base.rs_nkeys > 0 &&
-					 assisted->probe.scan_attno == assisted->prefetch.attno;
+	TableFilter *filter = prefetched_filter(assisted);
 	int index = scan->rs_cindex;
 	int nkeys = 0;
 	Datum keys[PREFETCH_ROWS];
@@ -100,9 +170,10 @@ prefetch_from_page(AssistedScan *assisted, const HeapScanDescData *scan)
 		keys[nkeys] =
 			heap_getattr(&tuple, assisted->prefetch.attno,
 						 RelationGetDescr(scan->rs_base.rs_rd), &isnull);
-		nkeys += !filtering ||
-				 bloom_may_have(&assisted->filter,
-								keyhash_add(&assisted->hash, 0, keys[nkeys]));
+		nkeys += filter == NULL ||
+				 (!isnull &&
+				  bloom_may_have(&filter->bloom,
+								 keyhash_add(filter->hashes, 0, keys[nkeys])));
 	}
 
 	prefetch_buckets(&assisted->prefetch, keys, 1, nkeys);
@@ -119,7 +190,7 @@ next_assisted_row(PlanState *node)
 
 	while (&assisted->scan->ps != node)
 		assisted = assisted->next;
-	if (unlikely(assisted->probe.join))
+	if (unlikely(!assisted->has_begun))
 		begin_filtered_scan(assisted);
 
 	slot = assisted->next_row(node);
@@ -127,7 +198,7 @@ next_assisted_row(PlanState *node)
 		return slot;
 
 	scan = (HeapScanDesc) assisted->scan->ss_currentScanDesc;
-	if (assisted->trial.failed)
+	if (scan->rs_base.rs_nkeys > 0 && !has_useful_filter(assisted))
 		scan->rs_base.rs_nkeys = 0;
 	if ((scan->rs_cindex >= assisted->prefetched_index ||
 		 scan->rs_cblock != assisted->prefetched_block) &&
@@ -143,34 +214,57 @@ forget_assisted_scans(void *arg)
 	assisted_scans = NULL;
 }
 
-/*
- * Take on either input of a join that runs once, if it is a plain scan of a
- * heap. It is filtered only if there is a count to add to, where EXPLAIN will
- * show it.
- */
-void
-assist_table_scan(HashJoinState *join, PlanState *scan, int64 *rows_filtered)
+/* Take on a scan that runs once; NULL unless it is a plain one of a heap. */
+static AssistedScan *
+assist(PlanState *scan)
 {
 	AssistedScan *assisted;
 
 	if (!IsA(scan, SeqScanState) || scan->plan->parallel_aware ||
 		((ScanState *) scan)->ss_currentRelation->rd_tableam !=
 			GetHeapamTableAmRoutine())
-		return;
+		return NULL;
+	for (assisted = assisted_scans; assisted; assisted = assisted->next)
+	{
+		if (&assisted->scan->ps == scan)
+			return assisted;
+	}
 
 	assisted = palloc0(sizeof(AssistedScan));
 	assisted->scan = (ScanState *) scan;
 	assisted->next_row = scan->ExecProcNodeReal;
-	assisted->prefetch = prefetch_for(join, scan);
-	if (rows_filtered)
-		assisted->probe =
-			probe_for(join, InvalidAttrNumber, scan->plan->plan_rows);
-	assisted->trial.useless_share = FILTER_USELESS_SHARE;
-	assisted->rows_filtered = rows_filtered;
-
 	assisted->forget.func = forget_assisted_scans;
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &assisted->forget);
 	assisted->next = assisted_scans;
 	assisted_scans = assisted;
 	ExecSetExecProcNode(scan, next_assisted_row);
+	return assisted;
+}
+
+/* For either input of a join. */
+void
+prefetch_for_table(HashJoinState *join, PlanState *scan)
+{
+	AssistedScan *assisted = assist(scan);
+
+	if (assisted)
+		assisted->prefetch = prefetch_for(join, scan);
+}
+
+/* Returns whether a Probe's scan can be filtered.  The rows that it drops are counted. */
+bool
+filter_table(const Probe *probe, int64 *rows_filtered)
+{
+	AssistedScan *assisted = assist(probe->scan);
+	TableFilter *filter;
+
+	if (assisted == NULL)
+		return false;
+	filter = palloc(sizeof(TableFilter));
+	*filter =
+		(TableFilter){probe, rows_filtered, .trial = {FILTER_USELESS_SHARE}};
+
+	/* The planner has put the join that drops most rows lowest, and that comes to us last. */
+	assisted->filters = lcons(filter, assisted->filters);
+	return true;
 }

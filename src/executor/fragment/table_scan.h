@@ -5,9 +5,9 @@
 #ifndef DIST_JOIN_TABLE_SCAN_H
 #define DIST_JOIN_TABLE_SCAN_H
 
-#include "nodes/execnodes.h"
+#include "executor/fragment/probe.h"
 
-extern void assist_table_scan(HashJoinState *join, PlanState *scan,
-							  int64 *rows_filtered);
+extern void prefetch_for_table(HashJoinState *join, PlanState *scan);
+extern bool filter_table(const Probe *probe, int64 *rows_filtered);
 
 #endif /* DIST_JOIN_TABLE_SCAN_H */

@@ -29,6 +29,7 @@ typedef struct GatherScanState
 	List *tables;		/* the Relations that it reads */
 	Oid userid; /* as of the start: another role may fetch from a cursor */
 	int restarts;
+	int short_pages;
 	GatherParams params;
 	List *pins;		/* ExprStates for the key values that pin it to one node */
 	int pinned;		/* that node, if it is known from the start; else -1 */
@@ -80,9 +81,9 @@ packed_fragment(const GatherScanState *state, int number)
 }
 
 static Fragment *
-unpack_fragment(const GatherScanState *state, int number)
+unpack_fragment(const GatherScanState *state, const bytea *packed)
 {
-	Fragment *fragment = fragment_unpack(packed_fragment(state, number));
+	Fragment *fragment = fragment_unpack(packed);
 
 	foreach_ptr (Datanode, datanode, fragment->datanodes)
 		datanode->serverid = list_nth_oid(private_item(state, GATHER_SERVERS),
@@ -147,7 +148,7 @@ begin_gather(CustomScanState *node, EState *estate, int eflags)
 	List *exprs;
 
 	check_functions(private_item(state, GATHER_FUNCTIONS));
-	state->fragment = unpack_fragment(state, 0);
+	state->fragment = unpack_fragment(state, packed_fragment(state, 0));
 	state->userid = gather_user(state);
 	state->tables = hold_tables(private_item(state, GATHER_TABLES));
 
@@ -230,6 +231,30 @@ turn_into_write(const GatherScanState *state, Request *request,
 							state->fragment->copies == NIL;
 }
 
+/* Run the joins for ever larger first pages.  NULL if none has given enough rows. */
+static Dispatch *
+try_first_pages(GatherScanState *state, Request request, Command command)
+{
+	command.may_cancel = request.send_early = false;
+	foreach_node (Const, attempt, private_item(state, GATHER_ATTEMPTS))
+	{
+		const bytea *packed = DatumGetByteaP(attempt->constvalue);
+		const Fragment *fragment = unpack_fragment(state, packed);
+		Dispatch *dispatch;
+
+		request.copy_versions =
+			wanted_copy_versions(fragment, command.snapshot);
+		dispatch = dispatch_start(fragment, packed, &request, &command);
+		dispatch_complete(dispatch);
+		if (dispatch_processed(dispatch) >=
+			intVal(private_item(state, GATHER_ROWS_NEEDED)))
+			return dispatch;
+		dispatch_end(dispatch);
+		state->short_pages++;
+	}
+	return NULL;
+}
+
 /*
  * Start the fragment, and start over if a broadcast in it proves far too large.
  */
@@ -240,6 +265,9 @@ start_best_fragment(GatherScanState *state, Request *request, Command *command)
 	const Fragment *other;
 	Dispatch *dispatch;
 	int fallback;
+
+	if ((dispatch = try_first_pages(state, *request, *command)) != NULL)
+		return dispatch;
 
 	command->may_cancel |= has_fallbacks;
 	dispatch = dispatch_start(state->fragment, packed_fragment(state, 0),
@@ -252,7 +280,7 @@ start_best_fragment(GatherScanState *state, Request *request, Command *command)
 	state->restarts++;
 
 	/* A fallback has the same copies, in an order of its own. */
-	other = unpack_fragment(state, fallback);
+	other = unpack_fragment(state, packed_fragment(state, fallback));
 	request->copy_versions = wanted_copy_versions(other, command->snapshot);
 	return dispatch_start(other, packed_fragment(state, fallback), request,
 						  command);
@@ -263,7 +291,7 @@ static Dispatch *
 start_without_copies(const GatherScanState *state, Request *request,
 					 const Command *command, List **feeds)
 {
-	Fragment *fragment = unpack_fragment(state, 0);
+	Fragment *fragment = unpack_fragment(state, packed_fragment(state, 0));
 
 	*feeds = list_concat(*feeds, replace_copies(fragment, command->snapshot));
 
@@ -442,17 +470,23 @@ fetch_plan(GatherScanState *state, const ExplainState *es)
 							  .format = es->format};
 	Request request = make_request(state, state->pinned, explain);
 	Command command = make_command(state);
+	List *attempts = private_item(state, GATHER_ATTEMPTS);
+	const bytea *packed =
+		attempts != NIL
+			? DatumGetByteaP(linitial_node(Const, attempts)->constvalue)
+			: packed_fragment(state, 0);
+	const Fragment *fragment = unpack_fragment(state, packed);
 	char *volatile plan = NULL;
 
 	command.snapshot = NULL;
 	command.may_cancel = false;
 	request.alone = true;
 	request.copy_versions =
-		palloc0(list_length(state->fragment->copies) * sizeof(int64));
+		palloc0(list_length(fragment->copies) * sizeof(int64));
 	PG_TRY();
 	{
-		Dispatch *dispatch = dispatch_start(
-			state->fragment, packed_fragment(state, 0), &request, &command);
+		Dispatch *dispatch =
+			dispatch_start(fragment, packed, &request, &command);
 
 		dispatch_complete(dispatch);
 		plan = dispatch_end(dispatch);
@@ -479,6 +513,12 @@ explain_gather_node(CustomScanState *node, List *ancestors, ExplainState *es)
 		plan = fetch_plan(state, es);
 
 	explain_gather(node, state->fragment, state->pinned, ancestors, es);
+	if (private_item(state, GATHER_ATTEMPTS) != NIL)
+		ExplainPropertyInteger("First Page", "rows",
+							   intVal(private_item(state, GATHER_ROWS_NEEDED)),
+							   es);
+	if (es->analyze && state->short_pages > 0)
+		ExplainPropertyInteger("Pages Too Short", NULL, state->short_pages, es);
 	if (es->analyze && state->restarts > 0)
 		ExplainPropertyInteger("Restarts Without Broadcast", NULL,
 							   state->restarts, es);

@@ -16,6 +16,8 @@
 typedef enum GatherPrivate
 {
 	GATHER_FRAGMENTS,	/* Consts: the packed Fragment, then any fallbacks */
+	GATHER_ATTEMPTS,	/* Consts: packed Fragments to try before that, */
+	GATHER_ROWS_NEEDED, /* Integer: until one returns so many rows */
 	GATHER_SERVERS,		/* OID list: each Datanode's foreign server */
 	GATHER_USER,		/* Integer: whose rights to use, or 0 */
 	GATHER_SHOWN_NODE,	/* Integer: the node whose plan EXPLAIN shows */

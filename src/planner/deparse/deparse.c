@@ -35,7 +35,7 @@ node_number(const Deparser *deparser, int node)
 	return bms_member_index(deparser->nodes, node);
 }
 
-static Scope
+Scope
 scope_over(Deparser *deparser, Candidate *candidate, Candidate *input,
 		   Node *(*resolve)(Scope *, Node *) )
 {
@@ -52,33 +52,27 @@ translate_list(Scope *scope, List *exprs)
 }
 
 /* Write a source, once everything has been asked of it. */
-static RangeTblEntry *
+RangeTblEntry *
 source_entry(Deparser *deparser, const Source *source)
 {
 	return from_entry(
 		deparser, build_query(deparser, source->candidate, source->columns));
 }
 
-static Query *
+Query *
 select_from_input(Scope *scope, Query *query, List *quals)
 {
 	set_from(query, source_entry(scope->deparser, &scope->sources[0]), quals);
 	return query;
 }
 
-static Node *
+Node *
 resolve_from_input(Scope *scope, Node *expr)
 {
 	Source *input = &scope->sources[0];
 
 	return is_indivisible(expr, input->candidate->grouped) ? ask(input, expr)
 														   : NULL;
-}
-
-static Node *
-resolve_column(Scope *scope, Node *expr)
-{
-	return IsA(expr, Var) ? ask(&scope->sources[0], expr) : NULL;
 }
 
 /* A shard has no whole-row value of the table's type, so put one together. */
@@ -132,7 +126,7 @@ build_scan(Deparser *deparser, Candidate *scan, List *wanted)
 static Node *
 resolve_in_subquery(Scope *scope, Node *expr)
 {
-	List *columns = scope->candidate->rel->subroot->processed_tlist;
+	List *columns = scope->candidate->input->root->processed_tlist;
 
 	if (!IsA(expr, Var))
 		return NULL;
@@ -149,7 +143,7 @@ build_subquery(Deparser *deparser, Candidate *subquery, List *wanted)
 	Query *query = make_select(deparser, translate_list(&scope, wanted));
 
 	deparser->subroots =
-		list_append_unique_ptr(deparser->subroots, subquery->rel->subroot);
+		list_append_unique_ptr(deparser->subroots, subquery->input->root);
 	return select_from_input(&scope, query,
 							 translate_list(&scope, subquery->quals));
 }
@@ -187,7 +181,7 @@ build_filter(Deparser *deparser, Candidate *filter, List *wanted)
 
 	query = make_select(deparser, translate_list(&scope, wanted));
 	quals = translate_list(&scope, quals);
-	if (filter->filter.node >= 0 && !deparser->in_sublink)
+	if (filter->filter.node >= 0 && !deparser->nesting.sees_all_rows)
 		quals = lappend(quals, is_node(deparser, filter->filter.node));
 	return select_from_input(&scope, query, quals);
 }
@@ -214,6 +208,8 @@ resolve_in_join(Scope *scope, Node *expr)
 {
 	const Candidate *join = scope->candidate;
 
+	if (IsA(expr, Aggref))
+		return ask(&scope->sources[join->join.aggregated], expr);
 	if (comes_from(join, join->input, expr))
 		return ask(&scope->sources[0], expr);
 	if (!comes_from(join, join->join.inner, expr))
@@ -259,11 +255,22 @@ build_join(Deparser *deparser, Candidate *join, List *wanted)
 	scope.sources[0].levelsup = as_exists ? 1 : 0;
 	join_quals = translate_list(&scope, join->join.quals);
 
-	/*
-	 * The larger side's streams are numbered last, so that they stay pipelined.
-	 */
-	entries[smaller] = source_entry(deparser, &scope.sources[smaller]);
-	entries[1 - smaller] = source_entry(deparser, &scope.sources[1 - smaller]);
+	if (join->join.lateral)
+	{
+		entries[1] = subquery_entry(
+			deparser,
+			build_dependent(deparser, join->join.lateral,
+							translate_list(&scope, join->join.lateral->args),
+							&scope.sources[0], &scope.sources[1], &entries[0]));
+		entries[1]->lateral = true;
+	}
+	else
+	{
+		/* The larger side's streams are numbered last, so that they stay pipelined. */
+		entries[smaller] = source_entry(deparser, &scope.sources[smaller]);
+		entries[1 - smaller] =
+			source_entry(deparser, &scope.sources[1 - smaller]);
+	}
 
 	if (!as_exists)
 	{
@@ -426,13 +433,16 @@ build_setop(Deparser *deparser, Candidate *setop, List *wanted)
 	return query;
 }
 
-static Query *
+Query *
 build_in_place(Deparser *deparser, Candidate *candidate, List *wanted)
 {
 	static Query *(*const builders[])(Deparser *, Candidate *, List *) = {
 		[CANDIDATE_SCAN] = build_scan,
 		[CANDIDATE_SUBQUERY] = build_subquery,
+		[CANDIDATE_FUNCTION] = build_function,
+		[CANDIDATE_SHARED] = build_shared,
 		[CANDIDATE_STREAM] = build_stream,
+		[CANDIDATE_APPLY] = build_apply,
 		[CANDIDATE_JOIN] = build_join,
 		[CANDIDATE_FILTER] = build_filter,
 		[CANDIDATE_GROUP] = build_group,
@@ -452,96 +462,22 @@ build_in_place(Deparser *deparser, Candidate *candidate, List *wanted)
 	return query;
 }
 
-static Node *
-resolve_whole(Scope *scope, Node *expr)
-{
-	return ask(&scope->sources[0], expr);
-}
-
-/*
- * SELECT wanted FROM (all of a candidate's rows) WHERE quals, within a SubLink.
- */
+/* Core finds min() and max() by an index only at a query level that has no WITH. */
 static Query *
-build_over_broadcast(Scope *scope, List *wanted, List *quals)
+build_top(Deparser *deparser, Candidate *candidate, List *outputs)
 {
-	Deparser *deparser = scope->deparser;
-	Source *source = &scope->sources[0];
-	Query *query = make_select(deparser, translate_list(scope, wanted));
-	Bitmapset *correlated = deparser->correlated;
+	Query *query =
+		without_needless_select(build_query(deparser, candidate, outputs));
+	Query *top;
+	List *columns = NIL;
 
-	quals = translate_list(scope, quals);
-	source->candidate =
-		move_to(source->candidate, (Distribution){DIST_REPLICATED},
-				bms_num_members(deparser->nodes));
-
-	deparser->in_sublink = false;
-	deparser->correlated = NULL;
-	select_from_input(scope, query, quals);
-	deparser->in_sublink = true;
-	deparser->correlated = correlated;
-	return query;
-}
-
-/*
- * Filter a table before it is broadcast, as far as that needs no outer row, and
- * cannot fail for rows that no outer row would have matched.
- */
-static Query *
-build_correlated_scan(Deparser *deparser, Candidate *scan, List *wanted)
-{
-	Candidate *table = palloc(sizeof(Candidate));
-	Scope scope = scope_over(deparser, scan, table, resolve_column);
-	List *correlated = NIL;
-
-	*table = *scan;
-	table->quals = NIL;
-	foreach_ptr (Node, qual, scan->quals)
-	{
-		Shipment shipment = {.root = scan->root};
-
-		list_needs(qual, &shipment);
-		if (bms_overlap(shipment.needs.params, deparser->correlated) ||
-			may_fail(qual))
-			correlated = lappend(correlated, qual);
-		else
-			table->quals = lappend(table->quals, qual);
-	}
-	table->rows =
-		Max(scan->rows,
-			scan->rel->tuples * clauselist_selectivity(scan->root, table->quals,
-													   0, JOIN_INNER, NULL));
-	return build_over_broadcast(&scope, wanted, correlated);
-}
-
-/*
- * A SELECT that returns the wanted expressions for a candidate's rows.
- *
- * Within a SubLink it must return all of the rows on every node.  What does not
- * depend on the outer row is then computed as planned, and broadcast.  The rest
- * runs on each node for each outer row, and needs no more streams.
- */
-Query *
-build_query(Deparser *deparser, Candidate *candidate, List *wanted)
-{
-	Scope scope;
-
-	check_stack_depth();
-	if (!deparser->in_sublink)
-		return build_in_place(deparser, candidate, wanted);
-
-	while (candidate->kind == CANDIDATE_STREAM)
-		candidate = candidate->input;
-
-	if (!bms_overlap(candidate->needs.params, deparser->correlated))
-	{
-		scope = scope_over(deparser, candidate, candidate, resolve_from_input);
-		if (candidate->kind == CANDIDATE_INPUT)
-			scope.resolve = resolve_whole;
-		return build_over_broadcast(&scope, wanted, NIL);
-	}
-	if (candidate->kind == CANDIDATE_SCAN)
-		return build_correlated_scan(deparser, candidate, wanted);
-	return build_in_place(deparser, candidate, wanted);
+	if (!query->hasAggs || query->groupClause != NIL)
+		return query;
+	foreach_node (TargetEntry, column, query->targetList)
+		columns = lappend(columns, makeVarFromTargetEntry(1, column));
+	top = make_select(deparser, columns);
+	set_from(top, subquery_entry(deparser, query), NIL);
+	return top;
 }
 
 /*
@@ -572,9 +508,8 @@ deparse_fragment(Candidate *candidate, List *outputs, List *fallbacks,
 	if (candidate->kind == CANDIDATE_WRITE)
 		result = deparse_write(deparser, candidate, outputs);
 	else
-		result = pg_get_querydef(
-			without_needless_select(build_query(deparser, candidate, outputs)),
-			false);
+		result =
+			pg_get_querydef(build_top(deparser, candidate, outputs), false);
 
 	fragment->body = psprintf("%s\n%s", deparser->stream_items.data, result);
 	fragment->ncolumns = list_length(outputs);

@@ -15,6 +15,29 @@ typedef struct Feed
 	List *columns;
 } Feed;
 
+/* The outer rows of a subquery, sent to every node to ask for their share of its result. */
+typedef struct Requests
+{
+	char *stream;
+	List *names;	/* of its columns: the request's number, then its values */
+	List *columns;	/* expressions of their types */
+	List *paramids; /* of the Params that stand for those within the subquery */
+	Param *number;	/* the first of them */
+	double rows;
+	const Candidate *reply; /* see find_reply() */
+	int64 rows_wanted;
+} Requests;
+
+/* How the candidate at hand is to be written, within subqueries that are correlated. */
+typedef struct Nesting
+{
+	bool sees_all_rows; /* on each node, rather than its share of them */
+	Bitmapset
+		*correlated; /* the PARAM_EXECs that stand for outer queries' columns */
+	List *homes;	 /* the Dependences that run in place */
+	const Requests *requests;
+} Nesting;
+
 /* A fragment in the making, and what it asks of the coordinator's plan. */
 typedef struct Deparser
 {
@@ -30,13 +53,9 @@ typedef struct Deparser
 	StringInfoData *shard_items; /* per node */
 	StringInfoData stream_items;
 	int last_name; /* names are numbered, so that none hides another */
-
-	/*
-	 * Within a subquery in an expression, each node must see every row.  These
-	 * PARAM_EXECs then stand for the outer query's columns.
-	 */
-	bool in_sublink;
-	Bitmapset *correlated;
+	List *shared;  /* the SharedStreams that have been defined */
+	List *ctes;	   /* a reader of each WITH query among those */
+	Nesting nesting;
 } Deparser;
 
 /*
@@ -61,17 +80,37 @@ typedef struct Scope
 	Node *(*resolve)(struct Scope *scope, Node *expr);
 	bool in_aggregate;
 	bool in_exists;
+	SubLink *applied; /* of an APPLY, once it has been asked for */
 } Scope;
 
 /* deparse.c */
 extern Deparser *deparse_fragment(Candidate *candidate, List *outputs,
 								  List *fallbacks, const Deparser *first);
-extern Query *build_query(Deparser *deparser, Candidate *candidate,
-						  List *wanted);
+extern Query *build_in_place(Deparser *deparser, Candidate *candidate,
+							 List *wanted);
+extern Scope scope_over(Deparser *deparser, Candidate *candidate,
+						Candidate *input, Node *(*resolve)(Scope *, Node *) );
+extern Node *resolve_from_input(Scope *scope, Node *expr);
+extern Query *select_from_input(Scope *scope, Query *query, List *quals);
+extern RangeTblEntry *source_entry(Deparser *deparser, const Source *source);
 extern int node_number(const Deparser *deparser, int node);
 extern Node *ask_table(Source *table, const Var *var);
 extern bool comes_from(const Candidate *join, const Candidate *side,
 					   const Node *expr);
+
+/* deparse_subquery.c */
+extern Query *build_query(Deparser *deparser, Candidate *candidate,
+						  List *wanted);
+extern Query *build_apply(Deparser *deparser, Candidate *apply, List *wanted);
+extern Query *build_dependent(Deparser *deparser, const Dependence *dependence,
+							  List *args, Source *outer, const Source *inner,
+							  RangeTblEntry **outer_entry);
+extern Node *translate_subplan(Scope *scope, Node *node);
+extern Node *substitute_params(Node *node, List *paramids, List *values);
+
+/* deparse_function.c */
+extern Query *build_function(Deparser *deparser, Candidate *function,
+							 List *wanted);
 
 /* deparse_write.c */
 extern char *deparse_write(Deparser *deparser, Candidate *write, List *outputs);
@@ -105,6 +144,10 @@ extern char *next_name(Deparser *deparser, const char *prefix);
 
 /* deparse_stream.c */
 extern Query *build_stream(Deparser *deparser, Candidate *stream, List *wanted);
+extern Query *build_shared(Deparser *deparser, Candidate *reader, List *wanted);
+extern Query *build_reply(Deparser *deparser, Candidate *reply, List *wanted);
+extern RangeTblEntry *send_requests(Deparser *deparser, const Source *outer,
+									List *args, Requests *requests);
 
 /* deparse_shard.c */
 extern List *hash_keys(const RelOptInfo *rel);

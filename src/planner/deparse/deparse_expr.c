@@ -22,13 +22,6 @@
 #include "planner/paths/ship.h"
 #include "common/typewalk.h"
 
-typedef struct Substitution
-{
-	List *paramids;
-	List *values;
-	int depth;
-} Substitution;
-
 static Node *translate_node(Node *node, Scope *scope);
 
 /* Have a source return an expression, and give the Var that reads it. */
@@ -295,116 +288,6 @@ searched_case(const CaseExpr *simple)
 	return (Node *) searched;
 }
 
-/* Replace PARAM_EXECs by values, which belong to the query above. */
-static Node *
-substitute(Node *node, Substitution *substitution)
-{
-	if (node == NULL)
-		return NULL;
-
-	if (IsA(node, Query))
-	{
-		substitution->depth++;
-		node = (Node *) query_tree_mutator((Query *) node, substitute,
-										   substitution, 0);
-		substitution->depth--;
-		return node;
-	}
-
-	if (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXEC)
-	{
-		foreach_int (paramid, substitution->paramids)
-		{
-			if (paramid == ((Param *) node)->paramid)
-			{
-				node = copyObject(list_nth(substitution->values,
-										   foreach_current_index(paramid)));
-				IncrementVarSublevelsUp(node, substitution->depth, 0);
-				return node;
-			}
-		}
-	}
-	return expression_tree_mutator(node, substitute, substitution);
-}
-
-/* The comparison of a SubLink, whose Params are the subquery's columns. */
-static Node *
-translate_test(Scope *scope, const SubPlan *subplan, List *columns)
-{
-	Substitution substitution = {.paramids = subplan->paramIds};
-
-	foreach_ptr (Node, column, columns)
-	{
-		Param *param = makeNode(Param);
-
-		param->paramkind = PARAM_SUBLINK;
-		param->paramid = foreach_current_index(column) + 1;
-		param->paramtype = exprType(column);
-		param->paramtypmod = exprTypmod(column);
-		param->paramcollid = exprCollation(column);
-		substitution.values = lappend(substitution.values, param);
-	}
-	return translate_node(substitute(subplan->testexpr, &substitution), scope);
-}
-
-static Query *
-translate_subquery(Scope *scope, const SubPlan *subplan, Candidate *rows,
-				   List *columns)
-{
-	Deparser *deparser = scope->deparser;
-	Substitution substitution = {
-		.paramids = subplan->parParam,
-		.values = (List *) translate_node((Node *) subplan->args, scope)};
-	Bitmapset *was_correlated = deparser->correlated;
-	bool was_in_sublink = deparser->in_sublink;
-	Query *query;
-
-	deparser->in_sublink = true;
-	deparser->correlated = bms_copy(was_correlated);
-	foreach_int (paramid, subplan->parParam)
-		deparser->correlated = bms_add_member(deparser->correlated, paramid);
-
-	query = without_needless_select(build_query(deparser, rows, columns));
-
-	deparser->in_sublink = was_in_sublink;
-	deparser->correlated = was_correlated;
-	return (Query *) substitute((Node *) query, &substitution);
-}
-
-static Node *
-translate_subplan(Scope *scope, Node *node)
-{
-	SubPlan *subplan = choose_subplan(node);
-	Candidate *rows = subplan_candidate(scope->candidate->root, subplan);
-	List *columns = get_tlist_exprs(rows->root->processed_tlist, false);
-	SubLink *sublink = makeNode(SubLink);
-	BooleanTest *test;
-
-	foreach_node (SubPlan, unused,
-				  IsA(node, SubPlan) ? list_make1(node)
-									 : ((AlternativeSubPlan *) node)->subplans)
-	{
-		if (unused != subplan || rows->kind != CANDIDATE_INPUT)
-			planning->absorbed =
-				bms_add_member(planning->absorbed, unused->plan_id);
-	}
-
-	sublink->subLinkType = subplan->subLinkType;
-	sublink->testexpr = translate_test(scope, subplan, columns);
-	sublink->subselect =
-		(Node *) translate_subquery(scope, subplan, rows, columns);
-	sublink->location = -1;
-	if (!subplan->unknownEqFalse || subplan->subLinkType != ANY_SUBLINK)
-		return (Node *) sublink;
-
-	/* This was EXISTS, perhaps, which is never null. */
-	test = makeNode(BooleanTest);
-	test->arg = (Expr *) sublink;
-	test->booltesttype = IS_TRUE;
-	test->location = -1;
-	return (Node *) test;
-}
-
 /* A callback for check_functions_in_node(). */
 static bool
 has_body(Oid function, void *context)
@@ -457,7 +340,7 @@ translate_node(Node *node, Scope *scope)
 		type_has_checks(exprType(node)))
 		return null_like(node);
 	if (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXEC &&
-		bms_is_member(((Param *) node)->paramid, deparser->correlated))
+		bms_is_member(((Param *) node)->paramid, deparser->nesting.correlated))
 		return node;
 	if (is_coordinator_value(node))
 		return parameter_for(deparser, node);

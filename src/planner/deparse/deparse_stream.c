@@ -4,12 +4,26 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/tlist.h"
 #include "utils/ruleutils.h"
 
 #include "common/compat.h"
 #include "planner/deparse/deparse.h"
+#include "planner/paths/expr.h"
 #include "planner/paths/gather_path.h"
+
+/* The catalog has no name for it. */
+#define Int8EqualOperator 410
+
+/* A stream that has been defined, for a further reader. */
+typedef struct SharedStream
+{
+	const Candidate *producer;
+	Query *select; /* of all its columns */
+} SharedStream;
 
 static char *
 describe_decision(const Decision *decision)
@@ -25,10 +39,26 @@ describe_decision(const Decision *decision)
 }
 
 static StreamSpec *
+make_spec(StreamKind kind, double rows, int ncolumns)
+{
+	StreamSpec *spec = palloc0(sizeof(StreamSpec));
+
+	spec->kind = kind;
+	spec->decision = "";
+	spec->rows = rows;
+	spec->ncolumns = ncolumns;
+
+	/* With room for the number of a request. */
+	spec->ndistinct = palloc0((ncolumns + 1) * sizeof(double));
+	return spec;
+}
+
+static StreamSpec *
 describe_stream(const Deparser *deparser, const Candidate *stream,
 				List *columns, List *keys)
 {
-	StreamSpec *spec = palloc0(sizeof(StreamSpec));
+	StreamSpec *spec =
+		make_spec(STREAM_REDISTRIBUTE, stream->rows, list_length(columns));
 	const Skew *skew = stream->stream.skew;
 	int shares = 1;
 
@@ -64,9 +94,7 @@ describe_stream(const Deparser *deparser, const Candidate *stream,
 	if (spec->kind != STREAM_BROADCAST)
 		shares = list_length(
 			stream_receivers(spec, bms_num_members(deparser->nodes)));
-	spec->rows = stream->rows / shares;
-	spec->ncolumns = list_length(columns);
-	spec->ndistinct = palloc(spec->ncolumns * sizeof(double));
+	spec->rows /= shares;
 	foreach_ptr (Expr, column, columns)
 	{
 		int i = foreach_current_index(column);
@@ -98,16 +126,109 @@ build_producer(Deparser *deparser, Candidate *input, List *columns)
 	return make_select(deparser, nulls);
 }
 
-/* Define a stream, after all that its producer reads, and select from it. */
+/* Define a stream, after all that its producer reads.  Returns its name. */
+static char *
+add_stream(Deparser *deparser, StreamSpec *spec, const char *producer)
+{
+	Fragment *fragment = deparser->fragment;
+	char *name;
+
+	fragment->streams = lappend(fragment->streams, spec);
+	name = psprintf(STREAM_NAME_PREFIX "%d", list_length(fragment->streams));
+	appendStringInfo(&deparser->stream_items, ",\n%s AS MATERIALIZED (%s)",
+					 name, producer);
+	return name;
+}
+
+/* SELECT x.*, r.number FROM requests r, LATERAL (producer) x */
+static Query *
+for_each_request(Deparser *deparser, Query *producer)
+{
+	const Requests *requests = deparser->nesting.requests;
+	List *values = NIL;
+	List *columns = NIL;
+	RangeTblEntry *each;
+	Query *query;
+
+	foreach_ptr (Node, column, requests->columns)
+		values = lappend(values, makeVar(1, foreach_current_index(column) + 1,
+										 exprType(column), exprTypmod(column),
+										 exprCollation(column), 0));
+	foreach_node (TargetEntry, column, producer->targetList)
+	{
+		if (!column->resjunk)
+			columns = lappend(columns, makeVarFromTargetEntry(2, column));
+	}
+
+	each = subquery_entry(
+		deparser, (Query *) substitute_params((Node *) producer,
+											  requests->paramids, values));
+	each->lateral = true;
+	query = make_select(deparser, lappend(columns, linitial(values)));
+	set_join(
+		query, JOIN_INNER,
+		with_item_entry(requests->stream, requests->names, requests->columns),
+		each, NIL, NIL);
+	return query;
+}
+
+/*
+ * Define a stream of a candidate's rows, and select all of its columns.  If the candidate
+ * depends on a request, the stream has the rows for all of them, and each run reads its own.
+ */
+static Query *
+stream_rows(Deparser *deparser, StreamSpec *spec, Candidate *input,
+			List *columns, int64 limit)
+{
+	Nesting nesting = deparser->nesting;
+	bool depends = bms_overlap(input->needs.params, nesting.correlated);
+	List *vars = NIL;
+	List *quals = NIL;
+	Query *producer;
+	Query *select;
+
+	Assert(!depends || nesting.requests);
+	deparser->nesting =
+		depends ? (Nesting){false, nesting.correlated, NIL, nesting.requests}
+				: (Nesting){0};
+	producer = build_producer(deparser, input, columns);
+	deparser->nesting = nesting;
+
+	foreach_ptr (Node, column, columns)
+		vars = lappend(vars, makeVar(1, foreach_current_index(column) + 1,
+									 exprType(column), exprTypmod(column),
+									 exprCollation(column), 0));
+	if (depends)
+	{
+		Param *number = nesting.requests->number;
+
+		if (limit > 0 && producer->limitCount == NULL)
+			producer->limitCount = int8_constant(limit);
+		producer = for_each_request(deparser, producer);
+		columns = lappend(list_copy(columns), number);
+		spec->rows *= nesting.requests->rows;
+		spec->ndistinct[spec->ncolumns++] = nesting.requests->rows;
+		quals = list_make1(make_opclause(
+			Int8EqualOperator, BOOLOID, false,
+			(Expr *) makeVar(1, spec->ncolumns, INT8OID, -1, InvalidOid, 0),
+			(Expr *) number, InvalidOid, InvalidOid));
+	}
+
+	select = make_select(deparser, vars);
+	set_from(select,
+			 with_item_entry(
+				 add_stream(deparser, spec, pg_get_querydef(producer, false)),
+				 column_names(producer), columns),
+			 quals);
+	return select;
+}
+
 Query *
 build_stream(Deparser *deparser, Candidate *stream, List *wanted)
 {
-	Fragment *fragment = deparser->fragment;
 	Source source = {.candidate = stream->input, .rtindex = 1};
 	Query *query;
-	Query *producer;
 	List *keys;
-	char *name;
 
 	/* A SubPlan's columns are settled already. */
 	if (stream->input->kind == CANDIDATE_INPUT && stream->input->source.subplan)
@@ -116,17 +237,143 @@ build_stream(Deparser *deparser, Candidate *stream, List *wanted)
 
 	query = make_select(deparser, ask_all(&source, wanted));
 	keys = ask_all(&source, stream->stream.routing);
-	producer = build_producer(deparser, stream->input, source.columns);
+	set_from(
+		query,
+		from_entry(deparser, stream_rows(deparser,
+										 describe_stream(deparser, stream,
+														 source.columns, keys),
+										 stream->input, source.columns, 0)),
+		NIL);
+	return query;
+}
 
-	fragment->streams =
-		lappend(fragment->streams,
-				describe_stream(deparser, stream, source.columns, keys));
-	name = psprintf(STREAM_NAME_PREFIX "%d", list_length(fragment->streams));
-	appendStringInfo(&deparser->stream_items, ",\n%s AS MATERIALIZED (%s)",
-					 name, pg_get_querydef(producer, false));
+static double
+rows_on_each_node(const Deparser *deparser, const Candidate *candidate)
+{
+	return candidate->dist.kind == DIST_HASHED ||
+				   candidate->dist.kind == DIST_SCATTERED
+			   ? candidate->rows / bms_num_members(deparser->nodes)
+			   : candidate->rows;
+}
 
-	set_from(query,
-			 with_item_entry(name, column_names(producer), source.columns),
+static Query *
+define_shared(Deparser *deparser, Candidate *reader)
+{
+	Candidate *producer = reader->shared.producer;
+	List *columns = reader->shared.columns;
+	StreamSpec *spec;
+	SharedStream *shared;
+
+	foreach_ptr (SharedStream, known, deparser->shared)
+	{
+		if (known->producer == producer)
+			return copyObject(known->select);
+	}
+
+	spec = make_spec(STREAM_LOCAL, rows_on_each_node(deparser, producer),
+					 list_length(columns));
+	foreach_ptr (Expr, column, columns)
+		spec->ndistinct[foreach_current_index(column)] =
+			Min(distinct_in_result(producer->root, column), spec->rows);
+
+	shared = palloc(sizeof(SharedStream));
+	*shared = (SharedStream){producer,
+							 stream_rows(deparser, spec, producer, columns, 0)};
+	deparser->shared = lappend(deparser->shared, shared);
+	if (reader->shared.cte)
+		deparser->ctes = lappend(deparser->ctes, reader);
+	return copyObject(shared->select);
+}
+
+static Node *
+resolve_in_shared(Scope *scope, Node *expr)
+{
+	return list_member(scope->sources[0].columns, expr)
+			   ? ask(&scope->sources[0], expr)
+			   : NULL;
+}
+
+Query *
+build_shared(Deparser *deparser, Candidate *reader, List *wanted)
+{
+	Scope scope = scope_over(deparser, reader, NULL, resolve_in_shared);
+	Query *query;
+
+	scope.sources[0].columns = reader->shared.columns;
+	query =
+		make_select(deparser, (List *) translate_expr(&scope, (Node *) wanted));
+	set_from(query, subquery_entry(deparser, define_shared(deparser, reader)),
 			 NIL);
+	return query;
+}
+
+/*
+ * Number a subquery's outer rows and keep them, and send their arguments to every node.  Returns
+ * the rows, whose last column is the number.  Its remainder is the node that has the row.
+ */
+RangeTblEntry *
+send_requests(Deparser *deparser, const Source *outer, List *args,
+			  Requests *requests)
+{
+	Query *rows = without_needless_select(
+		build_query(deparser, outer->candidate, outer->columns));
+	char *number = next_name(deparser, "c");
+	List *names = lappend(column_names(rows), makeString(number));
+	StringInfoData sent;
+	char *kept;
+
+	kept = add_stream(
+		deparser,
+		make_spec(STREAM_LOCAL, rows_on_each_node(deparser, outer->candidate),
+				  list_length(names)),
+		psprintf("SELECT *, row_number() OVER () * %d + $%d AS %s FROM (%s) %s",
+				 bms_num_members(deparser->nodes), NODE_PARAM_ID, number,
+				 pg_get_querydef(rows, false), next_name(deparser, "t")));
+
+	requests->rows = outer->candidate->rows;
+	requests->names = list_make1(makeString(number));
+	requests->columns = lcons(requests->number, list_copy(args));
+	initStringInfo(&sent);
+	appendStringInfo(&sent, "SELECT %s", number);
+	foreach_node (Var, arg, args)
+	{
+		requests->names =
+			lappend(requests->names, makeString(next_name(deparser, "c")));
+		appendStringInfo(&sent, ", %s AS %s",
+						 strVal(list_nth(names, arg->varattno - 1)),
+						 strVal(llast(requests->names)));
+	}
+	appendStringInfo(&sent, " FROM %s", kept);
+	requests->stream = add_stream(deparser,
+								  make_spec(STREAM_BROADCAST, requests->rows,
+											list_length(requests->names)),
+								  sent.data);
+
+	return with_item_entry(
+		kept, names, lappend(list_copy(outer->columns), requests->number));
+}
+
+/* The rows that all nodes have sent for the request at hand. */
+Query *
+build_reply(Deparser *deparser, Candidate *reply, List *wanted)
+{
+	int nnodes = bms_num_members(deparser->nodes);
+	Scope scope = scope_over(deparser, reply, reply, resolve_from_input);
+	Query *query =
+		make_select(deparser, (List *) translate_expr(&scope, (Node *) wanted));
+	List *columns = scope.sources[0].columns;
+	StreamSpec *spec = make_spec(STREAM_REDISTRIBUTE, reply->rows / nnodes,
+								 list_length(columns));
+
+	spec->is_reply = true;
+	spec->keys = list_make1_int(list_length(columns));
+	for (int node = 0; node < nnodes; node++)
+		spec->route = lappend_int(spec->route, node);
+	set_from(
+		query,
+		subquery_entry(deparser,
+					   stream_rows(deparser, spec, reply, columns,
+								   deparser->nesting.requests->rows_wanted)),
+		NIL);
 	return query;
 }

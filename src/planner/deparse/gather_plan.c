@@ -25,6 +25,7 @@
 typedef struct Unfinished
 {
 	CustomScan *scan;
+	List *ctes;			 /* as in its Deparser */
 	Index first_operand; /* if its query is a set operation */
 	int ncolumns;		 /* of that operation */
 } Unfinished;
@@ -164,12 +165,13 @@ adopt_subqueries(PlannerInfo *root, List *subroots)
 }
 
 static void
-remember_gather(PlannerInfo *root, CustomScan *scan)
+remember_gather(PlannerInfo *root, CustomScan *scan, List *ctes)
 {
 	Unfinished *unfinished = palloc0(sizeof(Unfinished));
 	Node *operand = root->parse->setOperations;
 
 	unfinished->scan = scan;
+	unfinished->ctes = ctes;
 	if (operand)
 	{
 		unfinished->ncolumns =
@@ -211,6 +213,24 @@ pack_fragments(const Deparser *first, List *outputs)
 	return packed;
 }
 
+/* Like fallbacks, they must make do with the fragment's values. */
+static List *
+pack_attempts(const Deparser *first, const Attempts *attempts, List *outputs)
+{
+	List *packed = NIL;
+
+	foreach_int (size, attempts ? attempts->sizes : NIL)
+	{
+		const Deparser *other;
+
+		attempts->size->constvalue = Int64GetDatum(size);
+		other = deparse_fragment(attempts->candidate, outputs, NIL, first);
+		if (list_length(other->params) == list_length(first->params))
+			packed = lappend(packed, packed_fragment(other));
+	}
+	return packed;
+}
+
 static Plan *
 plan_gather(PlannerInfo *root, RelOptInfo *rel, CustomPath *best_path,
 			List *tlist, List *clauses, List *custom_plans)
@@ -245,6 +265,7 @@ plan_gather(PlannerInfo *root, RelOptInfo *rel, CustomPath *best_path,
 	foreach_ptr (Datanode, datanode, deparser->fragment->datanodes)
 		servers = lappend_oid(servers, datanode->serverid);
 
+	scan->scan.plan.qual = candidate->needs.deferred;
 	if (path->filters)
 		scan->scan.plan.qual = extract_actual_clauses(clauses, false);
 	scan->scan.plan.targetlist = tlist;
@@ -253,6 +274,10 @@ plan_gather(PlannerInfo *root, RelOptInfo *rel, CustomPath *best_path,
 	scan->custom_exprs = list_concat_copy(deparser->params, pins);
 
 	private[GATHER_FRAGMENTS] = pack_fragments(deparser, outputs.columns);
+	private[GATHER_ATTEMPTS] =
+		pack_attempts(deparser, path->attempts, outputs.columns);
+	private[GATHER_ROWS_NEEDED] =
+		makeInteger(path->attempts ? path->attempts->rows_needed : 0);
 	private[GATHER_SERVERS] = servers;
 	private[GATHER_USER] = makeInteger(candidate->needs.user);
 	private[GATHER_SHOWN_NODE] = makeInteger(
@@ -271,7 +296,11 @@ plan_gather(PlannerInfo *root, RelOptInfo *rel, CustomPath *best_path,
 		scan->custom_private = lappend(scan->custom_private, private[i]);
 
 	adopt_subqueries(root, deparser->subroots);
-	remember_gather(root, scan);
+	remember_gather(root, scan, deparser->ctes);
+	planning->obeyed =
+		bms_add_members(planning->obeyed, candidate->needs.obeyed);
+	planning->broken =
+		bms_add_members(planning->broken, candidate->needs.broken);
 	return &scan->scan.plan;
 }
 
@@ -316,4 +345,16 @@ finish_gathers(List *gathers)
 	foreach_ptr (Unfinished, unfinished, gathers)
 		unfinished->scan->custom_scan_tlist = (List *) make_printable(
 			(Node *) unfinished->scan->custom_scan_tlist, unfinished);
+}
+
+/* A reader of each WITH query that a plan node's fragment computes. */
+List *
+ctes_computed_by(List *gathers, const Plan *plan)
+{
+	foreach_ptr (Unfinished, unfinished, gathers)
+	{
+		if (&unfinished->scan->scan.plan == plan)
+			return unfinished->ctes;
+	}
+	return NIL;
 }

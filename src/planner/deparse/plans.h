@@ -11,6 +11,7 @@
 /* gather_plan.c */
 extern const CustomPathMethods gather_path_methods;
 extern void finish_gathers(List *gathers);
+extern List *ctes_computed_by(List *gathers, const Plan *plan);
 
 /* write_plan.c */
 extern void set_write_path(PlannerInfo *root, RelOptInfo *input,

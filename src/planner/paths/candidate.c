@@ -13,6 +13,9 @@
 /* Costs that differ by less than this fraction differ by rounding alone. */
 #define COST_EPSILON 1e-12
 
+/* In a chain of WITH queries, penalties can double with every link. */
+#define MAX_PENALTY (PG_INT32_MAX / 4)
+
 /* A candidate for a relation, with nothing below it yet. */
 Candidate *
 make_leaf(CandidateKind kind, PlannerInfo *root, RelOptInfo *rel)
@@ -22,6 +25,7 @@ make_leaf(CandidateKind kind, PlannerInfo *root, RelOptInfo *rel)
 	candidate->kind = kind;
 	candidate->root = root;
 	candidate->rel = rel;
+	candidate->scale = 1;
 	if (rel)
 	{
 		candidate->rows = rel->rows;
@@ -40,6 +44,7 @@ make_candidate(CandidateKind kind, Candidate *input)
 	candidate->dist = input->dist;
 	candidate->needs = input->needs;
 	candidate->rows = input->rows;
+	candidate->scale = input->scale;
 	candidate->width = input->width;
 	candidate->scanned = input->scanned;
 	candidate->is_guess = input->is_guess;
@@ -94,10 +99,18 @@ merge_needs(PlannerInfo *root, Needs *needs, const Needs *more)
 	needs->nodes = shared_union(needs->nodes, more->nodes);
 	needs->params = shared_union(needs->params, more->params);
 	needs->reads_tables |= more->reads_tables;
+	needs->reads_shards |= more->reads_shards;
 	needs->has_inputs |= more->has_inputs;
+	needs->has_detour |= more->has_detour;
 	needs->has_initplans |= more->has_initplans;
 	needs->has_streams |= more->has_streams;
-	needs->penalty += more->penalty;
+	needs->has_joins |= more->has_joins;
+	needs->may_be_large |= more->may_be_large;
+	needs->penalty = Min(needs->penalty + more->penalty, MAX_PENALTY);
+	if (more->deferred != NIL)
+		needs->deferred = list_concat_copy(needs->deferred, more->deferred);
+	needs->obeyed = shared_union(needs->obeyed, more->obeyed);
+	needs->broken = shared_union(needs->broken, more->broken);
 	return true;
 }
 
@@ -130,10 +143,17 @@ take_shipment(Candidate *candidate, const Shipment *shipment, double rows)
 bool
 evaluate_in(Candidate *candidate, Node *exprs, double rows)
 {
-	Shipment shipment = {.root = candidate->root};
+	Shipment shipment = {.root = candidate->root,
+						 .computed = candidate->grouped};
 
 	return can_ship(exprs, &shipment) &&
 		   take_shipment(candidate, &shipment, rows);
+}
+
+static int
+obedience(const Needs *needs)
+{
+	return bms_num_members(needs->obeyed) - bms_num_members(needs->broken);
 }
 
 /* Exact, unlike add_path(), whose fuzz would blur the choice of movement. */
@@ -142,6 +162,10 @@ is_cheaper(const Candidate *a, const Candidate *b)
 {
 	if (a->needs.penalty != b->needs.penalty)
 		return a->needs.penalty < b->needs.penalty;
+	if (a->needs.has_detour != b->needs.has_detour)
+		return b->needs.has_detour;
+	if (planning->hints != NIL && obedience(&a->needs) != obedience(&b->needs))
+		return obedience(&a->needs) > obedience(&b->needs);
 	return a->total_cost < b->total_cost * (1 - COST_EPSILON);
 }
 
@@ -198,7 +222,7 @@ drop_dearest_candidate(List *candidates)
 	return list_delete_ptr(candidates, dearest);
 }
 
-/* The candidates directly below one. */
+/* The candidates directly below one.  A shared producer belongs to none of its readers. */
 List *
 candidate_inputs(const Candidate *candidate)
 {

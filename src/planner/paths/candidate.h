@@ -16,9 +16,12 @@ typedef enum CandidateKind
 	CANDIDATE_SCAN,		/* a distributed or replicated table */
 	CANDIDATE_INPUT,	/* rows that the coordinator computes */
 	CANDIDATE_SUBQUERY, /* a subquery in FROM */
-	CANDIDATE_STREAM,	/* moves its input to this candidate's distribution */
+	CANDIDATE_FUNCTION, /* functions or VALUES in FROM that take an outer row's values */
+	CANDIDATE_SHARED, /* one reader of rows that are computed once, and stay on their node */
+	CANDIDATE_STREAM, /* moves its input to this candidate's distribution */
 	CANDIDATE_JOIN,
 	CANDIDATE_FILTER, /* filters, and computes expressions */
+	CANDIDATE_APPLY,  /* computes one correlated subquery of an expression */
 	CANDIDATE_GROUP,  /* computes grouping columns and aggregates, no more */
 	CANDIDATE_WINDOW, /* computes the functions of one window */
 	CANDIDATE_ORDER,  /* ORDER BY, DISTINCT ON and LIMIT */
@@ -38,20 +41,48 @@ typedef struct Needs
 	Bitmapset *nodes; /* that must take part */
 	List *home; /* a route over them, for streams that are free to choose */
 	bool reads_tables;
+	bool reads_shards;
 	Oid user; /* reads them as this user, or if invalid the current one */
 	Bitmapset *params;	/* the PARAM_EXECs that it uses */
 	bool has_inputs;	/* are there streams from the coordinator? */
+	bool has_detour;	/* does one bring a join of shards back to them? */
 	bool has_initplans; /* do subqueries in it own any? */
 	bool has_streams;
+	bool has_joins;
+	bool may_be_large; /* does it read more than the rows of one key? */
 	int penalty;
+	List *deferred; /* quals that the coordinator must yet apply to its rows */
+	Bitmapset
+		*obeyed; /* the numbers of hints that ask for one of its streams, */
+	Bitmapset *broken; /* and of those that forbid one */
 } Needs;
+
+/* How a correlated subquery gets at its tables; see the README. */
+typedef enum Reach
+{
+	REACH_BY_BROADCAST,
+	REACH_IN_PLACE,
+	REACH_BY_REQUEST
+} Reach;
+
+/* What a correlated subquery or a LATERAL item takes from each outer row. */
+typedef struct Dependence
+{
+	List *paramids;	   /* of the PARAM_EXECs that stand for */
+	List *args;		   /* these expressions of the outer query */
+	int64 rows_wanted; /* so many of its rows settle the result; 0 for all */
+	Reach reach;
+
+	/* In place: each outer row is where this has the value of one parameter. */
+	Distribution home;
+	int home_paramid;
+} Dependence;
 
 /* What the ways of one join would move, in the units of movement_units(). */
 typedef struct Decision
 {
 	double broadcast; /* -1 if there is no such way */
 	double redistribute;
-	struct JoinSearch *search; /* to take the decision again */
 } Decision;
 
 /* The rows of one side of a join that are too many for one node. */
@@ -86,6 +117,8 @@ typedef struct Candidate
 	Needs needs;
 
 	double rows; /* on all nodes together, counting a replicated row once */
+	double
+		scale; /* of those rows, to the number that core expects of the relation */
 	int width;
 	double scanned;	   /* rows in the distributed tables below */
 	bool is_guess;	   /* is one of those tables unanalyzed? */
@@ -122,7 +155,27 @@ typedef struct Candidate
 			List *quals;
 			List *hidden; /* a semijoin's inner columns that are wanted above */
 			List *stand_ins; /* and outer expressions equal to them */
+			int aggregated; /* the side that brings first phases along, if any does */
+			const Dependence *lateral; /* of the inner side on the outer */
+			const struct JoinSearch *search; /* to decide again what moves */
 		} join;
+		struct
+		{
+			struct Candidate *producer; /* the same for all of its readers */
+			List *columns;
+			const CommonTableExpr *cte; /* or NULL */
+			int cte_plan_id;
+		} shared;
+		struct
+		{
+			List *items; /* RangeTblFunctions, or the rows of VALUES */
+		} function;
+		struct
+		{
+			Node *expr; /* as the query has it */
+			SubPlan *subplan;
+			const Dependence *dependence;
+		} apply;
 		struct
 		{
 			int node;	  /* keep rows on this node only; -1 for all */
@@ -184,6 +237,10 @@ extern Candidate *joined_side(const Candidate *join, Index rtindex,
 extern Keys keys_for_clauses(PlannerInfo *root, List *clauses);
 
 /* movement.c */
+
+/* The wait for one more exchange of messages. */
+#define STREAM_LATENCY_COST 10.0
+
 extern int count_nodes(const Needs *needs);
 extern double movement_units(const Candidate *input, DistributionKind to,
 							 int nnodes);
@@ -191,6 +248,9 @@ extern Cost movement_cost(const Candidate *input, DistributionKind to,
 						  int nnodes);
 extern int movement_penalty(const Candidate *input, DistributionKind to);
 extern Candidate *move_to(Candidate *input, Distribution to, int nnodes);
+extern Candidate *move_with_latency(Candidate *input, Distribution to,
+									const Needs *context);
+extern Candidate *keep_one_copy(Candidate *input, int node);
 extern Candidate *on_one_node(Candidate *input, const Needs *context);
 extern Candidate *bring_together(Candidate *input, Keys keys);
 extern Candidate *hash_on_best_keys(Candidate *input, Keys keys,
@@ -198,6 +258,22 @@ extern Candidate *hash_on_best_keys(Candidate *input, Keys keys,
 extern double estimate_distinct(PlannerInfo *root, Expr *expr, double rows);
 extern bool spreads_evenly(PlannerInfo *root, Expr *expr, double rows,
 						   int nnodes);
+
+/* statistics.c */
+extern double distinct_in_result(PlannerInfo *root, Expr *expr);
+
+/* shared.c */
+extern Candidate *read_shared(Candidate *producer, List *columns);
+
+/* index_cost.c */
+
+/* Of going down an index, and of fetching a row that it names. */
+#define INDEX_PROBE_COST (100 * cpu_index_tuple_cost)
+#define INDEX_FETCH_COST (20 * cpu_index_tuple_cost)
+
+extern void use_best_index(Candidate *scan);
+extern double matches_by_index(PlannerInfo *root, List *columns);
+extern bool is_sorted_by_index(PlannerInfo *root, Expr *column);
 
 /* skew.c */
 extern const Skew *find_skew(const Candidate *stream, bool may_copy_other,

@@ -58,6 +58,7 @@ typedef struct JoinKey
 {
 	Expr *sides[2]; /* outer, inner */
 	Hasher hasher;
+	Expr *clause;
 } JoinKey;
 
 extern bool find_hasher(Expr *expr, Oid equality, Oid collation,

@@ -11,6 +11,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "optimizer/optimizer.h"
 
 #include "common/compat.h"
 #include "common/config.h"
@@ -42,7 +43,7 @@ relies_on(const Candidate *parent, const Candidate *input,
 		case CANDIDATE_GROUP:
 			return parent_is_relied_on || !parent->group.anywhere;
 		case CANDIDATE_JOIN:
-			return parent_is_relied_on ||
+			return parent_is_relied_on || parent->join.lateral ||
 				   (input == parent->input ? parent->join.inner : parent->input)
 						   ->dist.kind != DIST_REPLICATED;
 		default:
@@ -107,6 +108,8 @@ fallback_for(const Candidate *join, const Candidate *broadcast,
 	fallback->row_limit = Max(decision->redistribute / per_row,
 							  FALLBACK_MIN_ERROR * broadcast->rows);
 	fallback->candidate = join_without_broadcast(join, 2 * fallback->row_limit);
+	if (fallback->candidate)
+		fallback->candidate->join.aggregated = join->join.aggregated;
 	if (fallback->candidate && is_relied_on)
 		fallback->candidate = put_back(fallback->candidate, &join->dist);
 
@@ -127,6 +130,11 @@ find_fallbacks(const Candidate *candidate, bool is_relied_on,
 	foreach_ptr (Candidate, input, candidate_inputs(candidate))
 	{
 		Fallback *own = NULL;
+
+		/* Its streams are those of one run, and are not there as planned. */
+		if (candidate->kind == CANDIDATE_JOIN && candidate->join.lateral &&
+			input != candidate->input)
+			continue;
 
 		foreach_ptr (Fallback, below,
 					 find_fallbacks(input,
@@ -153,7 +161,9 @@ plan_fallbacks(const Candidate *candidate)
 {
 	/* The coordinator's rows cannot be had a second time, nor a write's join be turned round. */
 	if (candidate->kind == CANDIDATE_WRITE ||
-		candidate->total_cost < FALLBACK_MIN_COST ||
+		Max(candidate->total_cost, candidate->scanned * cpu_tuple_cost /
+									   count_nodes(&candidate->needs)) <
+			FALLBACK_MIN_COST ||
 		candidate->needs.has_inputs || !dist_join_enable_redistribute)
 		return NIL;
 	return find_fallbacks(candidate, false, candidate->needs.nodes);

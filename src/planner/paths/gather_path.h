@@ -7,6 +7,15 @@
 
 #include "planner/paths/planning.h"
 
+/* What a GATHER runs first, in the hope of enough rows; see first_page.c. */
+typedef struct Attempts
+{
+	Candidate *candidate;
+	Const *size; /* of its page, to be set to each of these in turn: */
+	List *sizes;
+	int rows_needed;
+} Attempts;
+
 /* gather_path.c */
 typedef struct StreamingPath
 {
@@ -14,6 +23,7 @@ typedef struct StreamingPath
 	Candidate *candidate;
 	List *outputs; /* what the datanodes return */
 	bool filters;  /* are the table's quals left to the coordinator? */
+	const Attempts *attempts; /* or NULL */
 } StreamingPath;
 
 extern List *pinning_values(const Candidate *candidate);
@@ -21,6 +31,7 @@ extern Path *create_streaming_path(RelOptInfo *rel, Candidate *candidate,
 								   PathTarget *target);
 extern Path *cheapest_streaming_path(RelOptInfo *rel, List *candidates,
 									 PathTarget *target);
+extern bool belongs_on_datanodes(const Candidate *candidate);
 extern bool offer_path(RelOptInfo *rel, Path *path, bool force);
 
 /* fallback.c */

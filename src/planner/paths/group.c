@@ -157,6 +157,7 @@ make_group(const Grouping *grouping, Candidate *input, List *sets, double rows)
 	group->group.sets = sets;
 	group->grouped = grouping->keys.exprs;
 	group->dist = map_distribution(&input->dist, kept, kept);
+	group->scale = input->scale * rows / input->rows;
 	group->rows = rows;
 	group->width = grouping->width;
 	group->is_guess &= grouping->keys.exprs != NIL;
@@ -254,6 +255,25 @@ begin_groups(const Grouping *grouping, Candidate *input)
 	return partial;
 }
 
+/* With the first phase below a join; or NULL. */
+static Candidate *
+group_eagerly(const Grouping *grouping, Candidate *input,
+			  const Shipment *shipment)
+{
+	Candidate *join;
+
+	if (grouping->aggregates == NIL || !can_group_by_all_keys(grouping))
+		return NULL;
+	join =
+		group_before_joins(input, grouping->aggregates, grouping->keys.exprs);
+	if (join == NULL)
+		return NULL;
+	join = make_filter(join, NIL);
+	return take_shipment(join, shipment, input->rows)
+			   ? finish_groups(grouping, join, true)
+			   : NULL;
+}
+
 /*
  * Returns the candidates; *partials gets first phases that may be finished
  * elsewhere.
@@ -261,19 +281,21 @@ begin_groups(const Grouping *grouping, Candidate *input)
 static List *
 grouping_candidates(const Grouping *grouping, List *inputs, List **partials)
 {
-	Shipment shipment = {.root = grouping->root};
 	List *candidates = NIL;
-
-	if (!can_ship_grouping(grouping, &shipment))
-		return NIL;
 
 	foreach_ptr (Candidate, given, inputs)
 	{
-		Candidate *input = make_filter(given, NIL);
+		Candidate *input = make_filter(
+			apply_subqueries(given, (Node *) grouping->aggregates, false), NIL);
+		Shipment shipment = {.root = grouping->root,
+							 .computed = input->grouped};
 		Candidate *partial;
 
-		if (!take_shipment(input, &shipment, input->rows))
+		if (!can_ship_grouping(grouping, &shipment) ||
+			!take_shipment(input, &shipment, input->rows))
 			continue;
+		candidates = keep_candidate(candidates,
+									group_eagerly(grouping, given, &shipment));
 		candidates =
 			keep_candidate(candidates, finish_groups(grouping, input, false));
 
@@ -307,8 +329,7 @@ estimate_groups(Grouping *grouping, const RelOptInfo *output)
 
 /* Add candidates and paths for a query's GROUP BY and aggregates. */
 void
-plan_grouping(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output,
-			  List *having)
+plan_grouping(PlannerInfo *root, List *inputs, RelOptInfo *output, List *having)
 {
 	Node *results =
 		strip_nulling((Node *) list_make2(output->reltarget->exprs, having));
@@ -320,6 +341,7 @@ plan_grouping(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output,
 						 .having = having,
 						 .width = output->reltarget->width};
 	RelState *state = rel_state(output);
+	const Candidate *first = cheapest_candidate(inputs);
 	List *partials = NIL;
 	Path *best;
 
@@ -335,8 +357,7 @@ plan_grouping(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output,
 	grouping.common_keys = find_common_keys(&grouping);
 	estimate_groups(&grouping, output);
 
-	state->candidates =
-		grouping_candidates(&grouping, rel_candidates(input), &partials);
+	state->candidates = grouping_candidates(&grouping, inputs, &partials);
 	best =
 		cheapest_streaming_path(output, state->candidates, output->reltarget);
 
@@ -356,7 +377,11 @@ plan_grouping(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output,
 			state->prefers_coordinator = true;
 		}
 	}
-	offer_path(output, best, dist_join_force);
+
+	/* It never costs much to aggregate in place, and an estimate of few rows may be wrong. */
+	offer_path(output, best,
+			   dist_join_force || belongs_on_datanodes(first) ||
+				   (first->needs.may_be_large && !first->needs.has_inputs));
 }
 
 /* Plain DISTINCT is grouping without aggregates. */
@@ -375,28 +400,43 @@ distinct_candidates(PlannerInfo *root, List *inputs, double rows)
 	return grouping_candidates(&grouping, inputs, &partials);
 }
 
-/* Have each node drop its duplicates in some Vars, if that halves the rows. */
+/* Have each node group its rows by some Vars, if that leaves so many times fewer; or NULL. */
 Candidate *
-drop_local_duplicates(Candidate *input, List *columns)
+group_locally(Candidate *input, List *columns, List *aggregates, double gain)
 {
-	Grouping grouping = {.root = input->root, .width = input->width};
+	Grouping grouping = {
+		.root = input->root, .aggregates = aggregates, .width = input->width};
+	double rows = 1;
 	Candidate *group;
-	double rows;
 
-	rows = estimate_num_groups(input->root, columns, input->rows, NULL, NULL) *
-		   count_nodes(&input->needs);
-	if (rows * 2 > input->rows)
-		return input;
-
+	/* For several columns of one table, core would hope for a tenth of its rows. */
+	foreach_ptr (Node, column, columns)
+		rows *= estimate_num_groups(input->root, list_make1(column),
+									input->rows, NULL, NULL);
+	if (rows * gain > input->rows)
+		return NULL;
 	foreach_ptr (Node, column, columns)
 	{
 		if (!add_key(&grouping, strip_nulling(column)))
-			return input;
+			return NULL;
 	}
-	if (!can_group_by_all_keys(&grouping))
-		return input;
+	if (!keeps_together(&input->dist, grouping.keys.exprs,
+						grouping.keys.clauses))
+		rows *= count_nodes(&input->needs);
+	if (rows * gain > input->rows || !can_group_by_all_keys(&grouping) ||
+		!can_ship_columns(list_length(columns) + 2 * list_length(aggregates)))
+		return NULL;
 
 	group = make_group(&grouping, input, NIL, rows);
 	group->group.anywhere = true;
 	return group;
+}
+
+/* Have each node drop its duplicates in some Vars, if that halves the rows. */
+Candidate *
+drop_local_duplicates(Candidate *input, List *columns)
+{
+	Candidate *group = group_locally(input, columns, NIL, 2);
+
+	return group ? group : input;
 }

@@ -25,9 +25,6 @@
  */
 #define VALUES_PER_NODE 20
 
-/* The wait for one more exchange of messages. */
-#define STREAM_LATENCY_COST 10.0
-
 int
 count_nodes(const Needs *needs)
 {
@@ -81,7 +78,7 @@ movement_penalty(const Candidate *input, DistributionKind to)
 }
 
 /* Of a replicated relation's copies, use one. */
-static Candidate *
+Candidate *
 keep_one_copy(Candidate *input, int node)
 {
 	Candidate *filter = make_filter(input, NIL);
@@ -131,7 +128,7 @@ move_to(Candidate *input, Distribution to, int nnodes)
 }
 
 /* A stream that has no rival stream, only the coordinator. */
-static Candidate *
+Candidate *
 move_with_latency(Candidate *input, Distribution to, const Needs *context)
 {
 	Candidate *moved = move_to(input, to, count_nodes(context));

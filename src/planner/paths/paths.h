@@ -5,15 +5,47 @@
 #ifndef DIST_JOIN_PATHS_H
 #define DIST_JOIN_PATHS_H
 
+#include "utils/selfuncs.h"
+
 #include "planner/paths/planning.h"
 
 /* scan.c */
 extern void add_scan_candidates(PlannerInfo *root, RelOptInfo *rel,
 								RangeTblEntry *rte);
 extern Candidate *unfiltered_scan(PlannerInfo *root, RelOptInfo *rel);
+extern Distribution key_distribution(PlannerInfo *root, Index rtindex);
+extern Candidate *finish_item(Candidate *item, double rows, bool may_defer);
+extern bool keeps_order(const Candidate *subquery);
 extern List *subquery_candidates(PlannerInfo *root, RelOptInfo *rel);
 extern Candidate *input_candidate(PlannerInfo *root, RelOptInfo *rel);
-extern List *candidates_or_input(PlannerInfo *root, RelOptInfo *rel);
+extern List *candidates_or_input(PlannerInfo *root, RelOptInfo *rel,
+								 bool may_defer);
+
+/* shared.c */
+extern const CommonTableExpr *find_cte(const PlannerInfo *root,
+									   const RangeTblEntry *rte, int *plan_id);
+extern Candidate *read_cte(PlannerInfo *root, const RangeTblEntry *rte);
+
+/* statistics.c */
+extern bool get_planned_stats(PlannerInfo *root, const RangeTblEntry *rte,
+							  AttrNumber attnum, VariableStatData *data);
+
+/* hints.c */
+extern List *parse_hints(const char *sql, int location);
+extern void report_hints(const Planning *finished);
+
+/* lateral.c */
+extern Candidate *correlated_function(PlannerInfo *root, RelOptInfo *rel);
+extern void add_lateral_candidate(PlannerInfo *root, RelOptInfo *rel);
+
+/* first_page.c */
+extern void add_first_page_scan(PlannerInfo *root, RelOptInfo *rel);
+extern void add_first_page_attempt(Path *gather, double joined_rows,
+								   Candidate *attempt);
+
+/* eager.c */
+extern Candidate *group_before_joins(Candidate *input, List *aggregates,
+									 List *keys);
 
 /* sample.c */
 extern bool samples_shards(const RangeTblEntry *rte);
@@ -32,9 +64,11 @@ extern List *append_candidates(PlannerInfo *root, RelOptInfo *rel);
 extern List *set_operation_candidates(PlannerInfo *root);
 
 /* group.c */
-extern void plan_grouping(PlannerInfo *root, RelOptInfo *input,
-						  RelOptInfo *output, List *having);
+extern void plan_grouping(PlannerInfo *root, List *inputs, RelOptInfo *output,
+						  List *having);
 extern List *distinct_candidates(PlannerInfo *root, List *inputs, double rows);
+extern Candidate *group_locally(Candidate *input, List *columns,
+								List *aggregates, double gain);
 extern Candidate *drop_local_duplicates(Candidate *input, List *columns);
 
 /* split.c */

@@ -15,6 +15,17 @@ typedef struct Planning
 {
 	MemoryContext context;
 	List *datanodes;
+	bool reads_shards; /* as far as has been seen */
+	List *hints;	   /* Hints */
+	Bitmapset *obeyed; /* as in Needs, of the plan's GATHERs */
+	Bitmapset *broken;
+	bool
+		may_defer; /* leave quals that cannot be shipped until after the joins? */
+	bool has_deferred; /* has a join made use of that? */
+	Bitmapset
+		*shared_ctes; /* the plan_ids of WITH queries that have candidates */
+	Bitmapset *
+		unshared; /* the locations of WITH queries to keep on the coordinator */
 	const CustomPathMethods *gather_methods; /* turn a path into a plan */
 	bool has_fdw_costs;						 /* looked up once, on first use */
 	Cost fdw_startup_cost;
@@ -31,6 +42,7 @@ typedef struct Planning
 	bool depends_on_role;
 	List *functions;	 /* OIDs of those that fragments may call */
 	List *refusals;		 /* see refusal.c */
+	List *pages;		 /* see first_page.c */
 	List *gathers;		 /* the plan nodes made so far, */
 	List *combiners;	 /* to be tidied up at the end */
 	Bitmapset *absorbed; /* plan_ids of SubPlans that run inside fragments */
@@ -42,7 +54,12 @@ typedef struct Planning
 typedef struct RelState
 {
 	RelOptInfo *rel;
-	List *candidates;		  /* the cheapest for each useful distribution */
+	List *candidates;	/* the cheapest for each useful distribution */
+	List *first_page;	/* those for only the first rows of the leading table */
+	Candidate *lateral; /* for a LATERAL item, which has no others */
+	Dependence *dependence;
+	bool knows_indexes;
+	List *indexes;			  /* see index_cost.c */
 	Candidate *offered;		  /* the last one that became a path */
 	bool prefers_coordinator; /* did its aggregates best finish there? */
 } RelState;

@@ -19,6 +19,7 @@
 #include "catalog/copies.h"
 #include "catalog/placement.h"
 #include "common/compat.h"
+#include "planner/paths/gather_path.h"
 #include "planner/paths/ship.h"
 #include "planner/paths/paths.h"
 
@@ -60,6 +61,7 @@ add_shards(Candidate *scan, RelOptInfo *rel)
 					 get_partition_node(rte->relid, planning->datanodes)};
 	scan->scan.shards = lappend(scan->scan.shards, shard);
 	scan->needs.nodes = bms_add_member(scan->needs.nodes, shard->node);
+	scan->needs.reads_shards = planning->reads_shards = true;
 	scan->scanned += rel->tuples;
 	scan->is_guess |= was_never_analyzed(rte->relid);
 }
@@ -91,20 +93,18 @@ pin_key(HashKey *key, const RelOptInfo *rel)
 }
 
 static Distribution
-table_distribution(const Candidate *scan, Oid relid, const Placement *placement)
+placed_distribution(const RelOptInfo *rel, Oid relid,
+					const Placement *placement)
 {
 	List *keys = NIL;
-	int node;
 
-	if (bms_get_singleton_member(scan->needs.nodes, &node))
-		return single_node(node);
 	if (placement->keys == NIL)
 		return (Distribution){DIST_SCATTERED};
 
 	foreach_ptr (PlacementKey, column, placement->keys)
 	{
-		Var *var = makeVar(scan->rel->relid, column->attnum, InvalidOid, -1,
-						   InvalidOid, 0);
+		Var *var =
+			makeVar(rel->relid, column->attnum, InvalidOid, -1, InvalidOid, 0);
 		HashKey *key;
 
 		get_atttypetypmodcoll(relid, column->attnum, &var->vartype,
@@ -112,16 +112,30 @@ table_distribution(const Candidate *scan, Oid relid, const Placement *placement)
 		key = make_hash_key(
 			table_hasher(var->vartype, column->opfamily, column->collation),
 			(Expr *) var);
-		pin_key(key, scan->rel);
+		pin_key(key, rel);
 		keys = lappend(keys, key);
 	}
 	return hashed_on(placement->route, keys);
+}
+
+/* Where the rows of a FROM item's table are, whatever has been pruned. */
+Distribution
+key_distribution(PlannerInfo *root, Index rtindex)
+{
+	const RangeTblEntry *rte = root->simple_rte_array[rtindex];
+
+	if (rte->rtekind != RTE_RELATION ||
+		rte->relkind != RELKIND_PARTITIONED_TABLE)
+		return (Distribution){DIST_SCATTERED};
+	return placed_distribution(find_base_rel(root, rtindex), rte->relid,
+							   get_placement(rte->relid, planning->datanodes));
 }
 
 static bool
 place_distributed_table(Candidate *scan, Oid relid)
 {
 	const Placement *placement = get_placement(relid, planning->datanodes);
+	int only;
 
 	if (OidIsValid(placement->stray))
 		return get_rel_relkind(placement->stray) == RELKIND_FOREIGN_TABLE &&
@@ -133,7 +147,11 @@ place_distributed_table(Candidate *scan, Oid relid)
 	if (scan->scan.shards == NIL)
 		return false;
 
-	scan->dist = table_distribution(scan, relid, placement);
+	scan->dist = bms_get_singleton_member(scan->needs.nodes, &only)
+					 ? single_node(only)
+					 : placed_distribution(scan->rel, relid, placement);
+	scan->needs.may_be_large =
+		scan->dist.kind != DIST_SINGLE && pinning_values(scan) == NIL;
 	scan->needs.home = placement->route;
 	for (int node = -1; placement->route == NIL &&
 						(node = bms_next_member(placement->nodes, node)) >= 0;)
@@ -185,20 +203,37 @@ place_replicated_table(Candidate *scan, Oid relid)
 	}
 }
 
-/*
- * A qual that could leak must not see rows that a policy at a lower level
- * hides.
- */
-static Candidate *
-apply_quals(Candidate *scan)
+static bool
+can_ship_outputs(Candidate *candidate, RelOptInfo *rel)
 {
-	PlannerInfo *root = scan->root;
-	RelOptInfo *rel = scan->rel;
-	Candidate *result = scan;
+	List *outputs = rel->reltarget->exprs;
+
+	foreach_ptr (Expr, expr, outputs)
+	{
+		if (!can_ship_column(expr))
+			return false;
+	}
+	return (candidate->needs.deferred == NIL || !may_fail((Node *) outputs)) &&
+		   evaluate_in(candidate, (Node *) outputs, candidate->rows);
+}
+
+/*
+ * Give the candidate for a FROM item, which reads so many rows, its quals and outputs.  NULL if
+ * the datanodes cannot compute them.
+ *
+ * A qual that could leak must not see rows that a policy at a lower level hides.
+ */
+Candidate *
+finish_item(Candidate *item, double rows, bool may_defer)
+{
+	PlannerInfo *root = item->root;
+	RelOptInfo *rel = item->rel;
+	Candidate *result = item;
 
 	for (Index level = rel->baserestrict_min_security;
 		 level <= root->qual_security_level; level++)
 	{
+		bool is_policy = level < root->qual_security_level;
 		List *quals = NIL;
 
 		foreach_node (RestrictInfo, restriction, rel->baserestrictinfo)
@@ -213,24 +248,12 @@ apply_quals(Candidate *scan)
 
 		if (result->fenced)
 			result = make_filter(result, NIL);
-		result->quals = quals;
-		result->fenced = level < root->qual_security_level;
-		if (!evaluate_in(result, (Node *) quals, scan->scanned))
+		if ((result = add_quals(result, quals, rows,
+								may_defer && !is_policy)) == NULL)
 			return NULL;
+		result->fenced = is_policy;
 	}
-	return result;
-}
-
-static bool
-can_ship_outputs(Candidate *candidate)
-{
-	foreach_ptr (Expr, expr, candidate->rel->reltarget->exprs)
-	{
-		if (!can_ship_column(expr))
-			return false;
-	}
-	return evaluate_in(candidate, (Node *) candidate->rel->reltarget->exprs,
-					   candidate->rows);
+	return can_ship_outputs(result, rel) ? result : NULL;
 }
 
 /* All rows of a table, or of its sample; NULL if the datanodes cannot read it. */
@@ -262,14 +285,22 @@ unfiltered_scan(PlannerInfo *root, RelOptInfo *rel)
 	return scan;
 }
 
-static List *
-table_candidates(PlannerInfo *root, RelOptInfo *rel)
+static Candidate *
+table_candidate(PlannerInfo *root, RelOptInfo *rel)
 {
 	Candidate *scan = unfiltered_scan(root, rel);
+	Candidate *result = scan ? finish_item(scan, scan->scanned, true) : NULL;
 
-	return scan && can_ship_outputs(scan)
-			   ? keep_candidate(NIL, apply_quals(scan))
-			   : NIL;
+	/* What stands on the scan has been given its cost already. */
+	if (result)
+	{
+		Cost unindexed = scan->total_cost;
+
+		use_best_index(scan);
+		for (Candidate *above = result; above != scan; above = above->input)
+			above->total_cost -= unindexed - scan->total_cost;
+	}
+	return result;
 }
 
 /*
@@ -286,97 +317,150 @@ needs_fence(const RangeTblEntry *rte, Query *subquery)
 			 subquery->sortClause));
 }
 
-/* The candidates of a subquery that has been planned, as a relation of ours. */
-List *
-subquery_candidates(PlannerInfo *root, RelOptInfo *rel)
+/* Do the rows of a subquery's candidate come in its order?  See plan_final_stage(). */
+bool
+keeps_order(const Candidate *subquery)
 {
-	PlannerInfo *subroot = rel->subroot;
-	List *candidates = NIL;
+	return subquery->dist.kind == DIST_SINGLE &&
+		   !bms_is_empty(subquery->needs.params);
+}
+
+/* The candidate for a subquery or a WITH query, as a relation of ours; or NULL. */
+static Candidate *
+as_relation(PlannerInfo *root, RelOptInfo *rel, Candidate *input)
+{
+	PlannerInfo *subroot = input->root;
+	const RangeTblEntry *rte = root->simple_rte_array[rel->relid];
+	Candidate *subquery;
 	List *inside = NIL;
 	List *outside = NIL;
-
-	if (subroot == NULL)
-		return NIL;
 
 	/* With nothing to join to, people count on the order coming through. */
 	if (subroot->parse->sortClause != NIL &&
 		root->parse->setOperations == NULL &&
-		bms_membership(root->all_baserels) == BMS_SINGLETON)
-		return NIL;
+		bms_membership(root->all_baserels) == BMS_SINGLETON &&
+		!keeps_order(input))
+	{
+		refuse("Move its ORDER BY to the outer query, or into the aggregate.",
+			   "the rows of \"%s\" must keep their order",
+			   rte->eref->aliasname);
+		return NULL;
+	}
 
+	/* Its paths could only be planned at its own query level. */
+	if (input->needs.has_inputs)
+	{
+		refuse("Replicate the local tables that it reads.",
+			   "\"%s\" needs rows that only the coordinator has",
+			   rte->eref->aliasname);
+		return NULL;
+	}
+
+	if (rte->rtekind == RTE_SUBQUERY && needs_fence(rte, subroot->parse))
+	{
+		input = make_filter(input, NIL);
+		input->fenced = true;
+	}
 	foreach_node (TargetEntry, entry, subroot->processed_tlist)
 	{
 		inside = lappend(inside, entry->expr);
 		outside = lappend(outside, makeVarFromTargetEntry(rel->relid, entry));
 	}
 
-	foreach_ptr (Candidate, input,
-				 rel_candidates(fetch_upper_rel(subroot, UPPERREL_FINAL, NULL)))
+	subquery = make_candidate(CANDIDATE_SUBQUERY, input);
+	subquery->root = root;
+	subquery->rel = rel;
+	subquery->rows = rel->rows;
+	subquery->scale = 1;
+	subquery->width = rel->reltarget->width;
+	subquery->grouped = NIL;
+	subquery->dist = map_distribution(&input->dist, inside, outside);
+
+	/* The fragment's cost leaves out what the coordinator computes for it. */
+	foreach_node (SubPlan, initplan, subroot->init_plans)
 	{
-		Candidate *subquery;
-
-		/* Its paths could only be planned at its own query level. */
-		if (input->needs.has_inputs)
+		subquery->needs.has_initplans = true;
+		if (rte->rtekind == RTE_CTE)
 			continue;
-
-		if (needs_fence(root->simple_rte_array[rel->relid], subroot->parse))
-		{
-			input = make_filter(input, NIL);
-			input->fenced = true;
-		}
-
-		subquery = make_candidate(CANDIDATE_SUBQUERY, input);
-		subquery->root = root;
-		subquery->rel = rel;
-		subquery->rows = rel->rows;
-		subquery->width = rel->reltarget->width;
-		subquery->grouped = NIL;
-		subquery->dist = map_distribution(&input->dist, inside, outside);
-		subquery->needs.has_initplans |= subroot->init_plans != NIL;
-		foreach_node (RestrictInfo, restriction, rel->baserestrictinfo)
-			subquery->quals = lappend(subquery->quals, restriction->clause);
-
-		/*
-		 * The fragment's cost leaves out what the coordinator computes for it.
-		 */
-		foreach_node (SubPlan, initplan, subroot->init_plans)
-		{
-			subquery->startup_cost +=
-				initplan->startup_cost + initplan->per_call_cost;
-			subquery->total_cost +=
-				initplan->startup_cost + initplan->per_call_cost;
-		}
-
-		if (evaluate_in(subquery, (Node *) subquery->quals, input->rows) &&
-			can_ship_outputs(subquery))
-			candidates = keep_candidate(candidates, subquery);
+		subquery->startup_cost +=
+			initplan->startup_cost + initplan->per_call_cost;
+		subquery->total_cost +=
+			initplan->startup_cost + initplan->per_call_cost;
 	}
+	return finish_item(subquery, input->rows,
+					   root->parse->setOperations == NULL);
+}
+
+/* The candidates of a subquery that has been planned. */
+List *
+subquery_candidates(PlannerInfo *root, RelOptInfo *rel)
+{
+	List *candidates = NIL;
+
+	if (rel->subroot == NULL)
+		return NIL;
+	foreach_ptr (
+		Candidate, input,
+		rel_candidates(fetch_upper_rel(rel->subroot, UPPERREL_FINAL, NULL)))
+		candidates = keep_candidate(candidates, as_relation(root, rel, input));
 	return candidates;
+}
+
+static List *
+item_candidates(PlannerInfo *root, RelOptInfo *rel, const RangeTblEntry *rte)
+{
+	Candidate *reader;
+
+	switch (rte->rtekind)
+	{
+		case RTE_RELATION:
+			return keep_candidate(NIL, table_candidate(root, rel));
+		case RTE_SUBQUERY:
+			return rte->inh ? append_candidates(root, rel)
+							: subquery_candidates(root, rel);
+		case RTE_CTE:
+			reader = read_cte(root, rte);
+			return reader ? keep_candidate(NIL, as_relation(root, rel, reader))
+						  : NIL;
+		case RTE_FUNCTION:
+		case RTE_VALUES:
+			return keep_candidate(NIL, correlated_function(root, rel));
+		default:
+			return NIL;
+	}
 }
 
 void
 add_scan_candidates(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
 {
-	List *candidates = NIL;
+	List *candidates;
 
 	if (IS_DUMMY_REL(rel))
 		return;
 
 	if (!bms_is_empty(rel->lateral_relids))
+		add_lateral_candidate(root, rel);
+	else if ((candidates = item_candidates(root, rel, rte)) != NIL)
 	{
-		if (rel->subroot || rte->relkind == RELKIND_PARTITIONED_TABLE)
-			refuse(
-				"Write it as a join, a window function or a subquery in an expression.",
-				"\"%s\" is LATERAL to another table", rte->eref->aliasname);
-	}
-	else if (rte->rtekind == RTE_RELATION)
-		candidates = table_candidates(root, rel);
-	else if (rte->rtekind == RTE_SUBQUERY)
-		candidates = rte->inh ? append_candidates(root, rel)
-							  : subquery_candidates(root, rel);
-
-	if (candidates != NIL)
 		rel_state(rel)->candidates = candidates;
+		add_first_page_scan(root, rel);
+	}
+}
+
+static bool
+joins_shards(PlannerInfo *root, const RelOptInfo *rel)
+{
+	for (int i = -1;
+		 IS_JOIN_REL(rel) && (i = bms_next_member(rel->relids, i)) >= 0;)
+	{
+		RelOptInfo *item = root->simple_rel_array[i];
+		const Candidate *scan =
+			item ? cheapest_candidate(rel_candidates(item)) : NULL;
+
+		if (scan && scan->needs.may_be_large)
+			return true;
+	}
+	return false;
 }
 
 /* A finished relation, computed by the coordinator and sent out; or NULL. */
@@ -399,16 +483,20 @@ input_candidate(PlannerInfo *root, RelOptInfo *rel)
 	input->source.path = path;
 	input->dist.kind = DIST_COORDINATOR;
 	input->needs.has_inputs = true;
+	input->needs.has_detour = joins_shards(root, rel);
 	input->startup_cost = input->total_cost = path->total_cost;
 	return input;
 }
 
 /* A finished relation's candidates.  Where it has none, the coordinator's rows are one. */
 List *
-candidates_or_input(PlannerInfo *root, RelOptInfo *rel)
+candidates_or_input(PlannerInfo *root, RelOptInfo *rel, bool may_defer)
 {
 	List *candidates = rel_candidates(rel);
 
-	return candidates != NIL ? candidates
-							 : keep_candidate(NIL, input_candidate(root, rel));
+	if (candidates != NIL &&
+		(may_defer ||
+		 ((Candidate *) linitial(candidates))->needs.deferred == NIL))
+		return candidates;
+	return keep_candidate(NIL, input_candidate(root, rel));
 }

@@ -149,16 +149,18 @@ append_candidates(PlannerInfo *root, RelOptInfo *rel)
 	foreach_node (AppendRelInfo, member, root->append_rel_list)
 	{
 		RelOptInfo *child = root->simple_rel_array[member->child_relid];
+		Candidate *operand;
 
 		if (member->parent_relid != rel->relid || IS_DUMMY_REL(child))
 			continue;
 
+		operand = cheapest_candidate(candidates_or_input(root, child, false));
+
 		/* Placeholders would hide the columns that are wanted of an input. */
-		if (rel_candidates(child) == NIL &&
+		if (operand && operand->kind == CANDIDATE_INPUT &&
 			!equal(columns, rel->reltarget->exprs))
 			return NIL;
-		if (!add_operand(setop,
-						 cheapest_candidate(candidates_or_input(root, child)),
+		if (!add_operand(setop, operand,
 						 (List *) adjust_appendrel_attrs(root, (Node *) columns,
 														 1, &member)))
 			return NIL;

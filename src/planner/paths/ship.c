@@ -399,6 +399,10 @@ stays_here(Node *node, Shipment *shipment)
 
 	if (node == NULL || names_shared_search_config(node))
 		return false;
+
+	/* An argument of type "any" that is a bare literal. */
+	if (IsA(node, Const) && ((Const *) node)->consttype == UNKNOWNOID)
+		return false;
 	if (IsA(node, Var))
 		return !can_ship_var((Var *) node, shipment->root);
 	if (IsA(node, WindowFunc))
@@ -406,7 +410,8 @@ stays_here(Node *node, Shipment *shipment)
 	if (!is_expression(node))
 		return expression_tree_walker(node, stays_here, shipment);
 	if (IsA(node, SubPlan) || IsA(node, AlternativeSubPlan))
-		return !can_ship_subplan(choose_subplan(node), shipment);
+		return !list_member(shipment->computed, strip_nulling(node)) &&
+			   !can_ship_subplan(choose_subplan(node), shipment);
 
 	if (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXEC &&
 		!can_ship_exec_param((Param *) node, shipment))

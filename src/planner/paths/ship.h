@@ -11,6 +11,7 @@
 typedef struct Shipment
 {
 	PlannerInfo *root;
+	List *computed; /* subqueries that a candidate below has seen to */
 	Needs needs;
 	Cost once; /* for the subqueries in it */
 	Cost per_row;
@@ -45,7 +46,31 @@ extern bool can_ship_search_config(Oid config);
 /* subplan.c */
 extern SubPlan *choose_subplan(Node *node);
 extern Candidate *subplan_candidate(PlannerInfo *root, SubPlan *subplan);
+extern bool rows_may_fail(const Query *query);
+extern bool query_may_fail(const Query *query, SubLinkType type);
 extern bool initplan_may_fail(const PlannerInfo *root, int paramid);
 extern bool can_ship_subplan(SubPlan *subplan, Shipment *shipment);
+
+/* correlated.c */
+extern Bitmapset *dependence_params(const Dependence *dependence);
+extern bool finds_rows_at_home(const Candidate *scan,
+							   const Dependence *dependence);
+extern Candidate *find_reply(Candidate *rows, const Dependence *dependence);
+extern bool ship_by_broadcast(Candidate *rows, List *paramids,
+							  Shipment *shipment);
+extern Candidate *meet_subquery(Candidate *outer, Candidate *rows,
+								Dependence *dependence, bool may_run_early);
+
+/* apply.c */
+extern bool has_correlated_subquery(Node *exprs);
+extern Candidate *apply_subqueries(Candidate *input, Node *exprs,
+								   bool stays_lazy);
+
+/* filter.c */
+extern bool can_defer(PlannerInfo *root, Node *qual);
+extern Candidate *add_subquery_quals(Candidate *candidate, List *quals,
+									 double rows);
+extern Candidate *add_quals(Candidate *candidate, List *quals, double rows,
+							bool may_defer);
 
 #endif /* DIST_JOIN_SHIP_H */

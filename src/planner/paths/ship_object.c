@@ -36,6 +36,7 @@
 
 #include "catalog/cluster.h"
 #include "common/compat.h"
+#include "common/partial_state.h"
 #include "objects/body.h"
 #include "objects/kept.h"
 #include "planner/paths/ship.h"
@@ -285,6 +286,8 @@ can_ship_column(Expr *expr)
 {
 	Oid type = exprType((Node *) expr);
 
+	if (IsA(expr, Aggref) && is_partial_state(type))
+		return true;
 	if (!is_plain_type(type) && get_typtype(type) == TYPTYPE_PSEUDO)
 		return refuse("Select its fields one by one.",
 					  "a value of type %s cannot be sent",

@@ -4,7 +4,8 @@
  *
  * SQL has no way to ask for an aggregate's partial state, so both phases are
  * ordinary aggregates.  The second is written as an expression around the
- * first: count(*) becomes sum(count(*)).
+ * first: count(*) becomes sum(count(*)).  For any but the commonest, they are a pair of
+ * our own, which pass on the state; see executor/fragment/partial_agg.c.
  */
 #include "postgres.h"
 
@@ -20,6 +21,7 @@
 #include "utils/syscache.h"
 
 #include "common/compat.h"
+#include "common/partial_state.h"
 #include "planner/paths/paths.h"
 
 typedef enum Split
@@ -28,11 +30,12 @@ typedef enum Split
 	SPLIT_REPEAT, /* the aggregate of the aggregates, as for max */
 	SPLIT_SUM,
 	SPLIT_COUNT,
-	SPLIT_AVG
+	SPLIT_AVG,
+	SPLIT_STATE
 } Split;
 
 static Split
-split_of(const Aggref *aggregate)
+split_by_name(const Aggref *aggregate)
 {
 	static const struct
 	{
@@ -57,6 +60,36 @@ split_of(const Aggref *aggregate)
 			return splits[i].split;
 	}
 	return SPLIT_NONE;
+}
+
+/* Its state must mean the same on another node, and its arguments' types have a spelling. */
+static bool
+can_pass_state(const Aggref *aggregate)
+{
+	List *types = list_make1_oid(aggregate->aggtype);
+
+	foreach_node (TargetEntry, arg, aggregate->args)
+		types = lappend_oid(types, exprType((Node *) arg->expr));
+	foreach_oid (type, types)
+	{
+		if (get_typtype(type) == TYPTYPE_PSEUDO ||
+			get_typtype(type) == TYPTYPE_DOMAIN)
+			return false;
+	}
+	return aggregate->aggkind == AGGKIND_NORMAL && aggregate->aggorder == NIL &&
+		   has_portable_state(aggregate->aggfnoid, list_delete_first(types));
+}
+
+static Split
+split_of(const Aggref *aggregate)
+{
+	Split split = split_by_name(aggregate);
+
+	/* A sum and a count would not quite give core's average of floats, as for -0. */
+	if (split == SPLIT_NONE ||
+		(split == SPLIT_AVG && aggregate->aggtype == FLOAT8OID))
+		return can_pass_state(aggregate) ? SPLIT_STATE : SPLIT_NONE;
+	return split;
 }
 
 static bool
@@ -85,7 +118,7 @@ find_aggregates(Node *exprs)
 bool
 aggregate_ignores_order(const Aggref *aggregate)
 {
-	Split split = split_of(aggregate);
+	Split split = split_by_name(aggregate);
 
 	if (split == SPLIT_SUM || split == SPLIT_AVG)
 		return aggregate->aggtype != FLOAT4OID &&
@@ -182,22 +215,71 @@ static Node *
 combine_average(const Aggref *average)
 {
 	Node *arg = (Node *) linitial_node(TargetEntry, average->args)->expr;
-	Node *summand =
-		average->aggtype == FLOAT8OID ? cast_to(arg, FLOAT8OID) : arg;
-	Node *sum = sum_of(call_aggregate(first_phase(average), "sum",
-									  exprType(summand), summand));
+	Node *sum =
+		sum_of(call_aggregate(first_phase(average), "sum", exprType(arg), arg));
 	Node *count =
 		sum_of(call_aggregate(first_phase(average), "count", ANYOID, arg));
-	Oid divide = average->aggtype == NUMERICOID	 ? F_NUMERIC_DIV
-				 : average->aggtype == FLOAT8OID ? F_FLOAT8DIV
-												 : F_INTERVAL_DIV;
+	bool is_numeric = average->aggtype == NUMERICOID;
 
 	/* With no rows the sum is null, so nothing is divided by zero. */
 	return (Node *) makeFuncExpr(
-		divide, average->aggtype,
-		list_make2(sum,
-				   divide == F_NUMERIC_DIV ? count : cast_to(count, FLOAT8OID)),
+		is_numeric ? F_NUMERIC_DIV : F_INTERVAL_DIV, average->aggtype,
+		list_make2(sum, is_numeric ? count : cast_to(count, FLOAT8OID)),
 		InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+}
+
+static Aggref *
+call_own_aggregate(Aggref *call, char *name, List *args)
+{
+	call->aggfnoid = LookupFuncName(
+		list_make2(makeString("dist_join_internal"), makeString(name)), -1,
+		NULL, false);
+	call->aggtranstype = INTERNALOID;
+	call->aggstar = call->aggvariadic = false;
+	call->args = call->aggargtypes = NIL;
+	foreach_ptr (Node, arg, args)
+	{
+		TargetEntry *entry =
+			IsA(arg, TargetEntry)
+				? (TargetEntry *) arg
+				: makeTargetEntry((Expr *) arg, 0, NULL, false);
+
+		entry->resno = foreach_current_index(arg) + 1;
+		call->args = lappend(call->args, entry);
+		call->aggargtypes =
+			lappend_oid(call->aggargtypes, exprType((Node *) entry->expr));
+	}
+	return call;
+}
+
+/* A null that stands for a type, and has the collation that an aggregate works with. */
+static Const *
+example_of(Oid type, const Aggref *aggregate)
+{
+	return makeNullConst(type, -1,
+						 type_is_collatable(type) ? aggregate->inputcollid
+												  : InvalidOid);
+}
+
+/* combine_agg(partial_agg(name, arguments...), result type, name, argument types...) */
+static Node *
+combine_states(const Aggref *aggregate)
+{
+	Const *name = makeConst(REGPROCEDUREOID, -1, InvalidOid, sizeof(Oid),
+							ObjectIdGetDatum(aggregate->aggfnoid), false, true);
+	Aggref *first = first_phase(aggregate);
+	List *args =
+		list_make3(first, example_of(aggregate->aggtype, aggregate), name);
+	Aggref *second = second_phase(first);
+
+	foreach_node (TargetEntry, arg, aggregate->args)
+		args =
+			lappend(args, example_of(exprType((Node *) arg->expr), aggregate));
+
+	first->aggtype = partial_state_type();
+	first->aggcollid = InvalidOid;
+	call_own_aggregate(first, "partial_agg", lcons(name, first->args));
+	return (Node *) call_own_aggregate(second, "combine_agg", args);
 }
 
 static Node *
@@ -219,6 +301,8 @@ combine_mutator(Node *node, void *context)
 				cast_to(sum_of(first_phase(aggregate)), INT8OID));
 		case SPLIT_AVG:
 			return combine_average(aggregate);
+		case SPLIT_STATE:
+			return combine_states(aggregate);
 		case SPLIT_NONE:
 			break;
 	}

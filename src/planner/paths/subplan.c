@@ -17,6 +17,7 @@
 #include "utils/lsyscache.h"
 
 #include "common/compat.h"
+#include "planner/paths/paths.h"
 #include "planner/paths/ship.h"
 #include "common/portable.h"
 
@@ -47,7 +48,7 @@ subplan_candidate(PlannerInfo *root, SubPlan *subplan)
 	if (best && !best->needs.has_inputs && !best->needs.has_initplans &&
 		subroot->init_plans == NIL &&
 		(subplan->subLinkType != ARRAY_SUBLINK ||
-		 subroot->parse->sortClause == NIL))
+		 subroot->parse->sortClause == NIL || keeps_order(best)))
 		return best;
 	if (subplan->parParam != NIL)
 		return NULL;
@@ -69,7 +70,7 @@ subplan_candidate(PlannerInfo *root, SubPlan *subplan)
 }
 
 /* Could reading all rows of a query raise an error? */
-static bool
+bool
 rows_may_fail(const Query *query)
 {
 	if (query->hasTargetSRFs || query->setOperations)
@@ -88,14 +89,28 @@ rows_may_fail(const Query *query)
 }
 
 static bool
+is_limited_to_one(const Query *query)
+{
+	const Const *count = (Const *) query->limitCount;
+
+	return count && IsA(count, Const) && !count->constisnull &&
+		   DatumGetInt64(count->constvalue) <= 1 &&
+		   query->limitOption == LIMIT_OPTION_COUNT;
+}
+
+/* The same for a subquery, which may also fail for having several rows. */
+bool
 query_may_fail(const Query *query, SubLinkType type)
 {
 	bool one_row =
+		is_limited_to_one(query) ||
 		(query->hasAggs && !query->groupClause && !query->groupingSets) ||
 		(list_length(query->rtable) == 1 &&
 		 linitial_node(RangeTblEntry, query->rtable)->rtekind == RTE_RESULT);
 
-	return (type != EXISTS_SUBLINK && !one_row) || rows_may_fail(query);
+	return (type != EXISTS_SUBLINK && type != ANY_SUBLINK &&
+			type != ALL_SUBLINK && !one_row) ||
+		   rows_may_fail(query);
 }
 
 /*
@@ -184,9 +199,6 @@ bool
 can_ship_subplan(SubPlan *subplan, Shipment *shipment)
 {
 	Candidate *rows = subplan_candidate(shipment->root, subplan);
-	Candidate moved;
-	Needs needs;
-	int nnodes;
 
 	if (rows == NULL || subplan->subLinkType == MULTIEXPR_SUBLINK ||
 		!can_write_test(subplan))
@@ -201,34 +213,9 @@ can_ship_subplan(SubPlan *subplan, Shipment *shipment)
 		!can_ship((Node *) subplan->args, shipment))
 		return false;
 
-	/*
-	 * A correlated subquery needs its tables whole, and reads them for each
-	 * row.
-	 */
-	moved = *rows;
 	if (subplan->parParam != NIL)
-	{
-		moved.rows = rows->scanned;
-		shipment->per_row += rows->total_cost * count_nodes(&rows->needs);
 		shipment->may_vary = true;
-	}
 	else if (!subplan->useHashTable)
 		shipment->per_row += rows->rows * cpu_operator_cost / 2;
-	else
-		shipment->per_row += cpu_operator_cost;
-
-	needs = rows->needs;
-	needs.params = bms_copy(needs.params);
-	foreach_int (paramid, subplan->parParam)
-		needs.params = bms_del_member(needs.params, paramid);
-
-	shipment->once += rows->total_cost;
-	if (rows->dist.kind != DIST_REPLICATED)
-	{
-		nnodes = list_length(planning->datanodes);
-		shipment->once += movement_cost(&moved, DIST_REPLICATED, nnodes);
-		needs.penalty += movement_penalty(&moved, DIST_REPLICATED);
-		needs.has_streams = true;
-	}
-	return merge_needs(shipment->root, &shipment->needs, &needs);
+	return ship_by_broadcast(rows, subplan->parParam, shipment);
 }

@@ -98,7 +98,7 @@ static Candidate *
 add_order(PlannerInfo *root, Candidate *input, double rows_kept)
 {
 	Candidate *order = make_candidate(CANDIDATE_ORDER, input);
-	Shipment shipment = {.root = root};
+	Shipment shipment = {.root = root, .computed = input->grouped};
 
 	order->order.sort = keys_for_clauses(root, root->parse->sortClause);
 	if (!can_ship_keys(order->order.sort, &shipment) ||
@@ -171,7 +171,9 @@ add_local_limit(PlannerInfo *root, Candidate *input,
 	const Query *query = root->parse;
 	double needed =
 		limits->limit_tuples > 0 ? limits->limit_tuples : input->rows;
-	Candidate *order = add_order(root, input, needed);
+	Node *keys = (Node *) keys_for_clauses(root, query->sortClause).exprs;
+	Candidate *order =
+		add_order(root, apply_subqueries(input, keys, true), needed);
 
 	if (order == NULL || query->limitCount == NULL)
 		return order;
@@ -229,7 +231,10 @@ add_outputs(PlannerInfo *root, Candidate *input)
 			return NULL;
 	}
 
-	result = make_filter(input, NIL);
+	/* Requests keep the order of their rows, but a move would not. */
+	result = apply_subqueries(input, (Node *) outputs, true);
+	result = make_filter(
+		keeps_order(input) && !keeps_order(result) ? input : result, NIL);
 	return evaluate_in(result, (Node *) outputs, input->rows) ? result : NULL;
 }
 
@@ -239,39 +244,76 @@ first_path(const RelOptInfo *rel)
 	return linitial(rel->pathlist);
 }
 
+/* What an outer query may build on; or NULL.  "local" is from add_local_limit(). */
+static Candidate *
+add_whole_result(PlannerInfo *root, Candidate *input, Candidate *local,
+				 double rows, bool is_limited)
+{
+	/* A correlated subquery has few rows, and may be there just to sort them. */
+	bool sorts =
+		root->parse->sortClause != NIL && !bms_is_empty(input->needs.params);
+
+	if (!is_limited && !sorts)
+		return add_outputs(root, input);
+
+	/* Copies might each keep different rows. */
+	if (local == NULL || input->dist.kind == DIST_REPLICATED)
+		return NULL;
+	return add_outputs(root, add_global_limit(root, local, rows));
+}
+
+/* The cheaper GATHER of a candidate, with and without an APPLY for its outputs; or NULL. */
+static Path *
+gather_result(PlannerInfo *root, RelOptInfo *output, Candidate *local)
+{
+	PathTarget *target = first_path(output)->pathtarget;
+	Path *plain = create_streaming_path(output, local, target);
+	Candidate *applied = apply_subqueries(local, (Node *) target->exprs, true);
+	Path *path;
+
+	if (applied == local ||
+		(root->parse->sortClause != NIL &&
+		 (applied = add_order(root, applied, applied->rows)) == NULL))
+		return plain;
+	path = create_streaming_path(output, applied, target);
+	return path && (plain == NULL || dist_join_force ||
+					path->total_cost < plain->total_cost)
+			   ? path
+			   : plain;
+}
+
 /* Returns the path; the candidates are for an outer query. */
 static Path *
-plan_final_stage(PlannerInfo *root, List *inputs, RelOptInfo *output,
-				 const FinalPathExtraData *limits)
+plan_final_stage(PlannerInfo *root, List *inputs, RelOptInfo *input_rel,
+				 RelOptInfo *output, const FinalPathExtraData *limits)
 {
 	const Query *query = root->parse;
+	Candidate *page = cheapest_candidate(rel_state(input_rel)->first_page);
 	List *ordered = NIL;
 	Path *path;
 
 	foreach_ptr (Candidate, input, inputs)
 	{
 		Candidate *local = input;
-		Candidate *whole = input;
 
 		if (query->sortClause != NIL || limits->limit_needed)
 			local = add_local_limit(root, input, limits);
 		ordered = keep_candidate(ordered, local);
-
-		/* Copies might each keep different rows. */
-		if (root->parent_root == NULL ||
-			(limits->limit_needed &&
-			 (local == NULL || input->dist.kind == DIST_REPLICATED)))
-			continue;
-		if (limits->limit_needed)
-			whole = add_global_limit(root, local, first_path(output)->rows);
-		rel_state(output)->candidates =
-			keep_candidate(rel_candidates(output), add_outputs(root, whole));
+		if (root->parent_root)
+			rel_state(output)->candidates = keep_candidate(
+				rel_candidates(output),
+				add_whole_result(root, input, local, first_path(output)->rows,
+								 limits->limit_needed));
 	}
 
-	path = cheapest_streaming_path(output, ordered,
-								   first_path(output)->pathtarget);
+	path = ordered != NIL
+			   ? gather_result(root, output, cheapest_candidate(ordered))
+			   : NULL;
 	if (path == NULL)
 		return NULL;
+	if (page && !contain_subplans((Node *) root->processed_tlist) &&
+		(page = add_local_limit(root, page, limits)) != NULL)
+		add_first_page_attempt(path, cheapest_candidate(inputs)->rows, page);
 
 	path->pathkeys = root->sort_pathkeys;
 	if (!limits->limit_needed)
@@ -279,6 +321,30 @@ plan_final_stage(PlannerInfo *root, List *inputs, RelOptInfo *output,
 	return (Path *) create_limit_path(root, output, path, query->limitOffset,
 									  query->limitCount, query->limitOption,
 									  limits->offset_est, limits->count_est);
+}
+
+/*
+ * The candidates that a stage can start from.  A correlated subquery runs on only one node for
+ * each outer row, so it may do with copies what each would do differently.
+ */
+static List *
+stage_inputs(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input)
+{
+	List *inputs = NIL;
+
+	if (root->parse->setOperations && stage == UPPERREL_FINAL)
+		return set_operation_candidates(root);
+
+	foreach_ptr (Candidate, candidate, rel_candidates(input))
+	{
+		if (candidate->needs.deferred != NIL)
+			return NIL;
+		inputs = lappend(inputs, candidate);
+		if (candidate->dist.kind == DIST_REPLICATED && root->parent_root &&
+			!bms_is_empty(candidate->needs.params) && !IS_UPPER_REL(input))
+			inputs = lappend(inputs, keep_one_copy(candidate, 0));
+	}
+	return inputs;
 }
 
 void
@@ -290,15 +356,16 @@ plan_upper_stage(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
 	Path *path = NULL;
 
 	if (input == NULL || IS_OTHER_REL(output) || output->pathlist == NIL ||
-		root->parse->commandType != CMD_SELECT || root->parse->hasTargetSRFs)
+		root->parse->commandType != CMD_SELECT)
 		return;
-
-	if (root->parse->setOperations && stage == UPPERREL_FINAL)
-		inputs = set_operation_candidates(root);
-	else
-		inputs = rel_candidates(input);
-	if (inputs == NIL)
+	if ((inputs = stage_inputs(root, stage, input)) == NIL)
 		return;
+	if (root->parse->hasTargetSRFs)
+	{
+		refuse("Move it to FROM.",
+			   "a set-returning function is in a select list");
+		return;
+	}
 
 	/* EXPLAIN cannot print one whose aggregate comes from a GATHER. */
 	if ((stage == UPPERREL_GROUP_AGG || stage == UPPERREL_WINDOW) &&
@@ -317,7 +384,7 @@ plan_upper_stage(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
 	switch (stage)
 	{
 		case UPPERREL_GROUP_AGG:
-			plan_grouping(root, input, output,
+			plan_grouping(root, inputs, output,
 						  (List *) ((GroupPathExtraData *) extra)->havingQual);
 			return;
 
@@ -343,10 +410,11 @@ plan_upper_stage(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
 		case UPPERREL_ORDERED:
 			/* Sorting is planned along with LIMIT. */
 			state->candidates = inputs;
+			state->first_page = rel_state(input)->first_page;
 			return;
 
 		case UPPERREL_FINAL:
-			path = plan_final_stage(root, inputs, output, extra);
+			path = plan_final_stage(root, inputs, input, output, extra);
 			break;
 
 		default:
@@ -356,5 +424,8 @@ plan_upper_stage(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
 	if (stage != UPPERREL_FINAL)
 		path = cheapest_streaming_path(output, state->candidates,
 									   first_path(output)->pathtarget);
-	offer_path(output, path, dist_join_force && !state->prefers_coordinator);
+	offer_path(output, path,
+			   !state->prefers_coordinator &&
+				   (dist_join_force ||
+					belongs_on_datanodes(cheapest_candidate(inputs))));
 }

@@ -140,7 +140,8 @@ is_plain_aggregation(Query *query)
 
 	foreach_node (RangeTblEntry, entry, query->rtable)
 	{
-		if (entry->rtekind != RTE_RELATION && entry->rtekind != RTE_JOIN)
+		if (entry->rtekind != RTE_RELATION && entry->rtekind != RTE_JOIN &&
+			(entry->rtekind != RTE_CTE || entry->self_reference))
 			return false;
 	}
 	foreach_node (Aggref, aggregate, find_aggregates(result))

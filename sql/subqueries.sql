@@ -1,0 +1,58 @@
+-- Correlated subqueries, LATERAL and WITH queries with several readers.
+\set ECHO none
+\i sql/include/compare.sql
+\set ECHO all
+
+CREATE TABLE customer AS
+    SELECT i AS id, i % 25 AS nation, ARRAY[i % 3, i % 7] AS tags FROM generate_series(1, 4000) i;
+CREATE TABLE orders AS
+    SELECT i AS id, nullif(i * 7 % 4500, 0) AS customer, i % 997 AS price FROM generate_series(1, 60000) i;
+CREATE TABLE visit AS SELECT i % 4200 AS customer, i AS at FROM generate_series(1, 60000) i;
+CREATE INDEX ON orders (customer, id);
+CREATE INDEX ON visit (customer, at);
+CALL place('customer', 'id');
+CALL place('orders', 'id');
+CALL place('visit', 'customer');
+CREATE INDEX ON plain.orders (customer, id);
+CREATE INDEX ON plain.visit (customer, at);
+
+-- In place, if the subquery is correlated by its table's key.  The outer rows may have to go there.
+SELECT try('SELECT id, (SELECT at FROM visit v WHERE v.customer = c.id ORDER BY at DESC LIMIT 1) FROM customer c WHERE id < 200');
+SELECT try('SELECT id, (SELECT at FROM visit v WHERE v.customer = c.nation ORDER BY at DESC LIMIT 1) FROM customer c WHERE id < 200');
+SELECT try('SELECT c.id, v.at FROM customer c, LATERAL (SELECT at FROM visit v WHERE v.customer = c.id ORDER BY at LIMIT 2) v WHERE id < 200');
+
+-- Otherwise by request.  From 4500 on, no customer has orders.
+SELECT try('SELECT id, (SELECT o.id FROM orders o WHERE o.customer = c.id ORDER BY o.id DESC LIMIT 1) FROM customer c WHERE id < 50');
+SELECT try('SELECT id, ARRAY(SELECT o.id FROM orders o WHERE o.customer = c.id ORDER BY 1) FROM customer c WHERE id < 50');
+SELECT try('SELECT c.id, o.* FROM customer c LEFT JOIN LATERAL (SELECT id AS latest FROM orders o WHERE o.customer = c.id * 100 ORDER BY id DESC LIMIT 3) o ON true WHERE c.id < 50');
+SELECT try('SELECT c.id, o.* FROM customer c, LATERAL (SELECT count(*), avg(price) FROM orders o WHERE o.customer = c.id * 100) o WHERE c.id < 50');
+SELECT count(*) FROM plan_of('SELECT id, (SELECT o.id FROM orders o WHERE o.customer = c.id ORDER BY o.id DESC LIMIT 1) FROM customer c WHERE id < 50') line
+WHERE line ~ 'Index.*Scan.* on orders';
+
+-- Without an index, against a broadcast.
+SELECT try('SELECT id, (SELECT o.id FROM orders o WHERE o.price = c.id ORDER BY o.id LIMIT 1) FROM customer c WHERE id < 300');
+
+-- The errors are one server's: none for a row that never gets to the subquery.
+SELECT same('SELECT (SELECT o.id FROM orders o WHERE o.customer = c.id) FROM customer c WHERE id < 50');
+SELECT same('SELECT sum(CASE WHEN id <> 7 THEN (SELECT max(o.price / (c.id - 7)) FROM orders o WHERE o.customer = c.id) END) FROM customer c WHERE id < 50');
+SELECT same('SELECT sum((SELECT max(o.price / (c.id - 7)) FROM orders o WHERE o.customer = c.id)) FROM customer c WHERE id < 50');
+
+-- Functions in FROM run beside their rows.
+SELECT try('SELECT tag, count(*) FROM customer c, unnest(c.tags) tag GROUP BY 1');
+SELECT try('SELECT c.id, t.* FROM customer c LEFT JOIN generate_series(1, c.id % 3) WITH ORDINALITY t ON true');
+SELECT try('SELECT count(*) FROM customer c, unnest(c.tags) tag JOIN orders o ON o.id = tag');
+
+-- A WITH query is computed once, and stays where it is.
+\set spent 'WITH spent AS (SELECT customer, price % 2 AS odd, sum(price) FROM orders GROUP BY 1, 2) '
+SELECT try(:'spent' || 'SELECT * FROM spent a JOIN spent b USING (customer) WHERE a.odd = 0 AND b.odd = 1 AND a.sum > b.sum');
+SELECT try(:'spent' || 'SELECT * FROM spent a WHERE sum > (SELECT avg(sum) FROM spent b WHERE b.customer = a.customer)');
+SELECT count(*) FILTER (WHERE line ~ 'Scan on orders') AS scans, count(*) FILTER (WHERE line ~ 'Shared Stream') AS readers
+FROM plan_of(:'spent' || 'SELECT * FROM spent a JOIN spent b USING (customer) WHERE a.odd = 0 AND b.odd = 1') line;
+
+-- Its readers agree on rows that it has chosen at will, also if the coordinator is one of them.
+SELECT same('WITH few AS (SELECT id FROM orders LIMIT 100) SELECT count(*) FROM few a JOIN few b USING (id)');
+SELECT same('WITH few AS (SELECT id FROM orders LIMIT 100) SELECT count(*) FROM few JOIN orders USING (id) WHERE id = ANY (ARRAY(SELECT id FROM few))');
+
+-- Core joins the inner side of IN to another table first.  That must not take it off the datanodes.
+SELECT movement(:'spent' || 'SELECT * FROM (SELECT nation, count(*) FROM visit v JOIN customer c ON c.id = v.customer
+    WHERE v.customer IN (SELECT customer FROM spent WHERE sum = 7000) GROUP BY 1) a JOIN spent b ON b.customer = a.count') ~ '^GATHER:';

@@ -1,0 +1,13 @@
+/*
+ * statistics.h
+ *		Telling core's planner what we know of a column.
+ */
+#ifndef DIST_JOIN_STATISTICS_H
+#define DIST_JOIN_STATISTICS_H
+
+#include "utils/selfuncs.h"
+
+extern void set_distinct_values(VariableStatData *data, double count);
+extern bool narrow_filtered_key(VariableStatData *data);
+
+#endif /* DIST_JOIN_STATISTICS_H */
