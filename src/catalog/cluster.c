@@ -254,6 +254,41 @@ find_datanode(Oid serverid)
 	return NULL;
 }
 
+/* As its server's options name it. */
+static char *
+host_of(const Datanode *node)
+{
+	char *host = "";
+
+	foreach_node (DefElem, option, GetForeignServer(node->serverid)->options)
+	{
+		if (strcmp(option->defname, "hostaddr") == 0)
+			return strVal(option->arg);
+		if (strcmp(option->defname, "host") == 0)
+			host = strVal(option->arg);
+	}
+	return host;
+}
+
+/* How many of these Datanodes share a host, at most. */
+int
+most_on_one_host(List *datanodes)
+{
+	List *hosts = NIL;
+	int most = 0;
+
+	foreach_ptr (Datanode, node, datanodes)
+	{
+		int count = 0;
+
+		hosts = lappend(hosts, host_of(node));
+		foreach_ptr (char, host, hosts)
+			count += strcmp(host, llast(hosts)) == 0;
+		most = Max(most, count);
+	}
+	return most;
+}
+
 Datanode *
 datanode_of(Oid foreign_table)
 {

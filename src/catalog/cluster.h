@@ -28,6 +28,7 @@ extern Datanode *find_datanode(Oid serverid);
 /* The server of a foreign table, which need not be a datanode yet. */
 extern Datanode *datanode_of(Oid foreign_table);
 extern List *datanodes_of(Datum foreign_tables);
+extern int most_on_one_host(List *datanodes);
 
 /* The strings hold passwords. */
 extern List *get_link_conninfos(List *datanodes);

@@ -85,6 +85,7 @@ request_pack(const Request *request, const Fragment *fragment)
 	pq_sendbytes(&buf, (const char *) &request->token, sizeof(Token));
 	pq_sendint32(&buf, request->node);
 	pq_sendbyte(&buf, request->alone);
+	pq_sendint32(&buf, request->per_host);
 	pq_sendbyte(&buf, request->in_order);
 	pq_sendbyte(&buf, request->send_early);
 	pq_sendbyte(&buf, request->explain.wanted);
@@ -202,6 +203,7 @@ request_unpack(const bytea *packed, const Fragment *fragment)
 	pq_copymsgbytes(&buf, (char *) &request->token, sizeof(Token));
 	request->node = unpack_below(&buf, list_length(fragment->datanodes));
 	request->alone = unpack_bool(&buf);
+	request->per_host = unpack_below(&buf, PG_INT32_MAX);
 	request->in_order = unpack_bool(&buf);
 	request->send_early = unpack_bool(&buf);
 	request->explain.wanted = unpack_bool(&buf);

@@ -114,7 +114,8 @@ typedef struct Request
 {
 	Token token;
 	int node;
-	bool alone; /* no other node takes part */
+	bool alone;	  /* no other node takes part */
+	int per_host; /* how many of those that do may share a host */
 	bool
 		in_order; /* a write that waits until the node before has done its own */
 	bool send_early; /* the coordinator may need only the first rows */

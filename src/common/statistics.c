@@ -30,22 +30,15 @@ set_distinct_values(VariableStatData *data, double count)
 }
 
 /*
- * For a get_relation_stats_hook, and a small table that others refer to by a unique key.
+ * For a small table that others refer to by a unique key, once its scans have been costed.
  *
  * Core takes the rows that a filter leaves of it for a random sample.  But people ask for the
- * years that have sales, out of a calendar of centuries.  Saying that the key has only the values
- * that pass gives the right estimate then, and much the same as core's otherwise.
+ * years that have sales, out of a calendar of centuries.  Saying that the table has only the rows
+ * that pass gives a join the right estimate then, and much the same as core's otherwise.
  */
-bool
-narrow_filtered_key(VariableStatData *data)
+void
+narrow_to_filtered_rows(RelOptInfo *rel)
 {
-	const RelOptInfo *rel = data->rel;
-
-	/* Its rows are 0 while its own quals are estimated. */
-	if (!data->isunique || rel == NULL || rel->rows <= 0 ||
-		rel->rows >= rel->tuples)
-		return false;
-	data->isunique = false;
-	set_distinct_values(data, rel->rows);
-	return true;
+	if (rel->rows > 0)
+		rel->tuples = Min(rel->tuples, rel->rows);
 }

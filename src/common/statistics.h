@@ -8,6 +8,6 @@
 #include "utils/selfuncs.h"
 
 extern void set_distinct_values(VariableStatData *data, double count);
-extern bool narrow_filtered_key(VariableStatData *data);
+extern void narrow_to_filtered_rows(RelOptInfo *rel);
 
 #endif /* DIST_JOIN_STATISTICS_H */

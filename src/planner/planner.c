@@ -148,6 +148,9 @@ search_joins(PlannerInfo *root, int levels_needed, List *initial_rels,
 		!may_join_remotely(initial_rels))
 		root->hasPseudoConstantQuals = false;
 
+	if (may_distribute(root))
+		narrow_replicated_tables(root, initial_rels);
+
 	if (search)
 		rel = search(root, levels_needed, initial_rels);
 	else if (enable_geqo && levels_needed >= geqo_threshold)

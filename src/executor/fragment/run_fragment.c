@@ -4,10 +4,13 @@
  */
 #include "postgres.h"
 
+#include <unistd.h>
+
 #include "access/xact.h"
 #include "catalog/namespace.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "optimizer/optimizer.h"
 #include "tcop/utility.h"
 #include "utils/backend_status.h"
 #include "utils/snapmgr.h"
@@ -33,6 +36,22 @@ has_failure(List *params)
 	return false;
 }
 
+/*
+ * Where the datanodes of a host already keep its processors busy, parallel workers only add
+ * their start, and their copies of each hash table.  Who has made that free wants them anyway.
+ */
+static bool
+has_room_for_workers(const Request *request)
+{
+	static long processors = 0;
+
+	if (request->per_host <= 1 || parallel_setup_cost == 0)
+		return true;
+	if (processors == 0)
+		processors = sysconf(_SC_NPROCESSORS_ONLN);
+	return processors > request->per_host;
+}
+
 /* A fragment with streams is planned for one run of them. */
 static CachedPlanSource *
 parse_fragment(const Header *header, const Fragment *fragment,
@@ -40,12 +59,14 @@ parse_fragment(const Header *header, const Fragment *fragment,
 {
 	/* Starting a parallel worker fetches every parameter. */
 	bool is_fallible = has_failure(request->params);
-	TaskSql task = {
-		.sql = sql,
-		.param_types = lcons("integer", list_copy(fragment->param_types)),
-		.cursor_options =
-			is_fallible || header->writes ? 0 : CURSOR_OPT_PARALLEL_OK,
-		.settings = header->settings};
+	TaskSql task = {.sql = sql,
+					.param_types =
+						lcons("integer", list_copy(fragment->param_types)),
+					.cursor_options = is_fallible || header->writes ||
+											  !has_room_for_workers(request)
+										  ? 0
+										  : CURSOR_OPT_PARALLEL_OK,
+					.settings = header->settings};
 
 	if (fragment->streams != NIL || request->explain.wanted || is_fallible)
 		return parse_once(&task);

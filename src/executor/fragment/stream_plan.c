@@ -93,6 +93,21 @@ own_quals(const Stream *stream, const RelOptInfo *rel)
 	return quals;
 }
 
+static bool
+is_copy(const RangeTblEntry *rte)
+{
+	if (current_streams == NULL || rte->rtekind != RTE_RELATION)
+		return false;
+
+	foreach_ptr (CopyScan, copy, current_streams->fragment->copies)
+	{
+		if (RangeVarGetRelid(makeRangeVar(copy->schema, copy->table, -1),
+							 NoLock, true) == rte->relid)
+			return true;
+	}
+	return false;
+}
+
 /* Scan the stream, believing the coordinator about how much will arrive. */
 void
 set_stream_paths(PlannerInfo *root, RelOptInfo *rel, const RangeTblEntry *rte)
@@ -100,6 +115,8 @@ set_stream_paths(PlannerInfo *root, RelOptInfo *rel, const RangeTblEntry *rte)
 	const Stream *stream = stream_of(root, rte);
 	CustomPath *path;
 
+	if (is_copy(rte))
+		narrow_to_filtered_rows(rel);
 	if (stream == NULL || IS_DUMMY_REL(rel))
 		return;
 
@@ -128,21 +145,6 @@ set_stream_paths(PlannerInfo *root, RelOptInfo *rel, const RangeTblEntry *rte)
 	rel->pathlist = list_make1(path);
 }
 
-static bool
-is_copy(const RangeTblEntry *rte)
-{
-	if (current_streams == NULL || rte->rtekind != RTE_RELATION)
-		return false;
-
-	foreach_ptr (CopyScan, copy, current_streams->fragment->copies)
-	{
-		if (RangeVarGetRelid(makeRangeVar(copy->schema, copy->table, -1),
-							 NoLock, true) == rte->relid)
-			return true;
-	}
-	return false;
-}
-
 /* Order, uniqueness and local statistics do not survive a stream. */
 bool
 get_stream_stats(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attnum,
@@ -151,8 +153,7 @@ get_stream_stats(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attnum,
 	const Stream *stream = stream_of(root, rte);
 
 	if (stream == NULL)
-		return vardata->isunique && is_copy(rte) &&
-			   narrow_filtered_key(vardata);
+		return false;
 
 	if (attnum >= 1 && attnum <= stream->spec->ncolumns &&
 		stream->spec->ndistinct[attnum - 1] > 0)

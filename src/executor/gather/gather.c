@@ -196,6 +196,8 @@ make_request(const GatherScanState *state, int node, ExplainRequest explain)
 		.node =
 			node >= 0 ? node : intVal(private_item(state, GATHER_SHOWN_NODE)),
 		.alone = node >= 0,
+		.per_host =
+			node >= 0 ? 1 : most_on_one_host(state->fragment->datanodes),
 		.explain = explain,
 		.params = last_params(&state->params)};
 }

@@ -127,10 +127,6 @@ get_planned_stats(PlannerInfo *root, const RangeTblEntry *rte,
 {
 	if (planning == NULL || !planning->reads_shards || attnum <= 0)
 		return false;
-	if (rte->rtekind == RTE_RELATION)
-		return data->isunique &&
-			   get_table_kind(rte->relid) == TABLE_REPLICATED &&
-			   narrow_filtered_key(data);
 	if (rte->rtekind != RTE_CTE && rte->rtekind != RTE_SUBQUERY)
 		return false;
 
@@ -149,4 +145,17 @@ get_planned_stats(PlannerInfo *root, const RangeTblEntry *rte,
 		}
 	}
 	return false;
+}
+
+/* Before the joins among these relations are estimated. */
+void
+narrow_replicated_tables(PlannerInfo *root, List *rels)
+{
+	foreach_node (RelOptInfo, rel, planning->reads_shards ? rels : NIL)
+	{
+		if (IS_SIMPLE_REL(rel) && rel->rtekind == RTE_RELATION &&
+			get_table_kind(root->simple_rte_array[rel->relid]->relid) ==
+				TABLE_REPLICATED)
+			narrow_to_filtered_rows(rel);
+	}
 }
