@@ -107,6 +107,16 @@ SELECT substring(line FROM 'Buckets: (\d+)')::int >= 32768, substring(line FROM 
 FROM plan_of(:'query', 'ANALYZE') line WHERE line ~ 'Buckets';
 RESET work_mem;
 
+-- A table is filtered by a hash table that no stream has filled, too.
+CREATE TABLE wanted AS SELECT i * 1000 AS ref FROM generate_series(1, 100) i;
+CALL place('wanted', 'ref');
+CREATE TABLE offered AS SELECT i AS ref FROM generate_series(1, 200000) i;
+CALL place('offered', 'ref');
+\set query 'SELECT count(*) FROM offered JOIN wanted USING (ref)'
+SELECT try(:'query');
+SELECT substring(line FROM 'actual.* rows=(\d+)')::int < 5000 AS is_filtered
+FROM plan_of(:'query', 'ANALYZE') line WHERE line ~ 'Scan on offered';
+
 -- Datanodes use parallel workers, for co-located work and below a stream.
 SET parallel_setup_cost = 0;
 SET parallel_tuple_cost = 0;

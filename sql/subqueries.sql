@@ -49,6 +49,21 @@ SELECT try(:'spent' || 'SELECT * FROM spent a WHERE sum > (SELECT avg(sum) FROM 
 SELECT count(*) FILTER (WHERE line ~ 'Scan on orders') AS scans, count(*) FILTER (WHERE line ~ 'Shared Stream') AS readers
 FROM plan_of(:'spent' || 'SELECT * FROM spent a JOIN spent b USING (customer) WHERE a.odd = 0 AND b.odd = 1') line;
 
+-- It leaves out the rows that no reader wants.  An outer join may want those that match nothing.
+CREATE FUNCTION filters_scan(query text) RETURNS text LANGUAGE sql AS $$
+    SELECT format('%s; %s', same(format('SELECT count(*) FROM (%s) q', query)),
+                  string_agg(line, E'\n') ~ 'Scan on orders[^\n]*\n *Filter')
+    FROM plan_of(query) line
+$$;
+\set sold 'WITH sold AS (SELECT customer, price, count(*) FROM orders GROUP BY 1, 2) SELECT a.*, b.price AS other FROM sold a '
+SELECT filters_scan(:'sold' || 'JOIN sold b USING (count) WHERE a.price = 1 AND b.price IN (2, 3)');
+SELECT filters_scan(:'sold' || 'LEFT JOIN sold b ON b.customer = a.customer + 1 AND b.price > 900 WHERE a.price = 1');
+SELECT filters_scan(:'sold' || 'LEFT JOIN sold b ON b.customer = a.customer + 1 AND b.price > 900 AND a.price = 1');
+SELECT filters_scan(:'sold' || 'LEFT JOIN sold b ON b.customer = a.customer + 1 WHERE a.price = 1 AND b.price IS NULL');
+
+-- No first page is tried if each attempt would compute it again.
+SELECT count(*) FROM plan_of(:'sold' || 'JOIN sold b ON b.customer = a.price ORDER BY 1 LIMIT 5') line WHERE line ~ 'First Page';
+
 -- Its readers agree on rows that it has chosen at will, also if the coordinator is one of them.
 SELECT same('WITH few AS (SELECT id FROM orders LIMIT 100) SELECT count(*) FROM few a JOIN few b USING (id)');
 SELECT same('WITH few AS (SELECT id FROM orders LIMIT 100) SELECT count(*) FROM few JOIN orders USING (id) WHERE id = ANY (ARRAY(SELECT id FROM few))');

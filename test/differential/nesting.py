@@ -146,6 +146,24 @@ class Nesting(Queries):
         head = self.note(Feature.SHARED, f"WITH shared AS ({cte.sql})")
         return replace(query, sql=f"{head} {query.sql}")
 
+    def with_filtered_readers(self) -> Query:
+        """Each reader tests the same column, so the WITH query may leave out rows, or must not."""
+        while (cte := self.query(0)).rows > MAX_OUTER_ROWS:
+            pass
+        relation = Relation.of_query("shared", cte)
+        left, right = self.scan(relation), self.scan(relation)
+        x, y = self.pair(left.columns, right.columns)
+        on, where = [f"{x.sql} = {y.sql}"], ["true"]
+        place = self.rng.randrange(len(relation.columns))
+        for reader in left, right:
+            self.rng.choice((on, where)).append(self.condition([reader.columns[place]]))
+        how = self.rng.choice(("JOIN", "JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN"))
+        join = f"({left.sql} {how} {right.sql} ON {' AND '.join(on)})"
+        both = Source(join, left.columns + right.columns, cte.rows**2)
+        query = self.finished(both, f" WHERE {' AND '.join(where)}")
+        head = self.note(Feature.SHARED, f"WITH shared AS ({cte.sql})")
+        return replace(query, sql=f"{head} {query.sql}")
+
     def first_page(self) -> Query:
         leader = self.scan(max(self.rng.sample(self.relations, 6), key=lambda r: r.rows))
         source = self.join(leader, self.table())
@@ -179,7 +197,7 @@ class Nesting(Queries):
     def nested(self) -> Query:
         forms = [self.with_correlated, self.with_lateral] * 2
         forms += [self.with_shared, self.first_page, self.with_states, self.with_unshipped]
-        return self.rng.choice(forms)()
+        return self.rng.choice([*forms, self.with_filtered_readers])()
 
     def hinted(self, query: Query) -> Query:
         """Whether or not the hints can be followed."""

@@ -313,7 +313,7 @@ assist_hash_join(HashJoinState *join)
 			prefetch_for_table(join, inputs[i]);
 	}
 
-	/* A table is filtered only if there is a stream for EXPLAIN to show that with. */
+	/* EXPLAIN shows what is dropped of a table with the stream that it does not match. */
 	find_stream(inputs[1], &build);
 	foreach_ptr (Probe, probe, find_probes(join))
 	{
@@ -321,8 +321,8 @@ assist_hash_join(HashJoinState *join)
 
 		if (scan && can_filter(scan->stream))
 			scan->probes = lappend(scan->probes, probe);
-		else if (build == NULL ||
-				 !filter_table(probe, &build->report.rows_filtered))
+		else if (!filter_table(probe, build ? &build->report.rows_filtered
+											: palloc0(sizeof(int64))))
 			continue;
 		await_hash_table(probe);
 	}

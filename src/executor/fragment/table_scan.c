@@ -29,8 +29,10 @@ typedef struct TableFilter
 	Bloom bloom;
 	BloomTrial trial;
 	KeyHash *hashes;
-	int next_column; /* of the row being tested, */
-	uint64 hash;	 /* and the hash of those before it */
+	bool is_first;	   /* of its scan's */
+	int next_column;   /* of the row being tested, */
+	uint64 hash;	   /* and the hash of those before it */
+	BlockNumber block; /* of that row */
 } TableFilter;
 
 typedef struct AssistedScan
@@ -69,12 +71,30 @@ test_column(FunctionCallInfo fcinfo, TableFilter *filter)
 	return passes;
 }
 
+/* The scan has not touched the tuples of an all-visible page, and would wait for each in turn. */
+static void
+prefetch_tuples(const HeapScanDescData *scan)
+{
+	Page page = BufferGetPage(scan->rs_cbuf);
+
+	for (int i = 0; i < scan->rs_ntuples; i++)
+		__builtin_prefetch(
+			PageGetItem(page, PageGetItemId(page, scan->rs_vistuples[i])) +
+			SizeofHeapTupleHeader);
+}
+
 /* The functions of the scan keys for a filter's columns.  Their argument is the TableFilter. */
 static Datum
 test_first_column(PG_FUNCTION_ARGS)
 {
 	TableFilter *filter = (TableFilter *) PG_GETARG_POINTER(1);
+	HeapScanDesc scan =
+		(HeapScanDesc) ((ScanState *) filter->probe->scan)->ss_currentScanDesc;
 
+	if (scan->rs_cblock != filter->block && filter->is_first &&
+		(scan->rs_base.rs_flags & SO_ALLOW_PAGEMODE))
+		prefetch_tuples(scan);
+	filter->block = scan->rs_cblock;
 	filter->next_column = 0;
 	PG_RETURN_BOOL(test_column(fcinfo, filter));
 }
@@ -113,6 +133,8 @@ begin_filtered_scan(AssistedScan *assisted)
 							.fn_nargs = 2,
 							.fn_strict = true},
 				.sk_argument = PointerGetDatum(filter)};
+		filter->is_first = made == NIL;
+		filter->block = InvalidBlockNumber;
 		made = lappend(made, filter);
 	}
 

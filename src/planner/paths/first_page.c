@@ -122,6 +122,19 @@ find_page(const Candidate *candidate)
 	return NULL;
 }
 
+/* What each attempt would spend on WITH queries, which their readers' costs leave out. */
+static Cost
+cost_of_with_queries(const Candidate *candidate)
+{
+	Cost cost = 0;
+
+	if (candidate->kind == CANDIDATE_SHARED && candidate->shared.cte != NULL)
+		return candidate->shared.producer->total_cost;
+	foreach_ptr (Candidate, input, candidate_inputs(candidate))
+		cost += cost_of_with_queries(input);
+	return cost;
+}
+
 /* Have a GATHER try a candidate for the first page first, if that promises to pay. */
 void
 add_first_page_attempt(Path *gather, double joined_rows, Candidate *attempt)
@@ -135,19 +148,23 @@ add_first_page_attempt(Path *gather, double joined_rows, Candidate *attempt)
 	double size = page->rows / passing;
 	Cost cost = attempt->total_cost / passing;
 
+	/* If the estimates are wrong, all attempts are in vain. */
+	double affordable =
+		floor(whole->total_cost / 2 / (cost + cost_of_with_queries(attempt)));
+
 	if (!whole->needs.has_streams || whole->needs.has_inputs ||
 		attempt->needs.has_inputs ||
 		attempt->needs.penalty > whole->needs.penalty ||
 		!bms_is_empty(whole->needs.obeyed) ||
 		!bms_is_empty(attempt->needs.broken) ||
-		!bms_is_subset(attempt->needs.nodes, whole->needs.nodes) ||
-		cost > whole->total_cost / 2)
+		!bms_is_subset(attempt->needs.nodes, whole->needs.nodes))
 		return;
 
 	*attempts = (Attempts){attempt, castNode(Const, page->order.count),
 						   .rows_needed = wanted};
 	for (; size <= MAX_PAGE_SHARE * page->rows / page->scale &&
-		   size < PG_INT32_MAX && list_length(attempts->sizes) < MAX_PAGES;
+		   size < PG_INT32_MAX &&
+		   list_length(attempts->sizes) < Min(affordable, MAX_PAGES);
 		 size *= PAGE_GROWTH)
 		attempts->sizes = lappend_int(attempts->sizes, ceil(size));
 	if (attempts->sizes == NIL)

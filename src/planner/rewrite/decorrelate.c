@@ -51,21 +51,6 @@ typedef struct Correlation
 	SortGroupClause *grouping;
 } Correlation;
 
-static List *
-conjuncts(Node *qual)
-{
-	List *result = NIL;
-
-	if (qual == NULL)
-		return NIL;
-	if (!is_andclause(qual))
-		return list_make1(qual);
-
-	foreach_ptr (Node, arg, ((BoolExpr *) qual)->args)
-		result = list_concat(result, conjuncts(arg));
-	return result;
-}
-
 static Node *
 inner_expr(const Correlation *correlation)
 {

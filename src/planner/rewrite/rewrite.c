@@ -4,7 +4,8 @@
  *
  * Some subqueries are planned before the joins around them, and can then only
  * be run row by row or on the coordinator.  The copy made here has them as
- * joins.  It is planned as well, and the cheaper plan wins.
+ * joins, and its WITH queries leave out what nobody reads.  It is planned as well,
+ * and the cheaper plan wins.
  */
 #include "postgres.h"
 
@@ -21,6 +22,22 @@ typedef struct Survey
 	bool has_partitioned_table;
 	bool has_prospect;
 } Survey;
+
+/* The parser leaves ANDs nested. */
+List *
+conjuncts(Node *qual)
+{
+	List *result = NIL;
+
+	if (qual == NULL)
+		return NIL;
+	if (!is_andclause(qual))
+		return list_make1(qual);
+
+	foreach_ptr (Node, arg, ((BoolExpr *) qual)->args)
+		result = list_concat(result, conjuncts(arg));
+	return result;
+}
 
 static bool
 survey_query(Node *node, Survey *survey)
@@ -41,6 +58,8 @@ survey_query(Node *node, Survey *survey)
 	if (IsA(node, SubLink) && ((SubLink *) node)->subLinkType == EXPR_SUBLINK)
 		survey->has_prospect |=
 			castNode(Query, ((SubLink *) node)->subselect)->hasAggs;
+	if (IsA(node, CommonTableExpr))
+		survey->has_prospect |= may_filter_with_query((CommonTableExpr *) node);
 	return expression_tree_walker(node, survey_query, survey);
 }
 
@@ -52,6 +71,7 @@ rewrite_in_place(Node *node, bool *changed)
 
 	query_tree_walker((Query *) node, rewrite_in_place, changed, 0);
 	*changed |= decorrelate_subqueries((Query *) node);
+	*changed |= filter_with_queries((Query *) node);
 	return false;
 }
 

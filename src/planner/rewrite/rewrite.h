@@ -7,8 +7,16 @@
 
 #include "nodes/parsenodes.h"
 
+/* rewrite.c */
 extern Query *rewrite_for_distribution(Query *query);
+extern List *conjuncts(Node *qual);
+
+/* decorrelate.c */
 extern bool decorrelate_subqueries(Query *query);
+
+/* with_filter.c */
+extern bool may_filter_with_query(const CommonTableExpr *cte);
+extern bool filter_with_queries(Query *query);
 
 /* write_query.c */
 extern bool moves_rows(const Query *query);
