@@ -32,6 +32,11 @@ WHERE line ~ 'Index.*Scan.* on orders';
 -- Without an index, against a broadcast.
 SELECT try('SELECT id, (SELECT o.id FROM orders o WHERE o.price = c.id ORDER BY o.id LIMIT 1) FROM customer c WHERE id < 300');
 
+-- A broadcast that is joined in the subquery is looked up too, not read for each outer row.
+\set query 'SELECT id, (SELECT o.id FROM visit v JOIN orders o ON o.price = v.at % 997 WHERE v.customer = c.id ORDER BY 1 LIMIT 1) FROM customer c WHERE id < 300'
+SELECT try(:'query');
+SELECT count(*) > 0 FROM plan_of(:'query', 'ANALYZE') line WHERE line ~ 'Lookups by Key';
+
 -- The errors are one server's: none for a row that never gets to the subquery.
 SELECT same('SELECT (SELECT o.id FROM orders o WHERE o.customer = c.id) FROM customer c WHERE id < 50');
 SELECT same('SELECT sum(CASE WHEN id <> 7 THEN (SELECT max(o.price / (c.id - 7)) FROM orders o WHERE o.customer = c.id) END) FROM customer c WHERE id < 50');

@@ -10,6 +10,7 @@
 #include "catalog/namespace.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "tcop/utility.h"
 #include "utils/backend_status.h"
@@ -24,6 +25,8 @@
 #include "executor/fragment/serve.h"
 #include "executor/fragment/stream.h"
 #include "executor/fragment/tracking.h"
+
+#define FRAGMENT_RANDOM_PAGE_COST 2.0
 
 static bool
 has_failure(List *params)
@@ -50,6 +53,32 @@ has_room_for_workers(const Request *request)
 	if (processors == 0)
 		processors = sysconf(_SC_NPROCESSORS_ONLN);
 	return processors > request->per_host;
+}
+
+/*
+ * The coordinator has moved rows as if an index lookup mostly found its pages in memory.  With
+ * core's default, which is for spinning disks, we would then scan the table after all.
+ */
+static CachedPlan *
+plan_fragment(CachedPlanSource *source, ParamListInfo params,
+			  ResourceOwner owner)
+{
+	double chosen = random_page_cost;
+	CachedPlan *volatile plan = NULL;
+
+	PG_TRY();
+	{
+		if (chosen == DEFAULT_RANDOM_PAGE_COST &&
+			seq_page_cost == DEFAULT_SEQ_PAGE_COST)
+			random_page_cost = FRAGMENT_RANDOM_PAGE_COST;
+		plan = get_plan(source, params, owner);
+	}
+	PG_FINALLY();
+	{
+		random_page_cost = chosen;
+	}
+	PG_END_TRY();
+	return plan;
 }
 
 /* A fragment with streams is planned for one run of them. */
@@ -304,7 +333,7 @@ run_fragment(const Header *header, const bytea *task, const bytea *arguments,
 		CachedPlan *plan;
 
 		current_streams = streams;
-		plan = get_plan(source, streams->params, owner);
+		plan = plan_fragment(source, streams->params, owner);
 		run(streams, request,
 			only_statement(plan, header->writes || (request->explain.wanted &&
 													!request->explain.analyze)),

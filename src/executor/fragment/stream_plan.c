@@ -20,6 +20,7 @@
 
 #include "common/compat.h"
 #include "common/statistics.h"
+#include "executor/fragment/probe.h"
 #include "executor/fragment/stream.h"
 
 StreamSet *current_streams = NULL;
@@ -108,12 +109,72 @@ is_copy(const RangeTblEntry *rte)
 	return false;
 }
 
+static Path *
+make_stream_path(PlannerInfo *root, RelOptInfo *rel, Relids required_outer)
+{
+	CustomPath *path = makeNode(CustomPath);
+
+	path->path.pathtype = T_CustomScan;
+	path->path.parent = rel;
+	path->path.pathtarget = rel->reltarget;
+	path->path.param_info =
+		get_baserel_parampathinfo(root, rel, required_outer);
+	path->path.rows = rel->rows;
+	path->flags = CUSTOMPATH_SUPPORT_PROJECTION;
+	path->methods = &stream_path_methods;
+	return &path->path;
+}
+
+static bool
+is_correlated(const PlannerInfo *root)
+{
+	while ((root = root->parent_root) != NULL)
+	{
+		if (root->plan_params != NIL)
+			return true;
+	}
+	return false;
+}
+
+static bool
+is_member(PlannerInfo *root, RelOptInfo *rel, EquivalenceClass *equals,
+		  EquivalenceMember *member, void *column)
+{
+	return equal(as_var(member->em_expr), column);
+}
+
+/* Core would probe a hash table with the whole stream in each run of a subquery. */
+static void
+add_lookup_paths(PlannerInfo *root, RelOptInfo *rel, Expr *column)
+{
+	List *equalities = generate_implied_equalities_for_column(
+		root, rel, is_member, column, rel->lateral_referencers);
+
+	foreach_node (RestrictInfo, equality, equalities)
+	{
+		Path *path;
+
+		if (!OidIsValid(equality->hashjoinoperator) ||
+			!join_clause_is_movable_to(equality, rel))
+			continue;
+		path =
+			make_stream_path(root, rel,
+							 bms_del_member(bms_union(equality->clause_relids,
+													  rel->lateral_relids),
+											rel->relid));
+		path->rows = path->param_info->ppi_rows;
+		path->total_cost =
+			STREAM_INDEX_PROBE_COST + path->rows * cpu_tuple_cost;
+		add_path(rel, path);
+	}
+}
+
 /* Scan the stream, believing the coordinator about how much will arrive. */
 void
 set_stream_paths(PlannerInfo *root, RelOptInfo *rel, const RangeTblEntry *rte)
 {
 	const Stream *stream = stream_of(root, rte);
-	CustomPath *path;
+	Path *path;
 
 	if (is_copy(rte))
 		narrow_to_filtered_rows(rel);
@@ -125,24 +186,19 @@ set_stream_paths(PlannerInfo *root, RelOptInfo *rel, const RangeTblEntry *rte)
 		rel->tuples * clauselist_selectivity(root, own_quals(stream, rel), 0,
 											 JOIN_INNER, NULL));
 
-	path = makeNode(CustomPath);
-	path->path.pathtype = T_CustomScan;
-	path->path.parent = rel;
-	path->path.pathtarget = rel->reltarget;
-	path->path.param_info =
-		get_baserel_parampathinfo(root, rel, rel->lateral_relids);
-	path->path.rows = rel->rows;
-
 	/* A scan that a subquery repeats gets an index; see stream_index.c. */
-	path->path.total_cost =
-		(root->parent_root && stream->spec->kind != STREAM_LOCAL
-			 ? rel->rows
-			 : Max(rel->rows, rel->tuples)) *
-		(cpu_tuple_cost + rel->baserestrictcost.per_tuple);
-	path->flags = CUSTOMPATH_SUPPORT_PROJECTION;
-	path->methods = &stream_path_methods;
-
+	path = make_stream_path(root, rel, rel->lateral_relids);
+	path->total_cost = (root->parent_root && stream->spec->kind != STREAM_LOCAL
+							? rel->rows
+							: Max(rel->rows, rel->tuples)) *
+					   (cpu_tuple_cost + rel->baserestrictcost.per_tuple);
 	rel->pathlist = list_make1(path);
+
+	if (rel->has_eclass_joins && is_correlated(root))
+	{
+		foreach_ptr (Expr, column, rel->reltarget->exprs)
+			add_lookup_paths(root, rel, column);
+	}
 }
 
 /* Order, uniqueness and local statistics do not survive a stream. */

@@ -15,13 +15,10 @@
 
 #include "common/compat.h"
 #include "common/config.h"
+#include "common/fragment.h"
 #include "planner/paths/expr.h"
 #include "planner/paths/paths.h"
 #include "planner/paths/ship.h"
-
-/* Putting a row into the index of a stream, and finding the rows for a key there. */
-#define STREAM_INDEX_ROW_COST (8 * cpu_tuple_cost)
-#define STREAM_INDEX_PROBE_COST (80 * cpu_index_tuple_cost)
 
 /* What one way takes. */
 typedef struct Estimate

@@ -16,9 +16,13 @@
 /* In a query of more tables, a join keeps only its cheapest few candidates. */
 #define MANY_TABLES 8
 #define FEW_CANDIDATES 3
+#define TIE_SHARE 0.01
 
 /* What is left of a row's cost in a stream, if a run-time filter drops it. */
 #define FILTERED_ROW_SHARE 0.5
+
+/* With fewer rows, waiting for the filters takes about as long as they save. */
+#define FILTERED_STREAM_MIN_ROWS 200000
 
 /* A side, and where it must go first; NULL to stay. */
 typedef struct Move
@@ -111,16 +115,16 @@ filter_saving(const JoinSearch *search, const Move moves[2], int side)
 {
 	const Candidate *probe = moves[side].input;
 	const Candidate *build = moves[1 - side].input;
-	double passing = join_rows(search) / probe->rows;
 
 	if (moves[side].to == NULL || moves[side].to->kind != DIST_HASHED ||
 		!is_partitioned(&probe->dist) || !drops_unmatched(search->type, side) ||
-		probe->rows < FILTER_MIN_ROWS * search->nnodes ||
-		build->rows > probe->rows || passing >= 1 ||
+		probe->rows <
+			Max(FILTERED_STREAM_MIN_ROWS, FILTER_MIN_ROWS * search->nnodes) ||
+		build->rows > probe->rows || join_rows(search) >= probe->rows ||
 		build->rows * build->width >
 			(double) get_hash_memory_limit() * search->nnodes)
 		return 0;
-	return (1 - FILTERED_ROW_SHARE) * (1 - passing) *
+	return (1 - FILTERED_ROW_SHARE) * (1 - join_rows(search) / probe->rows) *
 		   movement_cost(probe, DIST_HASHED, search->nnodes);
 }
 
@@ -155,6 +159,25 @@ note_decision(const JoinSearch *search, const Move moves[2])
 		*best = units;
 }
 
+static bool
+has_many_tables(const JoinSearch *search)
+{
+	return bms_num_members(search->root->all_baserels) > MANY_TABLES;
+}
+
+/* Would keep_join() drop it, or just swap it for another that is as good? */
+static bool
+is_one_too_many(const JoinSearch *search, Cost cost)
+{
+	foreach_ptr (Candidate, result, search->results)
+	{
+		if (cost < result->total_cost * (1 - TIE_SHARE))
+			return false;
+	}
+	return list_length(search->results) >= FEW_CANDIDATES &&
+		   has_many_tables(search);
+}
+
 /*
  * No distribution is worth more than the stream that would bring it about, and
  * one that the best result has already is worth nothing.
@@ -184,6 +207,8 @@ is_hopeless(const JoinSearch *search, const Move moves[2], Cost saving)
 
 	if (penalty != best->needs.penalty)
 		return penalty > best->needs.penalty;
+	if (is_one_too_many(search, cost))
+		return true;
 	if (cost <= best->total_cost)
 		return false;
 
@@ -303,7 +328,7 @@ keep_join(JoinSearch *search, Candidate *join)
 	}
 	search->results = keep_candidate(search->results, join);
 	if (list_length(search->results) > FEW_CANDIDATES &&
-		bms_num_members(search->root->all_baserels) > MANY_TABLES)
+		has_many_tables(search))
 		search->results = drop_dearest_candidate(search->results);
 	if (llast(search->results) == join)
 	{
@@ -505,6 +530,12 @@ consider_movements(JoinSearch *search)
 void
 consider_all_moves(JoinSearch *search)
 {
+	/* Without an index, nothing costs less than moving nothing. */
+	if (search->matches[0] < 0 && search->matches[1] < 0 &&
+		is_hopeless(search,
+					(Move[2]){{search->cheapest[0]}, {search->cheapest[1]}}, 0))
+		return;
+
 	foreach_ptr (Candidate, outer, search->candidates[0])
 	{
 		foreach_ptr (Candidate, inner, search->candidates[1])
