@@ -31,7 +31,7 @@ SELECT try('SELECT o.price, c.id FROM orders o LEFT JOIN customer c ON c.id = o.
 -- Any aggregate with a combine function has two phases, the user's too.
 CREATE AGGREGATE largest(int) (sfunc = int4larger, stype = int, combinefunc = int4larger, parallel = safe);
 SELECT try('SELECT stddev(price), var_pop(price::numeric), bit_xor(id), regr_count(id, price), largest(price) FROM orders');
-SELECT try('SELECT shop, stddev(price) FILTER (WHERE id % 3 = 0), largest(price) FROM orders GROUP BY 1');
+SELECT try('SELECT shop > 20, stddev(price) FILTER (WHERE id % 3 = 0), largest(price) FROM orders GROUP BY 1');
 SELECT try('SELECT shop, price % 2, stddev(price) FROM orders GROUP BY CUBE (1, 2)');
 SELECT try('SELECT stddev(price), largest(price) FROM orders WHERE price < 0');
 SELECT count(*) FROM lines('SELECT stddev(price) FROM orders', 'Remote SQL.*partial_agg', 'VERBOSE');

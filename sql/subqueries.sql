@@ -19,6 +19,7 @@ CREATE INDEX ON plain.visit (customer, at);
 -- In place, if the subquery is correlated by its table's key.  The outer rows may have to go there.
 SELECT try('SELECT id, (SELECT at FROM visit v WHERE v.customer = c.id ORDER BY at DESC LIMIT 1) FROM customer c WHERE id < 200');
 SELECT try('SELECT id, (SELECT at FROM visit v WHERE v.customer = c.nation ORDER BY at DESC LIMIT 1) FROM customer c WHERE id < 200');
+SELECT try('SELECT id, 1 + (SELECT at FROM visit v WHERE v.customer = c.id ORDER BY at DESC LIMIT 1) FROM customer c WHERE id < 200');
 SELECT try('SELECT c.id, v.at FROM customer c, LATERAL (SELECT at FROM visit v WHERE v.customer = c.id ORDER BY at LIMIT 2) v WHERE id < 200');
 
 -- Otherwise by request.  From 4500 on, no customer has orders.

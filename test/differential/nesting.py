@@ -130,6 +130,9 @@ class Nesting(Queries):
         if form < 0.55:
             count = Expr(f"count({value.sql})", k.INT)
             return select([self.scalar(outer.columns), count], outer, f"{where} GROUP BY 1")
+        if self.chance(0.4):
+            test = self.inequality(value.sql, self.of_kind(outer.columns, value.kind), value.kind)
+            value = Expr(f"({test})", k.BOOL, 2)
         query = select([*self.scalars(outer, 2), value], outer, where)
         return self.ordered(query, limited=self.chance(0.7)) if self.chance(0.4) else query
 

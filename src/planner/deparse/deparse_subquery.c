@@ -365,8 +365,14 @@ resolve_in_apply(Scope *scope, Node *expr)
 		return resolve_from_input(scope, expr);
 	rows = rows_of(scope, apply->apply.subplan);
 	if (scope->applied == NULL)
+	{
 		scope->applied =
 			begin_sublink(scope, expr, apply->apply.subplan, &rows);
+
+		/* Until build_apply() has the query, this tells its type and collation. */
+		scope->applied->subselect =
+			(Node *) make_select(scope->deparser, rows.columns);
+	}
 	return as_planned(scope->applied, apply->apply.subplan);
 }
 
