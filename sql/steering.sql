@@ -65,3 +65,10 @@ SELECT hinted('SELECT /*+ broadcast(o c) */' || :'tables' || ' JOIN shop s ON s.
 SELECT /*+ broadcast(c) */ count(*) FROM customer c LEFT JOIN orders o ON c.id = o.customer;
 SELECT /*+ broadcats(c) broadcast(nobody) redistribute( */ count(*) FROM customer c JOIN orders o ON c.id = o.customer;
 SELECT '/*+ not a hint */' /* nor /*+ this */ */ FROM customer WHERE id = 1;
+
+-- DISTINCT drops the columns that only a window or a grouping has needed.
+SELECT same('SELECT count(*), sum(n) FROM (SELECT DISTINCT shop, count(*) OVER (PARTITION BY price) n FROM orders) d');
+SET dist_join.force = on;
+SELECT same('SELECT DISTINCT shop % 2, count(*) OVER (PARTITION BY id) FROM orders');
+SELECT same('SELECT DISTINCT shop % 2 FROM orders GROUP BY shop, price');
+RESET dist_join.force;

@@ -70,6 +70,14 @@ SELECT filters_scan(:'sold' || 'LEFT JOIN sold b ON b.customer = a.customer + 1 
 -- No first page is tried if each attempt would compute it again.
 SELECT count(*) FROM plan_of(:'sold' || 'JOIN sold b ON b.customer = a.price ORDER BY 1 LIMIT 5') line WHERE line ~ 'First Page';
 
+-- A write may read it both in FROM and in SET.
+BEGIN;
+WITH c AS (TABLE customer)
+UPDATE orders o SET price = (SELECT -1 - nation FROM c WHERE c.id = o.price + 1) FROM c WHERE c.id = o.id;
+SELECT count(*), sum(price) = (SELECT sum(-1 - (price + 1) % 25) FROM plain.orders WHERE id <= 4000)
+FROM orders WHERE price < 0;
+ROLLBACK;
+
 -- Its readers agree on rows that it has chosen at will, also if the coordinator is one of them.
 SELECT same('WITH few AS (SELECT id FROM orders LIMIT 100) SELECT count(*) FROM few a JOIN few b USING (id)');
 SELECT same('WITH few AS (SELECT id FROM orders LIMIT 100) SELECT count(*) FROM few JOIN orders USING (id) WHERE id = ANY (ARRAY(SELECT id FROM few))');

@@ -190,6 +190,17 @@ class Nesting(Queries):
         by = self.rng.choice(("{}", "{}", "ROLLUP ({})")).format(key.sql)
         return select([key, *outputs], source, f"{where} GROUP BY {by}")
 
+    def distinct_with_hidden(self) -> Query:
+        """A window or a grouping needs a column that DISTINCT does not see."""
+        source = self.joins(self.rng.choice((1, 2)), 0)
+        shown, hidden = self.scalar(source.columns), self.scalar(source.columns)
+        where = self.where(source, 0)
+        if self.chance(0.5):
+            count = Expr(f"count(*) OVER (PARTITION BY {hidden.sql})", k.INT)
+            return select([shown, count], source, where, "DISTINCT ")
+        outputs = [shown, Expr("count(*)", k.INT)]
+        return select(outputs, source, f"{where} GROUP BY 1, {hidden.sql}", "DISTINCT ")
+
     def with_unshipped(self) -> Query:
         source = self.joins(self.rng.choice((2, 2, 3)), 1)
         test = f"CASE WHEN random() < 2 THEN {self.condition(source.columns)} END"
@@ -200,7 +211,8 @@ class Nesting(Queries):
     def nested(self) -> Query:
         forms = [self.with_correlated, self.with_lateral] * 2
         forms += [self.with_shared, self.first_page, self.with_states, self.with_unshipped]
-        return self.rng.choice([*forms, self.with_filtered_readers])()
+        forms += [self.with_filtered_readers, self.distinct_with_hidden]
+        return self.rng.choice(forms)()
 
     def hinted(self, query: Query) -> Query:
         """Whether or not the hints can be followed."""

@@ -301,6 +301,8 @@ resolve_in_group(Scope *scope, Node *expr)
 	if (!IsA(expr, Const) &&
 		list_member(scope->candidate->group.keys.exprs, expr))
 		return ask(&scope->sources[0], expr);
+	if (list_member(scope->candidate->group.unused, expr))
+		return null_like(expr);
 	if (!IsA(expr, Aggref))
 		return NULL;
 

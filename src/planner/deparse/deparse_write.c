@@ -176,7 +176,8 @@ finish_sources(WriteScope *writer)
 								   partner->source.columns);
 
 		/* A recheck of a row then takes its partner as it was, and reads no stream. */
-		if (list_length(deparser->fragment->streams) > streams &&
+		if ((partner->source.candidate->needs.has_streams ||
+			 list_length(deparser->fragment->streams) > streams) &&
 			query->limitOffset == NULL)
 			query->limitOffset = int8_constant(0);
 		aliases = lappend(aliases, next_name(deparser, "source_"));

@@ -184,7 +184,9 @@ typedef struct Candidate
 		struct
 		{
 			Keys keys;
-			List *sets;	   /* grouping sets, as lists of sortgrouprefs */
+			List *sets; /* grouping sets, as lists of sortgrouprefs */
+			List *
+				unused; /* hidden columns that core carries through a DISTINCT */
 			bool anywhere; /* a first phase that takes rows wherever they are */
 		} group;
 		struct

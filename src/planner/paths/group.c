@@ -19,6 +19,7 @@
 
 #include "common/compat.h"
 #include "common/config.h"
+#include "planner/paths/expr.h"
 #include "planner/paths/ship.h"
 #include "planner/paths/gather_path.h"
 #include "planner/paths/paths.h"
@@ -31,6 +32,7 @@ typedef struct Grouping
 	Keys common_keys; /* those that are in every grouping set */
 	List *aggregates;
 	List *having;
+	List *unused; /* see Candidate */
 	double groups;
 	double rows; /* after HAVING */
 	int width;
@@ -155,7 +157,8 @@ make_group(const Grouping *grouping, Candidate *input, List *sets, double rows)
 
 	group->group.keys = grouping->keys;
 	group->group.sets = sets;
-	group->grouped = grouping->keys.exprs;
+	group->group.unused = grouping->unused;
+	group->grouped = list_concat_copy(grouping->keys.exprs, grouping->unused);
 	group->dist = map_distribution(&input->dist, kept, kept);
 	group->scale = input->scale * rows / input->rows;
 	group->rows = rows;
@@ -397,6 +400,12 @@ distinct_candidates(PlannerInfo *root, List *inputs, double rows)
 						 .width = cheapest_candidate(inputs)->width};
 	List *partials = NIL;
 
+	foreach_node (TargetEntry, column, root->processed_tlist)
+	{
+		if (column->resjunk && !is_fixed_value(column->expr))
+			grouping.unused =
+				lappend(grouping.unused, strip_nulling((Node *) column->expr));
+	}
 	return grouping_candidates(&grouping, inputs, &partials);
 }
 
