@@ -30,11 +30,20 @@ SELECT try('SELECT c.id, o.* FROM customer c, LATERAL (SELECT count(*), avg(pric
 SELECT count(*) FROM plan_of('SELECT id, (SELECT o.id FROM orders o WHERE o.customer = c.id ORDER BY o.id DESC LIMIT 1) FROM customer c WHERE id < 50') line
 WHERE line ~ 'Index.*Scan.* on orders';
 
+-- Also if only an inequality correlates it.
+\set query 'SELECT id, (SELECT o.customer FROM orders o WHERE o.customer > c.id ORDER BY o.customer LIMIT 1) FROM customer c WHERE id < 50'
+SELECT try(:'query');
+SELECT count(*) FROM plan_of(:'query') line WHERE line ~ 'Index.*Scan.* on orders';
+
+\set query 'SELECT id FROM customer c WHERE id < 50 AND EXISTS (SELECT 1 / (price - price) FROM orders o WHERE o.customer BETWEEN c.id * 100 AND c.id * 100 + 1)'
+SELECT try(:'query');
+SELECT count(*) FROM plan_of(:'query') line WHERE line ~ 'Index.*Scan.* on orders';
+
 -- Without an index, against a broadcast.
 SELECT try('SELECT id, (SELECT o.id FROM orders o WHERE o.price = c.id ORDER BY o.id LIMIT 1) FROM customer c WHERE id < 300');
 
 -- A broadcast that is joined in the subquery is looked up too, not read for each outer row.
-\set query 'SELECT id, (SELECT o.id FROM visit v JOIN orders o ON o.price = v.at % 997 WHERE v.customer = c.id ORDER BY 1 LIMIT 1) FROM customer c WHERE id < 300'
+\set query 'SELECT id, (SELECT d.nation FROM visit v JOIN customer d ON d.id = v.at % 4000 WHERE v.customer = c.id ORDER BY 1 LIMIT 1) FROM customer c'
 SELECT try(:'query');
 SELECT count(*) > 0 FROM plan_of(:'query', 'ANALYZE') line WHERE line ~ 'Lookups by Key';
 

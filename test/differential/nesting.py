@@ -26,14 +26,14 @@ STATES = (
 
 
 class Nesting(Queries):
-    def inner_rows(self, outer: Source, nests: bool) -> tuple[Source, str]:
+    def inner_rows(self, outer: Source, nests: bool, ranges: float = 0.15) -> tuple[Source, str]:
         """What a subquery reads, and its WHERE."""
         inner = self.joins(self.rng.choice((1, 1, 1, 2, 2, 3)), int(self.chance(0.2)))
         while outer.rows * inner.rows > MAX_WORK:
             inner = self.table()
         x, y = self.pair(outer.columns, inner.columns)
         quals = [f"{y.sql} = {x.sql}"]
-        if self.chance(0.15):
+        if self.chance(ranges):
             quals = [self.inequality(y.sql, x.sql, x.kind)]
         if self.chance(0.3):
             quals.append(self.condition(inner.columns + outer.columns))
@@ -127,7 +127,11 @@ class Nesting(Queries):
             if self.chance(0.3):
                 test = f"({self.condition(outer.columns)} OR {test})"
             return self.finished(outer, f"{where} AND {test}" if where else f" WHERE {test}")
-        if form < 0.55:
+        if form < 0.42:
+            inner, correlation = self.inner_rows(outer, nests=False, ranges=0.8)
+            test = f"{self.rng.choice(('', 'NOT '))}EXISTS (SELECT FROM {inner.sql}{correlation})"
+            return self.finished(outer, f"{where} AND {test}" if where else f" WHERE {test}")
+        if form < 0.58:
             count = Expr(f"count({value.sql})", k.INT)
             return select([self.scalar(outer.columns), count], outer, f"{where} GROUP BY 1")
         if self.chance(0.4):

@@ -138,7 +138,12 @@ scan_cost(Estimate *estimate, const Candidate *scan)
 
 	estimate->once += rows * cpu_tuple_cost / count_nodes(&scan->needs);
 	add_broadcast(estimate, scan, rows);
-	return search_cost(estimate, scan, rows);
+	if (has_lookup_key(scan))
+		return search_cost(estimate, scan, rows);
+
+	/* That is never less work than on the shards, whose indexes may do more than we know. */
+	return Max(search_cost(estimate, scan, rows),
+			   scan->total_cost * count_nodes(&scan->needs));
 }
 
 /* Of one run, on one node.  This follows what build_query() will do. */
@@ -176,6 +181,11 @@ run_cost(Estimate *estimate, const Candidate *candidate, const Candidate *reply)
 		own -= input->total_cost;
 		below += run_cost(estimate, input, reply);
 	}
+
+	/* It was planned for all nodes to share. */
+	if (estimate->sees_all_rows && candidate->dist.kind != DIST_SINGLE &&
+		is_partitioned(&candidate->dist))
+		own *= count_nodes(&candidate->needs);
 	if (candidate->kind == CANDIDATE_SUBQUERY &&
 		!bms_overlap(candidate->input->needs.params, estimate->params))
 		own = search_cost(estimate, candidate, candidate->input->rows);

@@ -12,8 +12,10 @@
 #include "catalog/pg_class.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "utils/lsyscache.h"
 
 #include "common/compat.h"
+#include "planner/paths/expr.h"
 #include "planner/paths/paths.h"
 #include "planner/rewrite/rewrite.h"
 
@@ -40,6 +42,39 @@ conjuncts(Node *qual)
 }
 
 static bool
+is_equality_with_outer_row(Node *qual)
+{
+	return is_opclause(qual) && contain_vars_of_level(qual, 1) &&
+		   op_hashjoinable(((OpExpr *) qual)->opno,
+						   exprType(linitial(((OpExpr *) qual)->args)));
+}
+
+/*
+ * Core would make a semijoin of it, which without an equality compares each outer row with a
+ * whole broadcast.  Left as a subquery, it can ask the shards' indexes.
+ */
+static bool
+is_exists_without_key(Node *node)
+{
+	Query *query;
+
+	if (!IsA(node, SubLink) ||
+		((SubLink *) node)->subLinkType != EXISTS_SUBLINK)
+		return false;
+	query = castNode(Query, ((SubLink *) node)->subselect);
+	foreach_ptr (Node, qual, conjuncts(query->jointree->quals))
+	{
+		if (is_equality_with_outer_row(qual))
+			return false;
+	}
+	return !query->limitOffset && !query->limitCount && !query->hasAggs &&
+		   !query->hasWindowFuncs && !query->hasTargetSRFs &&
+		   !query->havingQual && !query->groupClause && !query->groupingSets &&
+		   !query->distinctClause && !query->sortClause && !query->rowMarks &&
+		   contain_vars_of_level(query->jointree->quals, 1);
+}
+
+static bool
 survey_query(Node *node, Survey *survey)
 {
 	if (node == NULL)
@@ -60,12 +95,22 @@ survey_query(Node *node, Survey *survey)
 			castNode(Query, ((SubLink *) node)->subselect)->hasAggs;
 	if (IsA(node, CommonTableExpr))
 		survey->has_prospect |= may_filter_with_query((CommonTableExpr *) node);
+	survey->has_prospect |= is_exists_without_key(node);
 	return expression_tree_walker(node, survey_query, survey);
 }
 
 static bool
 rewrite_in_place(Node *node, bool *changed)
 {
+	if (node && is_exists_without_key(node))
+	{
+		Query *query = (Query *) ((SubLink *) node)->subselect;
+
+		/* OFFSET also keeps core from dropping the select list, which might fail. */
+		query->targetList = NIL;
+		query->limitOffset = int8_constant(0);
+		*changed = true;
+	}
 	if (node == NULL || !IsA(node, Query))
 		return expression_tree_walker(node, rewrite_in_place, changed);
 
