@@ -113,13 +113,13 @@ static void
 set_condition(Oid relid, Oid trigger, const char *condition)
 {
 	Relation catalog = table_open(TriggerRelationId, RowExclusiveLock);
+	Datum value = condition ? CStringGetTextDatum(condition) : 0;
 	HeapTuple tuple;
 
 	LockRelationOid(relid, ShareRowExclusiveLock);
 	tuple = heap_modify_tuple_by_cols(
 		get_catalog_object_by_oid(catalog, Anum_pg_trigger_oid, trigger),
-		RelationGetDescr(catalog), 1, &(int){Anum_pg_trigger_tgqual},
-		&(Datum){condition ? CStringGetTextDatum(condition) : 0},
+		RelationGetDescr(catalog), 1, &(int){Anum_pg_trigger_tgqual}, &value,
 		&(bool){condition == NULL});
 	CatalogTupleUpdate(catalog, &tuple->t_self, tuple);
 	table_close(catalog, RowExclusiveLock);

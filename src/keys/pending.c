@@ -128,10 +128,10 @@ queue_duty(const KeyQueue *queue)
 static void
 queue_event(Relation rel, Trigger proxy)
 {
-	TriggerDesc triggers = {.triggers = &proxy,
-							.numtriggers = 1,
-							.trig_truncate_after_statement = true};
-	ResultRelInfo info = {.ri_RelationDesc = rel, .ri_TrigDesc = &triggers};
+	TriggerDesc desc = {.triggers = &proxy,
+						.numtriggers = 1,
+						.trig_truncate_after_statement = true};
+	ResultRelInfo info = {.ri_RelationDesc = rel, .ri_TrigDesc = &desc};
 
 	proxy.tgtype = TRIGGER_TYPE_AFTER | TRIGGER_TYPE_TRUNCATE;
 	proxy.tgenabled = TRIGGER_FIRES_ALWAYS;

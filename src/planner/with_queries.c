@@ -35,7 +35,7 @@ count_plan(Census *census, Plan *plan, bool repeats)
 	check_stack_depth();
 
 	census->nodes = lappend(census->nodes, plan);
-	for (int i = 0; i <= repeats; i++)
+	for (int i = 0; i < (repeats ? 2 : 1); i++)
 		census->readers = list_concat(
 			census->readers, ctes_computed_by(census->state->gathers, plan));
 

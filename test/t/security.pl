@@ -75,13 +75,13 @@ sub fragment (%given)
 		rows => 'SELECT 1', query => 'SELECT count(*) FROM stream_1', with => '', %given);
 	my $stream = pack 'N C N d> d> N', 0, 0, 0, 0, 1, $f{columns};
 	$stream .= pack 'd>*', (0) x $f{columns};
-	$stream .= pack 'NN NN N C N', 1, 1, 1, $f{key}, 0, 0, 0;
+	$stream .= pack 'NN NN N CC N', 1, 1, 1, $f{key}, 0, 0, 0, 0;
 
 	my $description = pack 'N', 2;
 	$description .= pack '(N/a)3', 'peer', $_, $f{with} for @{ $f{ids} };
 	$description .= pack 'N/a N N a* N C N N', ",stream_1 AS MATERIALIZED ($f{rows}) $f{query}", 1, 1, $stream, 0, 0, 0, 0;
 
-	my $request = pack 'a16 N C4 N C5 N', $f{token}, $f{node}, (0) x 4, 0, (0) x 5, 0;
+	my $request = pack 'a16 N C N C3 N C5 N', $f{token}, $f{node}, 0, 1, (0) x 3, 0, (0) x 5, 0;
 	my $header = pack 'NN a* NNC NN N (N/a)*', 4, 1, $f{role} ? pack('C N/a', 1, $f{role}) : "\0", 0, 0, 0, 0, 0,
 	  scalar @{ $f{settings} }, @{ $f{settings} };
 	return sprintf q{SELECT dist_join.serve('\x%s', '\x%s', '\x%s')},

@@ -164,8 +164,9 @@ my $members = q{
 	SET search_path = pg_catalog;
 	SELECT pg_describe_object(classid, objid, 0), CASE classid
 		WHEN 'pg_proc'::regclass THEN (
-			SELECT concat(pg_get_functiondef(oid), has_function_privilege('public', oid, 'EXECUTE'))
-			FROM pg_proc WHERE oid = objid)
+			SELECT concat(CASE WHEN prokind <> 'a' THEN pg_get_functiondef(oid) END,
+				aggtransfn, aggfinalfn, aggcombinefn, has_function_privilege('public', oid, 'EXECUTE'))
+			FROM pg_proc LEFT JOIN pg_aggregate ON aggfnoid = oid WHERE oid = objid)
 		WHEN 'pg_namespace'::regclass THEN (SELECT nspacl::text FROM pg_namespace WHERE oid = objid)
 		WHEN 'pg_type'::regclass THEN (
 			SELECT string_agg(concat_ws(' ', attname, atttypid::regtype, attnotnull), ', ' ORDER BY attnum)
