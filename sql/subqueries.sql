@@ -47,6 +47,15 @@ SELECT try('SELECT id, (SELECT o.id FROM orders o WHERE o.price = c.id ORDER BY 
 SELECT try(:'query');
 SELECT count(*) > 0 FROM plan_of(:'query', 'ANALYZE') line WHERE line ~ 'Lookups by Key';
 
+-- All nodes take part if a subquery in the subquery reads their shards, even for one outer row.
+CREATE TABLE nation AS SELECT generate_series(0, 24) AS id;
+CREATE TABLE plain.nation AS TABLE nation;
+SELECT dist_join.replicate('nation');
+SET dist_join.force = on;
+SELECT same('SELECT n.* FROM customer c, LATERAL (SELECT id FROM nation n WHERE n.id <> c.nation
+    AND (SELECT id FROM orders o WHERE o.price = n.id ORDER BY 1 LIMIT 1) < 100 ORDER BY 1 LIMIT 20) n WHERE c.id = 7');
+RESET dist_join.force;
+
 -- The errors are one server's: none for a row that never gets to the subquery.
 SELECT same('SELECT (SELECT o.id FROM orders o WHERE o.customer = c.id) FROM customer c WHERE id < 50');
 SELECT same('SELECT sum(CASE WHEN id <> 7 THEN (SELECT max(o.price / (c.id - 7)) FROM orders o WHERE o.customer = c.id) END) FROM customer c WHERE id < 50');

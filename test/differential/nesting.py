@@ -37,7 +37,7 @@ class Nesting(Queries):
             quals = [self.inequality(y.sql, x.sql, x.kind)]
         if self.chance(0.3):
             quals.append(self.condition(inner.columns + outer.columns))
-        if nests and self.chance(0.2) and outer.rows * inner.rows < MAX_WORK / 100:
+        if nests and self.chance(0.4) and outer.rows * inner.rows < MAX_WORK / 100:
             both = replace(inner, columns=inner.columns + outer.columns)
             value = self.correlated_value(both, nests=False)
             quals.append(f"{value.sql} IS {self.rng.choice(('', 'NOT '))}NULL")

@@ -188,6 +188,11 @@ stream_rows(Deparser *deparser, StreamSpec *spec, Candidate *input,
 	Query *select;
 
 	Assert(!depends || nesting.requests);
+
+	/* Rows would go missing in silence. */
+	if (!bms_is_subset(input->needs.nodes, deparser->nodes))
+		elog(ERROR,
+			 "a stream needs a datanode that takes no part in the fragment");
 	deparser->nesting =
 		depends ? (Nesting){false, nesting.correlated, NIL, nesting.requests}
 				: (Nesting){0};

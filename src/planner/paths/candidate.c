@@ -103,6 +103,7 @@ merge_needs(PlannerInfo *root, Needs *needs, const Needs *more)
 	needs->has_inputs |= more->has_inputs;
 	needs->has_detour |= more->has_detour;
 	needs->has_initplans |= more->has_initplans;
+	needs->has_subqueries |= more->has_subqueries;
 	needs->has_streams |= more->has_streams;
 	needs->has_joins |= more->has_joins;
 	needs->may_be_large |= more->may_be_large;

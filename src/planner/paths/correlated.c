@@ -209,9 +209,13 @@ ship_subquery(Candidate *rows, const Dependence *dependence, Shipment *shipment)
 		estimate.penalty += dist_join_enable_broadcast ? 0 : PENALTY_DISABLED;
 	}
 
-	/* Those of its streams that use a parameter are left out, unless it asks. */
+	/*
+	 * Those of its streams that use a parameter are left out, unless it asks.  A further
+	 * subquery in it may bring a broadcast, even where none was planned.
+	 */
 	needs.params = bms_difference(needs.params, estimate.params);
-	needs.has_streams = estimate.has_streams || asks;
+	needs.has_streams = estimate.has_streams || asks || needs.has_subqueries;
+	needs.has_subqueries = needs.reads_shards;
 	needs.penalty = estimate.penalty + (needs.has_streams ? needs.penalty : 0);
 	needs.may_be_large &= needs.has_streams;
 	needs.has_joins |= dependence->paramids != NIL;
