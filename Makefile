@@ -43,6 +43,9 @@ CC = cc
 override CFLAGS := $(filter-out -Wmissing-variable-declarations,$(CFLAGS))
 endif
 
+# Before GCC 12, -O2 vectorizes no loop, and since then only those of a known length.
+$(filter src/columns/% src/executor/kernels/%,$(OBJS)): override CFLAGS += $(CFLAGS_VECTORIZE)
+
 # Keep our symbols to ourselves, as PostgreSQL 16 and later do by default.
 ifeq ($(MAJORVERSION),15)
 override CFLAGS += -fvisibility=hidden

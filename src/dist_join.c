@@ -10,6 +10,7 @@
 #include "common/config.h"
 #include "ddl/objects.h"
 #include "executor/gather/gather.h"
+#include "executor/vector/vectorize.h"
 #include "hooks.h"
 #include "transaction/transaction.h"
 #include "write/lock_rows.h"
@@ -33,6 +34,7 @@ _PG_init(void)
 	RegisterCustomScanMethods(&gather_scan_methods);
 	RegisterCustomScanMethods(&lock_rows_methods);
 	RegisterCustomScanMethods(&write_methods);
+	register_vector_nodes();
 	init_monitor();
 	init_deadlocks();
 	init_providing();

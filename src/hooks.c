@@ -99,6 +99,7 @@ on_planner(Query *query, const char *sql, int options, ParamListInfo params)
 	adjust_dump_query(query);
 	statement = plan_distributed(next.planner, query, sql, options, params);
 	statement->invalItems = list_concat(statement->invalItems, readers);
+	vectorize_fragment(statement, sql);
 	add_row_locks(statement);
 	if (is_updatable)
 		keep_current_row(statement);

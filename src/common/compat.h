@@ -464,6 +464,27 @@ has_json_aggregate(Node *node, void *context)
 #define constraint_has_period(form) false
 #endif
 
+/* Kinds of join that came with 16 and 18.  Before, these are numbers that no plan has. */
+#if PG_VERSION_NUM < 160000
+#define JOIN_RIGHT_ANTI (JOIN_UNIQUE_INNER + 1)
+#endif
+#if PG_VERSION_NUM < 180000
+#define JOIN_RIGHT_SEMI (JOIN_UNIQUE_INNER + 2)
+#endif
+
+#if PG_VERSION_NUM < 180000
+#define prunes_at_run_time(append) ((append)->part_prune_info != NULL)
+#else
+#define prunes_at_run_time(append) ((append)->part_prune_index >= 0)
+#endif
+
+#if PG_VERSION_NUM < 160000
+#define ExecAggCopyTransValue ExecAggTransReparent
+#define returned_tuples(rel) ((rel)->pgstat_info->t_counts.t_tuples_returned)
+#else
+#define returned_tuples(rel) ((rel)->pgstat_info->counts.tuples_returned)
+#endif
+
 #define HAS_SCRAM_PASSTHROUGH (PG_VERSION_NUM >= 180000)
 
 /* compat.c */

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include <float.h>
 #include <limits.h>
 
 #include "utils/guc.h"
@@ -17,6 +18,9 @@ bool dist_join_enabled = true;
 bool dist_join_enable_broadcast = true;
 bool dist_join_enable_redistribute = true;
 bool dist_join_force = false;
+bool dist_join_enable_vector = true;
+bool dist_join_force_vector = false;
+double dist_join_vector_above_cost = 1000;
 bool dist_join_explain_refusals = false;
 bool dist_join_propagate_ddl = true;
 bool dist_join_analyze_after_load = true;
@@ -52,6 +56,18 @@ define_settings(void)
 		"dist_join.force",
 		"Takes any legal distributed plan, whatever it costs.",
 		&dist_join_force);
+	define_planner_switch("dist_join.enable_vector",
+						  "Enables the datanodes' use of vector nodes.",
+						  &dist_join_enable_vector);
+	define_planner_switch(
+		"dist_join.force_vector",
+		"Uses vector nodes wherever they can run, whatever they cost.",
+		&dist_join_force_vector);
+	DefineCustomRealVariable(
+		"dist_join.vector_above_cost",
+		"Uses vector nodes for a datanode's plan that costs more.", NULL,
+		&dist_join_vector_above_cost, dist_join_vector_above_cost, 0, DBL_MAX,
+		PGC_USERSET, GUC_EXPLAIN, NULL, NULL, NULL);
 	define_planner_switch(
 		"dist_join.explain_refusals",
 		"Reports why a query's work stays on the coordinator.",

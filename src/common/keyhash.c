@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/typcache.h"
 
@@ -24,6 +25,9 @@ keyhash_init(KeyHash *hash, Oid type, Oid collation)
 
 	fmgr_info(function, &hash->function);
 	hash->collation = collation;
+	hash->is_plain_text = function == F_HASHTEXTEXTENDED &&
+						  OidIsValid(collation) &&
+						  get_collation_isdeterministic(collation);
 	hash->scratch = AllocSetContextCreate(CurrentMemoryContext, "dist_join key",
 										  ALLOCSET_SMALL_SIZES);
 }

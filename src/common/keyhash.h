@@ -16,6 +16,7 @@ typedef struct KeyHash
 {
 	FmgrInfo function;
 	Oid collation;
+	bool is_plain_text;	   /* its hash is that of its bytes */
 	MemoryContext scratch; /* for what the function allocates */
 } KeyHash;
 

@@ -73,3 +73,12 @@ put_above(Plan *parent, Plan *child)
 		parent->targetlist = lappend(parent->targetlist, copy);
 	}
 }
+
+/* The Var that an expression is, or NULL. */
+Var *
+as_var(Expr *expr)
+{
+	while (IsA(expr, RelabelType))
+		expr = ((RelabelType *) expr)->arg;
+	return IsA(expr, Var) ? (Var *) expr : NULL;
+}

@@ -10,5 +10,6 @@
 extern List *plan_children(const Plan *plan);
 extern List *plan_nodes(const PlannedStmt *statement);
 extern void put_above(Plan *parent, Plan *child);
+extern Var *as_var(Expr *expr);
 
 #endif /* DIST_JOIN_PLAN_TREE_H */

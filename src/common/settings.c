@@ -42,7 +42,19 @@ add_current_value(List *settings, const char *name)
 	return add_setting(settings, name, GetConfigOption(name, false, false));
 }
 
-/* PostgreSQL's own settings that steer plans and that any user may change. */
+/* They may lack other modules. */
+static bool
+is_for_datanodes(const char *name)
+{
+	if (strchr(name, '.') != NULL)
+		return strcmp(name, "dist_join.enable_vector") == 0 ||
+			   strcmp(name, "dist_join.force_vector") == 0 ||
+			   strcmp(name, "dist_join.vector_above_cost") == 0;
+	return strcmp(name, "search_path") != 0 &&
+		   strcmp(name, "temp_buffers") != 0;
+}
+
+/* The settings that steer a datanode's plans and that any user may change. */
 static List *
 planner_settings(void)
 {
@@ -58,9 +70,7 @@ planner_settings(void)
 		{
 			if ((all[i]->flags & GUC_EXPLAIN) &&
 				all[i]->context == PGC_USERSET &&
-				strchr(all[i]->name, '.') == NULL &&
-				strcmp(all[i]->name, "search_path") != 0 &&
-				strcmp(all[i]->name, "temp_buffers") != 0)
+				is_for_datanodes(all[i]->name))
 				found = lappend(found, all[i]);
 		}
 		MemoryContextSwitchTo(caller);

@@ -9,6 +9,9 @@
  * Each row is a byte that says whether it has nulls, then if so a byte per
  * column, then the values that are not null.  Values passed by reference are
  * aligned as in a heap tuple, so that they can be used where they lie.
+ *
+ * On a stream, a batch whose columns are all raw may have chunks in place of rows;
+ * see columns/chunk.c.
  */
 #include "postgres.h"
 
@@ -31,6 +34,9 @@
 
 /* In a header, for the one type that travels raw although its OID differs between nodes. */
 #define PARTIAL_STATE_MARK FirstNormalObjectId
+
+/* In a header, added to the count of columns. */
+#define HAS_CHUNKS 0x10000
 
 typedef enum Encoding
 {
@@ -59,6 +65,7 @@ struct RowCodec
 	int ncolumns;
 	int reserve;	/* room for all of a row except its variable-length data */
 	uint32 *header; /* of an empty batch */
+	Shape *shapes;
 	MemoryContext scratch; /* holds one row's converted values, if any */
 	Column columns[FLEXIBLE_ARRAY_MEMBER];
 };
@@ -139,6 +146,7 @@ make_codec(TupleDesc desc, int ncolumns, bool as_text)
 	codec->reserve = 1 + ncolumns;
 	codec->header = palloc0(HEADER_SIZE(ncolumns));
 	codec->header[1] = ncolumns;
+	codec->shapes = palloc(ncolumns * sizeof(Shape));
 
 	for (int i = 0; i < ncolumns; i++)
 	{
@@ -149,6 +157,7 @@ make_codec(TupleDesc desc, int ncolumns, bool as_text)
 		Oid type = as_text ? given->atttypid : getBaseType(given->atttypid);
 
 		choose_encoding(column, type, as_text);
+		codec->shapes[i] = shape_of(type);
 		column->typmod = as_text ? given->atttypmod : -1;
 		codec->reserve += Max(column->typlen, 0) + MAXIMUM_ALIGNOF;
 		if (column->encoding < ENCODE_BINARY)
@@ -212,14 +221,6 @@ make_room(StringInfo batch, char *end, Size needed)
 	if (unlikely(needed >= (Size) (batch->maxlen - batch->len)))
 		enlargeStringInfo(batch, Min(needed, MaxAllocSize));
 	return batch->data + batch->len;
-}
-
-/* Padding is zero, which no short varlena header is. */
-static inline char *
-write_padding(char *end, char typalign)
-{
-	memset(end, 0, MAXIMUM_ALIGNOF);
-	return (char *) att_align_nominal(end, typalign);
 }
 
 static char *
@@ -335,30 +336,24 @@ batch_append(RowCodec *codec, StringInfo batch, const Datum *values,
 	batch->len = end - batch->data;
 }
 
-static void
-report_malformed_batch(void)
+/* Add the first of some rows: at least one, and no more once it is full.  Returns how many. */
+int
+batch_append_columns(const RowCodec *codec, StringInfo batch,
+					 const Vector *columns, Selection rows)
 {
-	ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
-			errmsg("received a malformed batch of rows"));
-}
+	int count;
 
-/* Step over bytes that must be there, and return where they start. */
-static inline const char *
-take(BatchCursor *cursor, Size size)
-{
-	const char *start = cursor->next;
-
-	if (unlikely(size > (Size) (cursor->end - start)))
-		report_malformed_batch();
-	cursor->next += size;
-	return start;
-}
-
-static inline void
-take_padding(BatchCursor *cursor, char typalign)
-{
-	take(cursor, (const char *) att_align_nominal(cursor->next, typalign) -
-					 cursor->next);
+	Assert(codec_reads_in_place(codec));
+	if (batch->len == 0)
+	{
+		appendBinaryStringInfo(batch, (char *) codec->header,
+							   HEADER_SIZE(codec->ncolumns));
+		((uint32 *) batch->data)[1] += HAS_CHUNKS;
+	}
+	count = chunk_append(batch, BATCH_SIZE, codec->shapes, codec->ncolumns,
+						 columns, rows);
+	*(uint32 *) batch->data += count;
+	return count;
 }
 
 /* What a batch says of itself, for statistics only. */
@@ -380,39 +375,36 @@ codec_reads_in_place(const RowCodec *codec)
 	return codec->scratch == NULL;
 }
 
-/* Check the header of the batch that the cursor spans, and step over it. */
-void
-batch_open(const RowCodec *codec, BatchCursor *cursor)
+/*
+ * Check the header of the batch that the cursor spans, and step over it.  Returns
+ * whether chunks follow.
+ */
+bool
+batch_open_any(const RowCodec *codec, BatchCursor *cursor)
 {
-	Size size = HEADER_SIZE(codec->ncolumns) - sizeof(uint32);
+	Size size = codec->ncolumns * sizeof(uint32);
+	uint32 counts[2];
+	bool has_chunks;
 
-	take(cursor, sizeof(uint32));
-	if (memcmp(take(cursor, size), codec->header + 1, size) != 0)
+	memcpy(counts, take_bytes(cursor, sizeof(counts)), sizeof(counts));
+	has_chunks = counts[1] == codec->ncolumns + HAS_CHUNKS &&
+				 codec_reads_in_place(codec);
+	if ((counts[1] != codec->ncolumns && !has_chunks) ||
+		memcmp(take_bytes(cursor, size), codec->header + 2, size) != 0)
 		ereport(
 			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 			errmsg("received rows of other types than expected"),
 			errhint(
 				"Make sure that tables, types and functions are defined alike on every node."));
+	return has_chunks;
 }
 
-static Datum
-read_varlena(const Column *column, BatchCursor *cursor)
+/* The same where only rows are expected. */
+void
+batch_open(const RowCodec *codec, BatchCursor *cursor)
 {
-	const char *start;
-
-	if (likely(batch_has_rows(cursor) && VARATT_IS_SHORT(cursor->next)))
-	{
-		if (VARATT_IS_EXTERNAL(cursor->next))
-			report_malformed_batch();
-		return PointerGetDatum(take(cursor, VARSIZE_SHORT(cursor->next)));
-	}
-
-	take_padding(cursor, column->typalign);
-	start = take(cursor, VARHDRSZ);
-	if (!VARATT_IS_4B_U(start) || VARSIZE(start) < VARHDRSZ)
+	if (batch_open_any(codec, cursor))
 		report_malformed_batch();
-	take(cursor, VARSIZE(start) - VARHDRSZ);
-	return PointerGetDatum(start);
 }
 
 static Datum
@@ -423,9 +415,9 @@ read_converted(RowCodec *codec, Column *column, BatchCursor *cursor)
 	uint32 size;
 	Datum value;
 
-	memcpy(&size, take(cursor, sizeof(size)), sizeof(size));
+	memcpy(&size, take_bytes(cursor, sizeof(size)), sizeof(size));
 	initStringInfo(&input);
-	appendBinaryStringInfo(&input, take(cursor, size), size);
+	appendBinaryStringInfo(&input, take_bytes(cursor, size), size);
 
 	if (column->encoding == ENCODE_TEXT)
 		value = InputFunctionCall(&column->read, input.data, column->ioparam,
@@ -446,7 +438,8 @@ void
 batch_read(RowCodec *codec, BatchCursor *cursor, Datum *values, bool *isnull)
 {
 	int ncolumns = codec->ncolumns;
-	const char *nulls = *take(cursor, 1) ? take(cursor, ncolumns) : NULL;
+	const char *nulls =
+		*take_bytes(cursor, 1) ? take_bytes(cursor, ncolumns) : NULL;
 
 	if (codec->scratch)
 		MemoryContextReset(codec->scratch);
@@ -462,20 +455,21 @@ batch_read(RowCodec *codec, BatchCursor *cursor, Datum *values, bool *isnull)
 		{
 			int32 word;
 
-			memcpy(&word, take(cursor, sizeof(word)), sizeof(word));
+			memcpy(&word, take_bytes(cursor, sizeof(word)), sizeof(word));
 			values[i] = Int32GetDatum(word);
 		}
 		else if (column->encoding == ENCODE_WORD64)
-			memcpy(&values[i], take(cursor, sizeof(Datum)), sizeof(Datum));
+			memcpy(&values[i], take_bytes(cursor, sizeof(Datum)),
+				   sizeof(Datum));
 		else if (column->encoding == ENCODE_VARLENA)
-			values[i] = read_varlena(column, cursor);
+			values[i] = take_varlena(cursor, column->typalign);
 		else if (column->encoding >= ENCODE_BINARY)
 			values[i] = read_converted(codec, column, cursor);
 		else
 		{
 			take_padding(cursor, column->typalign);
 			values[i] =
-				fetch_att(take(cursor, column->typlen),
+				fetch_att(take_bytes(cursor, column->typlen),
 						  column->encoding == ENCODE_BYVAL, column->typlen);
 		}
 	}

@@ -8,18 +8,13 @@
 #include "access/tupdesc.h"
 #include "lib/stringinfo.h"
 
+#include "columns/chunk.h"
+
 /* A batch is sent once it is this large; its last row may run over. */
 #define BATCH_SIZE (60 * 1024)
 
 /* How rows of one shape are written and read. */
 typedef struct RowCodec RowCodec;
-
-/* The part of a batch that is still to be read.  Batches are MAXALIGNed. */
-typedef struct BatchCursor
-{
-	const char *next;
-	const char *end;
-} BatchCursor;
 
 extern RowCodec *codec_create(TupleDesc desc, int ncolumns);
 extern RowCodec *codec_create_for_text(TupleDesc desc);
@@ -32,10 +27,9 @@ extern void batch_open(const RowCodec *codec, BatchCursor *cursor);
 extern void batch_read(RowCodec *codec, BatchCursor *cursor, Datum *values,
 					   bool *isnull);
 
-static inline bool
-batch_has_rows(const BatchCursor *cursor)
-{
-	return cursor->next < cursor->end;
-}
+/* For a codec that reads in place: batches whose rows are in chunks. */
+extern int batch_append_columns(const RowCodec *codec, StringInfo batch,
+								const Vector *columns, Selection rows);
+extern bool batch_open_any(const RowCodec *codec, BatchCursor *cursor);
 
 #endif /* DIST_JOIN_BATCH_H */

@@ -4,11 +4,10 @@
  */
 #include "postgres.h"
 
-#include "common/compat.h"
+#include "columns/partition_hash.h"
+#include "transport/batch.h"
 #include "transport/message.h"
 #include "transport/router.h"
-#include "common/keyhash.h"
-#include "transport/batch.h"
 
 /* Filters are dropped once they pass this share of the rows. */
 #define FILTER_USELESS_SHARE 0.8
@@ -39,6 +38,9 @@ struct Router
 	void *sink_arg;
 
 	List *receivers;
+	int nnodes;
+	uint16 *
+		starts; /* of each node's rows in a sorted batch, then of those for all */
 	Destination *destinations;
 	StringInfoData common; /* the batch for every receiver */
 	int modulus;
@@ -67,6 +69,8 @@ router_create(const StreamSpec *spec, TupleDesc desc, int nnodes, int self,
 	router->receivers = spec->kind == STREAM_LOCAL
 							? list_make1_int(self)
 							: stream_receivers(spec, nnodes);
+	router->nnodes = nnodes;
+	router->starts = palloc((nnodes + 2) * sizeof(uint16));
 	router->destinations = palloc0(nnodes * sizeof(Destination));
 	for (int node = 0; node < nnodes; node++)
 		initStringInfo(&router->destinations[node].batch);
@@ -111,16 +115,25 @@ is_wanted(const Destination *to, const TupleTableSlot *slot, uint64 key_hash)
 }
 
 static inline int
-choose_node(const Router *router, const TupleTableSlot *slot, uint64 hash)
+routed_node(const Router *router, uint64 hash)
+{
+	uint32 modulus = router->modulus;
+
+	/* A division takes as long as the hash does. */
+	return router->route[(modulus & (modulus - 1)) == 0 ? hash & (modulus - 1)
+														: hash % modulus];
+}
+
+static inline int
+choose_node(const Router *router, NullableDatum first_key, uint64 hash)
 {
 	const StreamSpec *spec = router->spec;
-	uint32 modulus = router->modulus;
 
 	if (spec->kind == STREAM_LOCAL)
 		return router->self;
 	if (spec->is_reply)
-		hash = slot->tts_values[linitial_int(spec->keys)];
-	if (spec->keeps_nulls && slot->tts_isnull[linitial_int(spec->keys)])
+		hash = first_key.value;
+	if (spec->keeps_nulls && first_key.isnull)
 		return router->self;
 	for (int i = 0; i < spec->nhot; i++)
 	{
@@ -128,9 +141,7 @@ choose_node(const Router *router, const TupleTableSlot *slot, uint64 hash)
 			return spec->kind == STREAM_PART_LOCAL ? router->self : EVERY_NODE;
 	}
 
-	/* A division takes as long as the hash does. */
-	return router->route[(modulus & (modulus - 1)) == 0 ? hash & (modulus - 1)
-														: hash % modulus];
+	return routed_node(router, hash);
 }
 
 static void
@@ -158,8 +169,12 @@ router_add(Router *router, TupleTableSlot *slot)
 	if (router->spec->kind != STREAM_BROADCAST)
 	{
 		uint64 hash = keyhashes_row(router->hashes, router->keys, slot);
+		NullableDatum first_key = {0};
 
-		node = choose_node(router, slot, hash);
+		if (router->keys != NIL)
+			first_key.value = slot_getattr(slot, linitial_int(router->keys),
+										   &first_key.isnull);
+		node = choose_node(router, first_key, hash);
 		if (node != EVERY_NODE)
 		{
 			Destination *to = &router->destinations[node];
@@ -178,6 +193,124 @@ router_add(Router *router, TupleTableSlot *slot)
 		return false;
 	emit(router, node, batch, 0);
 	return true;
+}
+
+/* Can it take a VectorBatch?  Not if values have to be converted on their way. */
+bool
+router_takes_vectors(const Router *router)
+{
+	return codec_reads_in_place(router->codec);
+}
+
+/* As is_wanted().  The result may lie in "space". */
+static Selection
+select_wanted(Router *router, const Destination *to, const VectorBatch *batch,
+			  const uint64 *key_hashes, Selection rows, RowNumber *space)
+{
+	foreach_ptr (Filter, filter, to->filters)
+	{
+		uint64 hashes[VECTOR_ROWS];
+		int count = 0;
+
+		if (filter->trial.failed)
+			continue;
+		if (filter->hashes)
+			partition_hashes(filter->hashes, filter->attnos, batch->columns,
+							 rows, hashes);
+		for (int i = 0; i < rows.count; i++)
+		{
+			RowNumber row = space[count] = rows.rows[i];
+
+			count += bloom_may_have(
+				&filter->bloom, filter->hashes ? hashes[i] : key_hashes[row]);
+		}
+		bloom_count_tests(&filter->trial, rows.count, count);
+		router->rows_filtered += rows.count - count;
+		rows = (Selection){count, space};
+	}
+	return rows;
+}
+
+/* Returns whether that sent a batch off. */
+static bool
+add_rows(Router *router, int node, const VectorBatch *batch, Selection rows)
+{
+	StringInfo buffer = node == EVERY_NODE ? &router->common
+										   : &router->destinations[node].batch;
+	bool has_sent = false;
+
+	for (int done = 0; done < rows.count;)
+	{
+		done += batch_append_columns(router->codec, buffer, batch->columns,
+									 part_of(rows, done, VECTOR_ROWS));
+		if (buffer->len < BATCH_SIZE && done == rows.count)
+			break;
+		emit(router, node, buffer, 0);
+		has_sent = true;
+	}
+	return has_sent;
+}
+
+/* For each row its node, or the number of nodes if it goes to all. */
+static void
+choose_nodes(const Router router, const VectorBatch *batch,
+			 const uint64 *hashes, uint16 *places)
+{
+	const StreamSpec *spec = router.spec;
+	Vector key =
+		router.keys ? batch->columns[linitial_int(spec->keys)] : null_vector;
+	int count = batch->count;
+
+	if (!spec->is_reply && !(spec->keeps_nulls && key.isnull) &&
+		spec->nhot == 0)
+	{
+		for (int row = 0; row < count; row++)
+			places[row] = routed_node(&router, hashes[row]);
+		return;
+	}
+	for (int row = 0; row < count; row++)
+	{
+		int node = choose_node(
+			&router, (NullableDatum){key.values[row], vector_is_null(key, row)},
+			hashes[row]);
+
+		places[row] = node == EVERY_NODE ? router.nnodes : node;
+	}
+}
+
+/* As router_add().  A stream's producer gives it either rows or vectors, never both. */
+bool
+router_add_vectors(Router *router, const VectorBatch *batch)
+{
+	Selection all = first_rows(batch->count);
+	const uint16 *starts = router->starts;
+	uint64 hashes[VECTOR_ROWS];
+	uint16 places[VECTOR_ROWS];
+	RowNumber sorted[VECTOR_ROWS];
+	bool has_sent = false;
+
+	if (router->spec->kind == STREAM_BROADCAST)
+		return add_rows(router, EVERY_NODE, batch, all);
+	if (router->spec->kind == STREAM_LOCAL)
+		return add_rows(router, router->self, batch, all);
+
+	partition_hashes(router->hashes, router->keys, batch->columns, all, hashes);
+	choose_nodes(*router, batch, hashes, places);
+	sort_by_place(all, places, router->nnodes + 1, router->starts, sorted);
+	for (int node = 0; node <= router->nnodes; node++)
+	{
+		Selection rows = {starts[node + 1] - starts[node],
+						  sorted + starts[node]};
+
+		if (node == router->nnodes)
+			has_sent |= add_rows(router, EVERY_NODE, batch, rows);
+		else
+			has_sent |= add_rows(
+				router, node, batch,
+				select_wanted(router, &router->destinations[node], batch,
+							  hashes, rows, sorted + starts[node]));
+	}
+	return has_sent;
 }
 
 /*

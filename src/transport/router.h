@@ -7,7 +7,8 @@
 
 #include "executor/tuptable.h"
 
-#include "transport/bloom.h"
+#include "columns/bloom.h"
+#include "columns/vector.h"
 #include "common/fragment.h"
 
 /* Takes a batch for a node; flags are those of a message. */
@@ -21,6 +22,8 @@ extern Router *router_create(const StreamSpec *spec, TupleDesc desc, int nnodes,
 extern void router_add_filter(Router *router, int node, List *attnos,
 							  Bloom bloom);
 extern bool router_add(Router *router, TupleTableSlot *slot);
+extern bool router_takes_vectors(const Router *router);
+extern bool router_add_vectors(Router *router, const VectorBatch *batch);
 extern int64 router_finish(Router *router);
 
 #endif /* DIST_JOIN_ROUTER_H */

@@ -7,7 +7,7 @@
 #include "executor/instrument.h"
 
 #include "executor/fragment/explain.h"
-#include "executor/fragment/explain_text.h"
+#include "common/explain_text.h"
 
 void
 explain_stream(CustomScanState *node, const Stream *stream, List *ancestors,

@@ -121,7 +121,7 @@ parse_once(const TaskSql *task)
 static StringInfoData
 make_key(const TaskSql *task)
 {
-	int numbers[] = {GetUserId(), task->cursor_options};
+	int numbers[] = {GetUserId(), task->cursor_options, task->may_stop_early};
 	StringInfoData key;
 
 	initStringInfo(&key);

@@ -14,6 +14,7 @@ typedef struct TaskSql
 	const char *sql;
 	List *param_types; /* names; NIL to infer them */
 	int cursor_options;
+	bool may_stop_early;
 	List *settings; /* that the command has brought */
 } TaskSql;
 

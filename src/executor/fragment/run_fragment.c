@@ -19,6 +19,7 @@
 #include "catalog/copy_version.h"
 #include "common/client.h"
 #include "common/compat.h"
+#include "common/config.h"
 #include "executor/fragment/bulk_insert.h"
 #include "executor/fragment/explain.h"
 #include "executor/fragment/plan_cache.h"
@@ -58,12 +59,15 @@ has_room_for_workers(const Request *request)
 /*
  * The coordinator has moved rows as if an index lookup mostly found its pages in memory.  With
  * core's default, which is for spinning disks, we would then scan the table after all.
+ *
+ * Parallel workers cannot share a Vector Hash Join's table, so each is to have its own.
  */
 static CachedPlan *
 plan_fragment(CachedPlanSource *source, ParamListInfo params,
 			  ResourceOwner owner)
 {
 	double chosen = random_page_cost;
+	bool shares_tables = enable_parallel_hash;
 	CachedPlan *volatile plan = NULL;
 
 	PG_TRY();
@@ -71,11 +75,13 @@ plan_fragment(CachedPlanSource *source, ParamListInfo params,
 		if (chosen == DEFAULT_RANDOM_PAGE_COST &&
 			seq_page_cost == DEFAULT_SEQ_PAGE_COST)
 			random_page_cost = FRAGMENT_RANDOM_PAGE_COST;
+		enable_parallel_hash &= !dist_join_enable_vector;
 		plan = get_plan(source, params, owner);
 	}
 	PG_FINALLY();
 	{
 		random_page_cost = chosen;
+		enable_parallel_hash = shares_tables;
 	}
 	PG_END_TRY();
 	return plan;
@@ -95,6 +101,7 @@ parse_fragment(const Header *header, const Fragment *fragment,
 											  !has_room_for_workers(request)
 										  ? 0
 										  : CURSOR_OPT_PARALLEL_OK,
+					.may_stop_early = request->send_early,
 					.settings = header->settings};
 
 	if (fragment->streams != NIL || request->explain.wanted || is_fallible)
@@ -314,8 +321,8 @@ run_fragment(const Header *header, const bytea *task, const bytea *arguments,
 {
 	const Fragment *fragment = fragment_unpack(task);
 	const Request *request = request_unpack(arguments, fragment);
-	char *sql = psprintf("/* dist_join fragment */ %s",
-						 fragment_sql(fragment, request->node));
+	char *sql =
+		psprintf(FRAGMENT_MARK "%s", fragment_sql(fragment, request->node));
 	CachedPlanSource *source;
 	List *params;
 	StreamSet *streams;
@@ -326,6 +333,7 @@ run_fragment(const Header *header, const bytea *task, const bytea *arguments,
 				   list_copy(request->params));
 	streams = streams_create(fragment, bind_params(source, params));
 	streams->writes = header->writes;
+	streams->may_stop_early = request->send_early;
 
 	PG_TRY();
 	{

@@ -16,8 +16,8 @@
 
 #include "common/compat.h"
 #include "common/pack.h"
-#include "executor/fragment/probe.h"
 #include "executor/fragment/stream.h"
+#include "executor/vector/node.h"
 
 #define FILTER_MIN_WAIT_MS 20
 
@@ -196,7 +196,7 @@ streams_start(StreamSet *set, const Request *request)
  * the same: as long again as we have taken.  Their plans may have no such join.
  */
 void
-stream_share_filters(Stream *stream, List *probes)
+stream_share_filters(Stream *stream, List *filters)
 {
 	StreamSet *set = stream->set;
 	TimestampTz now = GetCurrentTimestamp();
@@ -214,18 +214,8 @@ stream_share_filters(Stream *stream, List *probes)
 		return;
 
 	initStringInfo(&message);
-	foreach_ptr (Probe, probe, probes)
-	{
-		Bloom filter = probe_make_filter(probe);
-
-		if (filter.nwords == 0)
-			continue;
-		pack_ints(&message, probe->scan_attnos);
-		pq_sendint32(&message, filter.nwords);
-		pq_sendbytes(&message, (const char *) filter.words,
-					 filter.nwords * sizeof(uint64));
-		pfree(filter.words);
-	}
+	foreach_ptr (RuntimeFilter, filter, filters)
+		pack_stream_filter(&message, filter);
 	for (int node = 0; node < set->nnodes; node++)
 		send_batch(stream, node, MESSAGE_FILTER, message.data, message.len);
 
@@ -236,10 +226,35 @@ stream_share_filters(Stream *stream, List *probes)
 		wait_for_stream(stream, timeout);
 }
 
+/* These two return false once the producer has ended. */
+static bool
+produce_rows(Stream *stream)
+{
+	TupleTableSlot *slot;
+
+	do
+		slot = ExecProcNode(stream->producer);
+	while (!TupIsNull(slot) && !router_add(stream->router, slot));
+	return !TupIsNull(slot);
+}
+
+static bool
+produce_vectors(Stream *stream)
+{
+	const VectorBatch *batch;
+
+	do
+		batch = vector_next(stream->producer);
+	while (batch && !router_add_vectors(stream->router, batch));
+	return batch != NULL;
+}
+
 /* Run a producer until it has sent a batch, or has ended. */
 static void
 produce(Stream *stream)
 {
+	const VectorNode *vector = as_vector_node(stream->producer);
+
 	/*
 	 * Only a fragment that no coordinator made has a stream that reads itself.
 	 */
@@ -247,17 +262,12 @@ produce(Stream *stream)
 		report_mismatch(stream);
 
 	stream->is_producing = true;
-	for (;;)
+	if (vector && vector->projector && router_takes_vectors(stream->router)
+			? produce_vectors(stream)
+			: produce_rows(stream))
 	{
-		TupleTableSlot *slot = ExecProcNode(stream->producer);
-
-		if (TupIsNull(slot))
-			break;
-		if (router_add(stream->router, slot))
-		{
-			stream->is_producing = false;
-			return;
-		}
+		stream->is_producing = false;
+		return;
 	}
 
 	stream->report.rows_filtered += router_finish(stream->router);

@@ -10,8 +10,12 @@
 #include "nodes/extensible.h"
 #include "utils/selfuncs.h"
 
-#include "transport/router.h"
+#include "executor/vector/runtime_filter.h"
 #include "transport/exchange.h"
+#include "transport/router.h"
+
+/* How the SQL of a fragment starts. */
+#define FRAGMENT_MARK "/* dist_join fragment */ "
 
 /* What one node saw of one stream. */
 typedef struct StreamReport
@@ -46,6 +50,7 @@ typedef struct StreamSet
 	ParamListInfo params; /* also tells the fragment from other statements */
 	MemoryContext context;
 	bool writes;
+	bool may_stop_early; /* the coordinator may need only the first rows */
 	const Request *request;
 	int nnodes;
 	int nreports;
@@ -64,7 +69,7 @@ extern void streams_start(StreamSet *set, const Request *request);
 extern void streams_send_small(StreamSet *set);
 extern bool stream_read(Stream *stream, SpoolReader *reader,
 						BatchCursor *batch);
-extern void stream_share_filters(Stream *stream, List *probes);
+extern void stream_share_filters(Stream *stream, List *filters);
 extern void streams_await_baton(StreamSet *set);
 extern void streams_pass_baton(StreamSet *set);
 extern bool streams_are_finished(const StreamSet *set);
@@ -81,6 +86,11 @@ extern void set_stream_paths(PlannerInfo *root, RelOptInfo *rel,
 extern bool get_stream_stats(PlannerInfo *root, RangeTblEntry *rte,
 							 AttrNumber attnum, VariableStatData *vardata);
 extern void claim_producers(PlannerInfo *root, UpperRelationKind stage);
+extern void vectorize_fragment(PlannedStmt *statement, const char *sql);
+
+/* stream_filter.c */
+extern bool can_send_filter(const RuntimeFilter *filter);
+extern void pack_stream_filter(StringInfo message, const RuntimeFilter *filter);
 
 /* safe_join.c */
 extern void avoid_blind_loops(PlannerInfo *root, RelOptInfo *rel,
@@ -88,6 +98,7 @@ extern void avoid_blind_loops(PlannerInfo *root, RelOptInfo *rel,
 							  JoinType type, JoinPathExtraData *extra);
 
 /* stream_scan.c */
+#define STREAM_NUMBER FIRST_OWN_FIELD /* in its custom_private */
 extern const CustomScanMethods stream_scan_methods[STREAM_KINDS];
 extern bool reads_streams(PlanState *node, void *context);
 extern void stream_scans_connect(StreamSet *set, PlanState *top);

@@ -21,7 +21,7 @@
 #include "utils/tuplesort.h"
 
 #include "common/compat.h"
-#include "executor/fragment/probe.h"
+#include "common/plan_tree.h"
 #include "executor/fragment/stream_index.h"
 
 /* The operands of a condition "column = value". */

@@ -19,9 +19,10 @@
 #include "utils/selfuncs.h"
 
 #include "common/compat.h"
+#include "common/plan_tree.h"
 #include "common/statistics.h"
-#include "executor/fragment/probe.h"
 #include "executor/fragment/stream.h"
+#include "executor/vector/vectorize.h"
 
 StreamSet *current_streams = NULL;
 
@@ -69,7 +70,7 @@ plan_stream_scan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path,
 	scan->scan.plan.targetlist = tlist;
 	scan->scan.plan.qual = extract_actual_clauses(clauses, false);
 	scan->flags = path->flags;
-	scan->custom_private = list_make1_int(stream->number);
+	scan->custom_private = list_make3(NIL, NIL, makeInteger(stream->number));
 	scan->methods = &stream_scan_methods[stream->spec->kind];
 	return &scan->scan.plan;
 }
@@ -241,4 +242,32 @@ claim_producers(PlannerInfo *root, UpperRelationKind stage)
 					foreach_delete_current(root->init_plans, cell);
 		}
 	}
+}
+
+static bool
+is_stream_scan(const Plan *plan)
+{
+	for (int i = 0; IsA(plan, CustomScan) && i < STREAM_KINDS; i++)
+	{
+		if (((const CustomScan *) plan)->methods == &stream_scan_methods[i])
+			return true;
+	}
+	return false;
+}
+
+/* For any finished plan, which may also be that of a function that a fragment calls. */
+void
+vectorize_fragment(PlannedStmt *statement, const char *sql)
+{
+	Vectorizing whole = {.is_source = is_stream_scan};
+
+	if (current_streams == NULL || sql == NULL ||
+		strncmp(sql, FRAGMENT_MARK, strlen(FRAGMENT_MARK)) != 0)
+		return;
+
+	whole.may_stop_early = current_streams->may_stop_early;
+	for (int i = 0; i < current_streams->nstreams; i++)
+		whole.producers = bms_add_member(whole.producers,
+										 current_streams->streams[i].plan_id);
+	vectorize_statement(statement, &whole);
 }

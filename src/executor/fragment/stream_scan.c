@@ -1,6 +1,9 @@
 /*
  * stream_scan.c
  *		The plan node that consumes a BROADCAST or REDISTRIBUTE stream.
+ *
+ * It returns rows or vectors, as its parent wants.  Each sender has chosen for itself in which
+ * of the two forms its batches are.
  */
 #include "postgres.h"
 
@@ -11,11 +14,9 @@
 
 #include "common/compat.h"
 #include "executor/fragment/explain.h"
-#include "executor/fragment/prefetch.h"
-#include "executor/fragment/probe.h"
 #include "executor/fragment/stream.h"
 #include "executor/fragment/stream_index.h"
-#include "executor/fragment/table_scan.h"
+#include "executor/vector/nodes.h"
 
 /* An index costs about as much as so many passes, and a shorter pass as a lookup. */
 #define PASSES_BEFORE_INDEX 8
@@ -23,22 +24,17 @@
 
 typedef struct StreamScanState
 {
-	CustomScanState css;
+	VectorNode node;
 	Stream *stream;
 	bool never_rescanned;
 	RowCodec *codec;
 	SpoolReader *reader;
 	BatchCursor batch;
+	bool has_chunks;	   /* in that batch */
+	BatchBuilder *vectors; /* these two are made when first needed */
+	RowReader *chunk_rows;
 
-	List *probes; /* until their filters have been sent */
-
-	/* Rows that were decoded early for the sake of a hash join, end to end. */
-	Prefetch prefetch;
-	bool prefetching;
-	Datum *ahead_values;
-	bool *ahead_isnull;
-	int ahead_next;
-	int ahead_end;
+	List *filters; /* for the producers, until they have been sent */
 
 	/* For a scan that has conditions, and is repeated. */
 	int64 rows_in_pass;
@@ -51,13 +47,13 @@ typedef struct StreamScanState
 	int64 lookups;
 } StreamScanState;
 
-static const CustomExecMethods stream_exec_methods;
+static const VectorMethods stream_exec_methods;
 
 static StreamScanState *
 as_stream_scan(PlanState *state)
 {
 	if (IsA(state, CustomScanState) &&
-		((CustomScanState *) state)->methods == &stream_exec_methods)
+		((CustomScanState *) state)->methods == &stream_exec_methods.core)
 		return (StreamScanState *) state;
 	return NULL;
 }
@@ -73,12 +69,12 @@ reads_streams(PlanState *node, void *context)
 static Node *
 create_stream_scan(CustomScan *plan)
 {
-	StreamScanState *state =
-		(StreamScanState *) newNode(sizeof(StreamScanState), T_CustomScanState);
+	StreamScanState *state = (StreamScanState *) new_vector_node(
+		sizeof(StreamScanState), &stream_exec_methods);
 
-	state->css.methods = &stream_exec_methods;
 	state->stream =
-		&current_streams->streams[linitial_int(plan->custom_private)];
+		&current_streams
+			 ->streams[intVal(list_nth(plan->custom_private, STREAM_NUMBER))];
 	return (Node *) state;
 }
 
@@ -89,8 +85,8 @@ begin_stream_scan(CustomScanState *node, EState *estate, int eflags)
 	TupleDesc desc = node->ss.ss_ScanTupleSlot->tts_tupleDescriptor;
 
 	state->codec = codec_create(desc, desc->natts);
-	state->ahead_values = palloc(PREFETCH_ROWS * desc->natts * sizeof(Datum));
-	state->ahead_isnull = palloc(PREFETCH_ROWS * desc->natts * sizeof(bool));
+	if (node->flags & CUSTOMPATH_RETURNS_BATCHES)
+		vector_begin(&state->node, eflags);
 
 	/* Not so a copy of the plan that rechecks a row; see next_batch(). */
 	if (estate->es_epq_active == NULL)
@@ -101,13 +97,13 @@ static bool
 next_batch(StreamScanState *state)
 {
 	CHECK_FOR_INTERRUPTS();
-	if (state->probes != NIL)
+	if (state->filters != NIL)
 	{
 		MemoryContext caller =
 			MemoryContextSwitchTo(state->stream->set->context);
 
-		stream_share_filters(state->stream, state->probes);
-		state->probes = NIL;
+		stream_share_filters(state->stream, state->filters);
+		state->filters = NIL;
 		MemoryContextSwitchTo(caller);
 	}
 
@@ -126,26 +122,59 @@ next_batch(StreamScanState *state)
 		state->has_seen_end = true;
 		return false;
 	}
-	batch_open(state->codec, &state->batch);
-	state->prefetching =
-		prefetch_pays(&state->prefetch) && codec_reads_in_place(state->codec);
+	state->has_chunks = batch_open_any(state->codec, &state->batch);
 	return true;
 }
 
-static void
-read_ahead(StreamScanState *state, int ncolumns)
+/* Make sure that there are rows to be read, unless the stream has ended. */
+static inline bool
+await_rows(StreamScanState *state)
 {
-	int nrows = 0;
+	while (unlikely(!batch_has_rows(&state->batch)))
+	{
+		if (!next_batch(state))
+			return false;
+	}
+	return true;
+}
 
-	for (; nrows < PREFETCH_ROWS && batch_has_rows(&state->batch); nrows++)
-		batch_read(state->codec, &state->batch,
-				   &state->ahead_values[nrows * ncolumns],
-				   &state->ahead_isnull[nrows * ncolumns]);
-	prefetch_buckets(&state->prefetch,
-					 &state->ahead_values[state->prefetch.attno - 1], ncolumns,
-					 nrows);
-	state->ahead_next = 0;
-	state->ahead_end = nrows * ncolumns;
+/* Read the next rows into vectors, and return how many. */
+static int
+read_vectors(void *arg)
+{
+	StreamScanState *state = arg;
+	TupleTableSlot *slot = state->node.css.ss.ss_ScanTupleSlot;
+
+	if (!await_rows(state))
+		return 0;
+	if (state->vectors == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(slot->tts_mcxt);
+
+		state->vectors =
+			builder_create(shapes_of_columns(slot->tts_tupleDescriptor),
+						   slot->tts_tupleDescriptor->natts, NULL);
+		state->chunk_rows = row_reader_create(slot, NULL);
+		MemoryContextSwitchTo(caller);
+	}
+
+	builder_reset(state->vectors);
+	if (state->has_chunks)
+		chunks_read(&state->batch, state->vectors);
+	while (!state->has_chunks && batch_has_rows(&state->batch) &&
+		   !builder_is_full(state->vectors))
+	{
+		batch_read(state->codec, &state->batch, slot->tts_values,
+				   slot->tts_isnull);
+		builder_add(state->vectors, slot->tts_values, slot->tts_isnull);
+	}
+	return state->vectors->batch.count;
+}
+
+static Vector
+load_from_stream(void *arg, const Var *var, Selection rows, VectorSpace *space)
+{
+	return ((StreamScanState *) arg)->vectors->batch.columns[var->varattno - 1];
 }
 
 static TupleTableSlot *
@@ -153,30 +182,21 @@ next_row(ScanState *node)
 {
 	StreamScanState *state = (StreamScanState *) node;
 	TupleTableSlot *slot = ExecClearTuple(node->ss_ScanTupleSlot);
-	int ncolumns = slot->tts_tupleDescriptor->natts;
 
-	if (state->ahead_next == state->ahead_end)
+	if ((state->chunk_rows && row_reader_next(state->chunk_rows)) ||
+		!await_rows(state))
+		return slot;
+	if (!state->has_chunks)
 	{
-		while (unlikely(!batch_has_rows(&state->batch)))
-		{
-			if (!next_batch(state))
-				return slot;
-		}
-		if (!state->prefetching)
-		{
-			batch_read(state->codec, &state->batch, slot->tts_values,
-					   slot->tts_isnull);
-			return ExecStoreVirtualTuple(slot);
-		}
-		read_ahead(state, ncolumns);
+		batch_read(state->codec, &state->batch, slot->tts_values,
+				   slot->tts_isnull);
+		return ExecStoreVirtualTuple(slot);
 	}
 
-	for (int i = 0; i < ncolumns; i++, state->ahead_next++)
-	{
-		slot->tts_values[i] = state->ahead_values[state->ahead_next];
-		slot->tts_isnull[i] = state->ahead_isnull[state->ahead_next];
-	}
-	return ExecStoreVirtualTuple(slot);
+	read_vectors(state);
+	row_reader_start(state->chunk_rows, &state->vectors->batch);
+	row_reader_next(state->chunk_rows);
+	return slot;
 }
 
 static bool
@@ -194,9 +214,10 @@ start_pass(StreamScanState *state)
 	if (state->index == NULL && !state->lacks_key && would_index_pay(state))
 	{
 		MemoryContext caller =
-			MemoryContextSwitchTo(state->css.ss.ps.state->es_query_cxt);
+			MemoryContextSwitchTo(state->node.css.ss.ps.state->es_query_cxt);
 
-		state->index = stream_index_create(&state->css.ss, state->has_seen_end);
+		state->index =
+			stream_index_create(&state->node.css.ss, state->has_seen_end);
 		if (state->index)
 			stream_index_fill(state->index, next_row);
 		else
@@ -218,12 +239,14 @@ next_row_to_test(StreamScanState *state)
 	if (state->index)
 		return stream_index_next(state->index);
 	state->rows_in_pass++;
-	return next_row(&state->css.ss);
+	return next_row(&state->node.css.ss);
 }
 
 static TupleTableSlot *
 exec_stream_scan(CustomScanState *node)
 {
+	if (node->flags & CUSTOMPATH_RETURNS_BATCHES)
+		return vector_next_row(node);
 	if (node->ss.ps.qual == NULL && node->ss.ps.ps_ProjInfo == NULL)
 		return next_row(&node->ss);
 
@@ -253,6 +276,9 @@ rescan_stream_scan(CustomScanState *node)
 	if (state->reader)
 		spool_rewind(state->reader);
 	state->batch = (BatchCursor){0};
+	vector_restart(&state->node);
+	if (state->chunk_rows)
+		row_reader_start(state->chunk_rows, NULL);
 
 	state->longest_pass = Max(state->longest_pass, state->rows_in_pass);
 	state->rows_in_all += state->rows_in_pass;
@@ -275,6 +301,7 @@ explain_stream_scan(CustomScanState *node, List *ancestors, ExplainState *es)
 	const StreamScanState *state = (StreamScanState *) node;
 
 	explain_stream(node, state->stream, ancestors, es);
+	explain_filters(node, ancestors, es);
 	if (es->analyze && state->index)
 		ExplainPropertyInteger("Lookups by Key", NULL, state->lookups, es);
 }
@@ -296,35 +323,26 @@ can_filter(const Stream *stream)
 		   list_length(stream->consumers) == 1;
 }
 
-/* Let the scans below a hash join help it along. */
+/* For a node that runs once, and drops rows for the sake of joins above. */
 static void
-assist_hash_join(HashJoinState *join)
+connect_filters(VectorNode *node)
 {
-	PlanState *inputs[] = {outerPlanState(join),
-						   outerPlanState(innerPlanState(join))};
-	Stream *build = NULL;
+	StreamScanState *scan = as_stream_scan(&node->css.ss.ps);
 
-	prefetch_for_later_batches(join);
-	for (int i = 0; i < lengthof(inputs); i++)
+	foreach_ptr (RuntimeFilter, filter, node->filters)
 	{
-		if (as_stream_scan(inputs[i]))
-			as_stream_scan(inputs[i])->prefetch = prefetch_for(join, inputs[i]);
-		else
-			prefetch_for_table(join, inputs[i]);
-	}
+		Stream *build;
 
-	/* EXPLAIN shows what is dropped of a table with the stream that it does not match. */
-	find_stream(inputs[1], &build);
-	foreach_ptr (Probe, probe, find_probes(join))
-	{
-		StreamScanState *scan = as_stream_scan(probe->scan);
+		if (scan && can_filter(scan->stream) && can_send_filter(filter))
+		{
+			scan->filters = lappend(scan->filters, filter);
+			filter->is_redundant = true;
+		}
 
-		if (scan && can_filter(scan->stream))
-			scan->probes = lappend(scan->probes, probe);
-		else if (!filter_table(probe, build ? &build->report.rows_filtered
-											: palloc0(sizeof(int64))))
-			continue;
-		await_hash_table(probe);
+		/* EXPLAIN shows what is dropped of a table with the stream that it does not match. */
+		if (node->css.ss.ss_currentRelation &&
+			find_stream(innerPlanState(filter->join), &build))
+			filter->rows_filtered = &build->report.rows_filtered;
 	}
 }
 
@@ -337,6 +355,13 @@ mark_single_pass(PlanState *node, bool in_result)
 	if (node == NULL)
 		return;
 	check_stack_depth();
+
+	if (as_vector_node(node))
+	{
+		connect_filters((VectorNode *) node);
+		foreach_ptr (PlanState, input, ((CustomScanState *) node)->custom_ps)
+			mark_single_pass(input, in_result);
+	}
 
 	if ((scan = as_stream_scan(node)) != NULL)
 	{
@@ -354,8 +379,6 @@ mark_single_pass(PlanState *node, bool in_result)
 		mark_single_pass(castNode(SubqueryScanState, node)->subplan, in_result);
 	else
 	{
-		if (IsA(node, HashJoinState))
-			assist_hash_join((HashJoinState *) node);
 		mark_single_pass(outerPlanState(node), in_result);
 		if (!IsA(node, NestLoopState) && !IsA(node, RecursiveUnionState))
 			mark_single_pass(innerPlanState(node), in_result);
@@ -408,14 +431,12 @@ stream_scans_show_producers(StreamSet *set)
 	}
 }
 
-static const CustomExecMethods stream_exec_methods = {
-	.CustomName = "Streaming",
-	.BeginCustomScan = begin_stream_scan,
-	.ExecCustomScan = exec_stream_scan,
-	.EndCustomScan = end_stream_scan,
-	.ReScanCustomScan = rescan_stream_scan,
-	.ExplainCustomScan = explain_stream_scan,
-};
+static const VectorMethods stream_exec_methods = {
+	{VECTOR_CORE_METHODS("Streaming", begin_stream_scan, exec_stream_scan,
+						 end_stream_scan, rescan_stream_scan,
+						 explain_stream_scan)},
+	read_vectors,
+	load_from_stream};
 
 const CustomScanMethods stream_scan_methods[STREAM_KINDS] = {
 	[STREAM_REDISTRIBUTE] = {"Streaming(type: REDISTRIBUTE)",

@@ -12,7 +12,7 @@
 #include "commands/defrem.h"
 #include "utils/lsyscache.h"
 
-#include "executor/fragment/explain_text.h"
+#include "common/explain_text.h"
 #include "executor/gather/gather.h"
 #include "executor/gather/gather_explain.h"
 

@@ -1,6 +1,6 @@
 /*
  * bloom.h
- *		A Bloom filter of keys' hashes, for testing every row of a stream.
+ *		A Bloom filter of keys' hashes, for testing every row of a scan or a stream.
  *
  * All of a key's bits are in one word, so a test is one memory access.  Core's
  * lib/bloomfilter.c takes several, and is never smaller than a megabyte.
@@ -68,17 +68,24 @@ typedef struct BloomTrial
 	bool failed;
 } BloomTrial;
 
+static inline void
+bloom_count_tests(BloomTrial *trial, int tested, int passed)
+{
+	trial->tested += tested;
+	trial->passed += passed;
+	if (unlikely(trial->tested >= BLOOM_TRIAL_ROWS))
+	{
+		trial->failed = trial->passed > trial->tested * trial->useless_share;
+		trial->tested = trial->passed = 0;
+	}
+}
+
 static inline bool
 bloom_test(const Bloom *bloom, uint64 hash, BloomTrial *trial)
 {
 	bool passes = bloom_may_have(bloom, hash);
 
-	trial->passed += passes;
-	if (unlikely(++trial->tested == BLOOM_TRIAL_ROWS))
-	{
-		trial->failed = trial->passed > BLOOM_TRIAL_ROWS * trial->useless_share;
-		trial->tested = trial->passed = 0;
-	}
+	bloom_count_tests(trial, 1, passes);
 	return passes;
 }
 

@@ -1,13 +1,13 @@
 /*
  * explain_text.c
- *		Editing what core's EXPLAIN has written, for both kinds of Streaming node.
+ *		Editing what core's EXPLAIN has written, for our own plan nodes.
  */
 #include "postgres.h"
 
 #include "nodes/extensible.h"
 #include "utils/ruleutils.h"
 
-#include "executor/fragment/explain_text.h"
+#include "common/explain_text.h"
 
 /* How the first property of a plan node begins. */
 const char *const first_property[] = {

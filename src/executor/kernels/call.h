@@ -1,0 +1,47 @@
+/*
+ * call.h
+ *		Kernels: loops that stand in for a strict function of core's.
+ */
+#ifndef DIST_JOIN_CALL_H
+#define DIST_JOIN_CALL_H
+
+#include "executor/kernels/scope.h"
+
+typedef struct CallExpr CallExpr;
+
+/* None of its values is null.  For a function of one argument, "b" is "a". */
+typedef void (*KernelLoop)(CallExpr *call, const Datum *a, const Datum *b,
+						   Datum *restrict result, int count);
+
+#define KERNEL(name) \
+	void name(CallExpr *call, const Datum *a, const Datum *b, \
+			  Datum *restrict result, int count)
+
+typedef struct Kernel
+{
+	KernelLoop loop; /* NULL if there is no kernel */
+	bool
+		takes_nulls; /* it does no harm if the zeros of nulls are among its values */
+	int option;		 /* these two are the loop's own */
+	const void *data;
+} Kernel;
+
+struct CallExpr
+{
+	VectorExpr base;
+	Kernel kernel;
+	List *args;
+	Vector *inputs;
+	FunctionCallInfo fcinfo;
+	NumericSpace *numerics;
+	VectorSpace *compact; /* the arguments and the result, without the nulls */
+};
+
+/* A kernel leaves to this whatever is unusual, and so raises exactly core's errors. */
+extern Datum call_core(CallExpr *call, Datum a, Datum b);
+
+extern Kernel arithmetic_kernel(Oid function);
+extern Kernel comparison_kernel(Oid function, Oid collation);
+extern Kernel like_kernel(Oid function, List *args, Oid collation);
+
+#endif /* DIST_JOIN_CALL_H */

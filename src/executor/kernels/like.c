@@ -1,0 +1,116 @@
+/*
+ * like.c
+ *		A kernel for LIKE with a constant pattern whose only wildcard is %.
+ */
+#include "postgres.h"
+
+#include "mb/pg_wchar.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+
+#include "executor/kernels/call.h"
+#include "executor/kernels/comparison.h"
+
+/* What stands before the first %, between any two, and after the last. */
+typedef struct Pattern
+{
+	int npieces;
+	Bytes pieces[FLEXIBLE_ARRAY_MEMBER];
+} Pattern;
+
+/* Where a piece first ends in the text, or NULL.  For short ones memmem() is much slower. */
+static inline const char *
+find_piece(const char *text, const char *end, Bytes piece)
+{
+	while (piece.size > 0 && end - text >= (ptrdiff_t) piece.size)
+	{
+		text = memchr(text, piece.data[0], end - text - piece.size + 1);
+		if (text == NULL)
+			return NULL;
+		if (text[piece.size - 1] == piece.data[piece.size - 1] &&
+			bytes_are_equal((Bytes){text, piece.size}, piece))
+			return text + piece.size;
+		text++;
+	}
+	return piece.size == 0 ? text : NULL;
+}
+
+static inline bool
+matches(const Pattern *pattern, Bytes text)
+{
+	Bytes first = pattern->pieces[0];
+	Bytes last = pattern->pieces[pattern->npieces - 1];
+	const char *next = text.data + first.size;
+	const char *end = text.data + text.size - last.size;
+
+	if (pattern->npieces == 1)
+		return bytes_are_equal(text, first);
+	if (text.size < first.size + last.size ||
+		!bytes_are_equal((Bytes){text.data, first.size}, first) ||
+		!bytes_are_equal((Bytes){end, last.size}, last))
+		return false;
+
+	for (int i = 1; next && i < pattern->npieces - 1; i++)
+		next = find_piece(next, end, pattern->pieces[i]);
+	return next != NULL;
+}
+
+/* The option is false for NOT LIKE.  The blanks that pad a char(n) count. */
+static KERNEL(match_pattern)
+{
+	for (int i = 0; i < count; i++)
+	{
+		Bytes text = text_bytes(a[i], CLASS_TEXT);
+
+		result[i] = likely(text.data) ? matches(call->kernel.data, text) ==
+											call->kernel.option
+									  : call_core(call, a[i], b[i]);
+	}
+}
+
+static Pattern *
+parse_pattern(const char *text)
+{
+	Pattern *pattern =
+		palloc0(offsetof(Pattern, pieces) + (strlen(text) + 1) * sizeof(Bytes));
+
+	do
+	{
+		Size size = strcspn(text, "%");
+
+		pattern->pieces[pattern->npieces++] = (Bytes){text, size};
+		text += size;
+	} while (*text++ != '\0');
+	return pattern;
+}
+
+/* In other encodings, one character's bytes can turn up within others. */
+static bool
+can_search_bytes(Oid collation)
+{
+	return (GetDatabaseEncoding() == PG_UTF8 ||
+			pg_database_encoding_max_length() == 1) &&
+		   OidIsValid(collation) && get_collation_isdeterministic(collation);
+}
+
+Kernel
+like_kernel(Oid function, List *args, Oid collation)
+{
+	bool is_like = function == F_TEXTLIKE || function == F_BPCHARLIKE;
+	const Const *pattern;
+	const char *given;
+
+	if (!is_like && function != F_TEXTNLIKE && function != F_BPCHARNLIKE)
+		return (Kernel){NULL};
+	pattern = lsecond(args);
+	if (!IsA(pattern, Const) || pattern->constisnull ||
+		!can_search_bytes(collation))
+		return (Kernel){NULL};
+
+	given = TextDatumGetCString(pattern->constvalue);
+	if (strpbrk(given, "_\\") != NULL)
+		return (Kernel){NULL};
+	return (Kernel){match_pattern, .option = is_like,
+					.data = parse_pattern(given)};
+}
