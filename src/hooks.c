@@ -138,6 +138,7 @@ on_join_paths(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer,
 static RelOptInfo *
 on_join_search(PlannerInfo *root, int levels_needed, List *initial_rels)
 {
+	prepare_fragment_joins(root, initial_rels);
 	return search_joins(root, levels_needed, initial_rels, next.join_search,
 						next.join_paths != NULL);
 }

@@ -149,7 +149,7 @@ search_joins(PlannerInfo *root, int levels_needed, List *initial_rels,
 		root->hasPseudoConstantQuals = false;
 
 	if (may_distribute(root))
-		narrow_replicated_tables(root, initial_rels);
+		adjust_estimates(root, initial_rels);
 
 	if (search)
 		rel = search(root, levels_needed, initial_rels);

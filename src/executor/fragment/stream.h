@@ -85,6 +85,7 @@ extern void set_stream_paths(PlannerInfo *root, RelOptInfo *rel,
 							 const RangeTblEntry *rte);
 extern bool get_stream_stats(PlannerInfo *root, RangeTblEntry *rte,
 							 AttrNumber attnum, VariableStatData *vardata);
+extern void prepare_fragment_joins(PlannerInfo *root, List *rels);
 extern void claim_producers(PlannerInfo *root, UpperRelationKind stage);
 extern void vectorize_fragment(PlannedStmt *statement, const char *sql);
 

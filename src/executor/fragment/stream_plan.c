@@ -19,6 +19,7 @@
 #include "utils/selfuncs.h"
 
 #include "common/compat.h"
+#include "common/key_joins.h"
 #include "common/plan_tree.h"
 #include "common/statistics.h"
 #include "executor/fragment/stream.h"
@@ -26,13 +27,22 @@
 
 StreamSet *current_streams = NULL;
 
+/* Not so a function that it calls.  Its generic plan is made without the parameters. */
+static bool
+is_planning_fragment(const PlannerInfo *root)
+{
+	return current_streams != NULL &&
+		   (root->glob->boundParams == current_streams->params ||
+			(root->glob->boundParams == NULL &&
+			 current_streams->nstreams == 0));
+}
+
 static Stream *
 stream_named(const PlannerInfo *root, const char *name)
 {
 	int number;
 
-	if (current_streams == NULL ||
-		root->glob->boundParams != current_streams->params ||
+	if (!is_planning_fragment(root) ||
 		strncmp(name, STREAM_NAME_PREFIX, strlen(STREAM_NAME_PREFIX)) != 0)
 		return NULL;
 
@@ -179,6 +189,8 @@ set_stream_paths(PlannerInfo *root, RelOptInfo *rel, const RangeTblEntry *rte)
 
 	if (is_copy(rte))
 		narrow_to_filtered_rows(rel);
+	if (is_planning_fragment(root) && rte->rtekind == RTE_RELATION)
+		discount_seq_scan(root, rel);
 	if (stream == NULL || IS_DUMMY_REL(rel))
 		return;
 
@@ -200,6 +212,14 @@ set_stream_paths(PlannerInfo *root, RelOptInfo *rel, const RangeTblEntry *rte)
 		foreach_ptr (Expr, column, rel->reltarget->exprs)
 			add_lookup_paths(root, rel, column);
 	}
+}
+
+/* For a join_search_hook. */
+void
+prepare_fragment_joins(PlannerInfo *root, List *rels)
+{
+	if (is_planning_fragment(root))
+		assume_foreign_keys(root, rels);
 }
 
 /* Order, uniqueness and local statistics do not survive a stream. */

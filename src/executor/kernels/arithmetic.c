@@ -9,7 +9,9 @@
 
 #include <math.h>
 
+#include "utils/builtins.h"
 #include "utils/date.h"
+#include "utils/datetime.h"
 #include "utils/fmgroids.h"
 
 #include "executor/kernels/call.h"
@@ -113,6 +115,36 @@ KERNEL(add_days)
 	}
 	if (unusual)
 		all_by_core(call, a, b, result, count);
+}
+
+/* The option is the place of the field among year, month and day.  Before year 1 they differ. */
+static KERNEL(extract_from_dates)
+{
+	for (int i = 0; i < count; i++)
+	{
+		int fields[3] = {0};
+
+		if (likely(!excess(b[i], 21)))
+			j2date(b[i] + POSTGRES_EPOCH_JDATE, &fields[0], &fields[1],
+				   &fields[2]);
+		result[i] = likely(fields[0] > 0)
+						? decimal_make(fields[call->kernel.option], 0)
+						: call_core(call, a[i], b[i]);
+	}
+}
+
+static Kernel
+extract_kernel(const Const *field)
+{
+	static const char *const names[] = {"year", "month", "day"};
+
+	for (int i = 0;
+		 IsA(field, Const) && !field->constisnull && i < lengthof(names); i++)
+	{
+		if (strcmp(TextDatumGetCString(field->constvalue), names[i]) == 0)
+			return (Kernel){extract_from_dates, .option = i};
+	}
+	return (Kernel){NULL};
 }
 
 static inline double
@@ -275,7 +307,7 @@ static KERNEL(multiply_decimals)
 	case F_INT84##operation
 
 Kernel
-arithmetic_kernel(Oid function)
+arithmetic_kernel(Oid function, List *args)
 {
 	/* clang-format off */
 	switch (function)
@@ -297,6 +329,8 @@ arithmetic_kernel(Oid function)
 			return (Kernel){add_days};
 		case F_DATE_MI: case F_DATE_MII:
 			return (Kernel){add_days, .option = -1};
+		case F_EXTRACT_TEXT_DATE:
+			return extract_kernel(linitial(args));
 		case F_FLOAT4PL: case F_FLOAT8PL:
 			return (Kernel){operate_on_floats, .option = '+'};
 		case F_FLOAT4MI: case F_FLOAT8MI:

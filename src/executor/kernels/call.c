@@ -53,7 +53,11 @@ call_core(CallExpr *call, Datum a, Datum b)
 	NullableDatum result;
 
 	for (int i = 0; i < call->fcinfo->nargs; i++)
-		set_argument(call, i, i == 0 ? a : b, false);
+		set_argument(call, i,
+					 i == 0							? a
+					 : i == call->fcinfo->nargs - 1 ? b
+													: call->inputs[i].values[0],
+					 false);
 	result = invoke(call);
 	if (result.isnull)
 		elog(ERROR, "function %u returned NULL", call->fcinfo->flinfo->fn_oid);
@@ -115,8 +119,9 @@ run_around_nulls(CallExpr *call, Selection known, int count)
 					  &call->compact[0]);
 	b = call->fcinfo->nargs == 1
 			? a
-			: vector_gather((Vector){call->inputs[1].values}, known,
-							&call->compact[1]);
+			: vector_gather(
+				  (Vector){call->inputs[call->fcinfo->nargs - 1].values}, known,
+				  &call->compact[1]);
 	call->kernel.loop(call, a.values, b.values, call->compact[2].values,
 					  known.count);
 
@@ -173,11 +178,11 @@ evaluate_kernel(VectorExpr *base, Selection rows)
 static Kernel
 find_kernel(Oid function, List *args, Oid collation)
 {
-	Kernel kernel = arithmetic_kernel(function);
+	Kernel kernel = arithmetic_kernel(function, args);
 
 	if (kernel.loop == NULL)
 		kernel = comparison_kernel(function, collation);
-	return kernel.loop ? kernel : like_kernel(function, args, collation);
+	return kernel.loop ? kernel : text_kernel(function, args, collation);
 }
 
 /* Users' functions are left to core, which counts their calls. */

@@ -9,7 +9,7 @@
 
 typedef struct CallExpr CallExpr;
 
-/* None of its values is null.  For a function of one argument, "b" is "a". */
+/* None of its values is null.  "a" is the first argument, and "b" the last; any between are constants. */
 typedef void (*KernelLoop)(CallExpr *call, const Datum *a, const Datum *b,
 						   Datum *restrict result, int count);
 
@@ -40,8 +40,8 @@ struct CallExpr
 /* A kernel leaves to this whatever is unusual, and so raises exactly core's errors. */
 extern Datum call_core(CallExpr *call, Datum a, Datum b);
 
-extern Kernel arithmetic_kernel(Oid function);
+extern Kernel arithmetic_kernel(Oid function, List *args);
 extern Kernel comparison_kernel(Oid function, Oid collation);
-extern Kernel like_kernel(Oid function, List *args, Oid collation);
+extern Kernel text_kernel(Oid function, List *args, Oid collation);
 
 #endif /* DIST_JOIN_CALL_H */

@@ -5,6 +5,9 @@
 #ifndef DIST_JOIN_COMPARISON_H
 #define DIST_JOIN_COMPARISON_H
 
+#include "port/pg_bitutils.h"
+#include "port/pg_bswap.h"
+
 #include "columns/vector.h"
 
 /* How the operands of a comparison are to be looked at. */
@@ -40,11 +43,28 @@ typedef struct Bytes
 	Size size;
 } Bytes;
 
+/* Eight at a time, since the processor cannot guess where they end. */
+static inline Size
+size_without_blanks(Bytes bytes)
+{
+	for (; bytes.size >= sizeof(uint64); bytes.size -= sizeof(uint64))
+	{
+		uint64 last;
+
+		memcpy(&last, bytes.data + bytes.size - sizeof(last), sizeof(last));
+		last = pg_ntoh64(last) ^ UINT64CONST(0x2020202020202020);
+		if (last != 0)
+			return bytes.size - pg_rightmost_one_pos64(last) / BITS_PER_BYTE;
+	}
+	while (bytes.size > 0 && bytes.data[bytes.size - 1] == ' ')
+		bytes.size--;
+	return bytes.size;
+}
+
 /* What counts of a value of CLASS_TEXT or CLASS_BPCHAR: of the latter, not its trailing blanks. */
 static pg_attribute_always_inline Bytes
 text_bytes(Datum value, ValueClass class)
 {
-	static const char blanks[] = "        ";
 	const char *given = DatumGetPointer(value);
 	Bytes bytes;
 
@@ -56,13 +76,7 @@ text_bytes(Datum value, ValueClass class)
 		return (Bytes){NULL};
 
 	if (class == CLASS_BPCHAR)
-	{
-		while (bytes.size >= 8 &&
-			   memcmp(bytes.data + bytes.size - 8, blanks, 8) == 0)
-			bytes.size -= 8;
-		while (bytes.size > 0 && bytes.data[bytes.size - 1] == ' ')
-			bytes.size--;
-	}
+		bytes.size = size_without_blanks(bytes);
 	return bytes;
 }
 

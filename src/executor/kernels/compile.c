@@ -91,6 +91,38 @@ compile_exprs(Scope *scope, List *exprs)
 }
 
 static bool
+is_quick_test(const OpExpr *test)
+{
+	ValueClass class =
+		IsA(test, OpExpr)
+			? comparison_of(get_opcode(test->opno), InvalidOid).class
+			: CLASS_OTHER;
+
+	return (class == CLASS_INTEGER || class == CLASS_DATE_WITH_TIMESTAMP) &&
+		   !could_fail((Node *) test->args);
+}
+
+/*
+ * Core thinks all comparisons equally costly, but those of integers take next to no time here.
+ * They go first.  As they raise no error, that tells nothing about rows behind a security barrier.
+ */
+List *
+compile_conditions(Scope *scope, List *quals)
+{
+	List *quick = NIL;
+	List *others = NIL;
+
+	foreach_ptr (OpExpr, qual, quals)
+	{
+		if (is_quick_test(qual))
+			quick = lappend(quick, qual);
+		else
+			others = lappend(others, qual);
+	}
+	return compile_exprs(scope, list_concat(quick, others));
+}
+
+static bool
 needs_its_own_node(Node *node, void *context)
 {
 	if (node == NULL)

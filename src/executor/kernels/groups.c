@@ -11,7 +11,8 @@
 
 #include "executor/kernels/groups.h"
 
-#define INITIAL_SLOTS 64
+/* With few keys in so many, a lookup seldom has to try a second one. */
+#define INITIAL_SLOTS 256
 
 /* Fewer stay in the processor's cache. */
 #define PREFETCH_MIN_SLOTS 16384

@@ -211,6 +211,9 @@ are_equal(ValueClass class, HashedKey *key, Datum probing, Datum stored)
 			right = text_bytes(stored, CLASS_TEXT);
 			if (likely(left.data && right.data && bytes_are_equal(left, right)))
 				return true;
+			if (class == CLASS_BPCHAR && left.data && right.data)
+				return bytes_are_equal(text_bytes(probing, class),
+									   text_bytes(stored, class));
 			break;
 		default:
 			break;

@@ -70,6 +70,7 @@ extern List *scope_vars(const Scope *scope);
 /* compile.c */
 extern VectorExpr *compile_expr(Scope *scope, Expr *expr);
 extern List *compile_exprs(Scope *scope, List *exprs);
+extern List *compile_conditions(Scope *scope, List *quals);
 extern bool can_compile(Node *exprs);
 extern bool could_fail(Node *exprs);
 

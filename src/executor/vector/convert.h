@@ -46,7 +46,14 @@ extern Plan *as_rows(Converted input);
 extern Plan *as_batches(Converted input);
 extern void inherit_from(Plan *parent, Plan *child, Vectorizing *whole);
 
+/* convert_join.c */
+extern Converted convert_hash_join(HashJoin *join, Usage usage);
+
 /* convert_agg.c */
+extern bool can_hash_column(Oid operator, const Plan * plan, AttrNumber attno);
 extern Converted convert_grouping(Plan *plan, Usage usage);
+
+/* count_distinct.c */
+extern void split_distinct_counts(Agg *agg, Usage usage);
 
 #endif /* DIST_JOIN_CONVERT_H */

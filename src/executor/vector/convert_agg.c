@@ -130,6 +130,16 @@ refer_to_scan_list(Node *node, Grouping *grouping)
 							exprCollation(node), 0);
 }
 
+/* An array or a row can be hashed only if its parts can. */
+bool
+can_hash_column(Oid operator, const Plan * plan, AttrNumber attno)
+{
+	return can_be_hash_key(operator) &&
+		   op_hashjoinable(operator, exprType((Node *) get_tle_by_resno(
+												  plan->targetlist, attno)
+												  ->expr));
+}
+
 static bool
 can_hash(const Grouping *grouping)
 {
@@ -137,9 +147,8 @@ can_hash(const Grouping *grouping)
 
 	for (int i = 0; i < grouping->nkeys; i++)
 	{
-		if (!can_be_hash_key(grouping->operators[i]) ||
-			!op_hashjoinable(grouping->operators[i],
-							 exprType(list_nth(grouping->stored, i))))
+		if (!can_hash_column(grouping->operators[i], outerPlan(grouping->plan),
+							 grouping->attnos[i]))
 			return false;
 	}
 	foreach_node (Aggref, aggref, grouping->aggrefs)

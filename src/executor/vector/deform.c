@@ -17,6 +17,9 @@
 
 #define VARIES (-1)
 
+/* So many stay in the processor's first cache from one column to the next. */
+#define CACHED_TUPLES 64
+
 typedef struct HeapColumn
 {
 	int16 length;
@@ -246,14 +249,10 @@ pass_column(const char **cursors, const HeapColumn column, Selection rows,
 }
 
 static void
-walk_regular(Deformer *deformer, int last)
+pass_columns(Deformer *deformer, Selection rows, int first, int last)
 {
-	Walk *walk = &deformer->regular;
-	Selection rows = walk->rows;
-
-	if (walk->next_column == 0)
+	if (first == deformer->first_varying)
 	{
-		int first = walk->next_column = deformer->first_varying;
 		int offset = first == 0 ? 0
 								: deformer->columns[first - 1].offset +
 									  deformer->columns[first - 1].length;
@@ -263,18 +262,32 @@ walk_regular(Deformer *deformer, int last)
 				deformer->starts[rows.rows[i]] + offset;
 	}
 
-	for (; walk->next_column <= last; walk->next_column++)
+	for (int i = first; i <= last; i++)
 	{
-		HeapColumn column = deformer->columns[walk->next_column];
+		HeapColumn column = deformer->columns[i];
 
 		if (column.length < 0 && column.space)
 			pass_column(deformer->cursors, column, rows, true, true);
 		else if (column.length < 0)
 			pass_column(deformer->cursors, column, rows, true, false);
+		else if (column.space)
+			pass_column(deformer->cursors, column, rows, false, true);
 		else
-			pass_column(deformer->cursors, column, rows, false,
-						column.space != NULL);
+			pass_column(deformer->cursors, column, rows, false, false);
 	}
+}
+
+static void
+walk_regular(Deformer *deformer, int last)
+{
+	Walk *walk = &deformer->regular;
+	int first = Max(walk->next_column, deformer->first_varying);
+
+	for (int start = 0; first <= last && start < walk->rows.count;
+		 start += CACHED_TUPLES)
+		pass_columns(deformer, part_of(walk->rows, start, CACHED_TUPLES), first,
+					 last);
+	walk->next_column = Max(first, last + 1);
 }
 
 static void

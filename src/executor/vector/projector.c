@@ -20,7 +20,7 @@ projector_create(PlanState *parent, List *quals, List *exprs, BatchReader read,
 
 	projector->scope = scope_create(parent, load, arg);
 	projector->read = read;
-	projector->conditions = compile_exprs(projector->scope, quals);
+	projector->conditions = compile_conditions(projector->scope, quals);
 	projector->outputs = compile_exprs(projector->scope, exprs);
 	projector->batch.columns = palloc(list_length(exprs) * sizeof(Vector));
 	return projector;

@@ -20,10 +20,16 @@
 /* So many stay in the processor's second cache, and in a large scan's ring of buffers. */
 #define MAX_PINS 24
 
+#define CACHE_LINE_SIZE 64
+
+/* Of wider tuples, most bytes are never looked at. */
+#define WIDE_TUPLE_SIZE 320
+
 typedef struct VectorScanState
 {
 	VectorNode node;
 	Deformer *deformer;
+	bool reads_tuples;		/* count(*) does not */
 	ItemPointerData *ctids; /* NULL unless wanted */
 	int next_tuple;			/* among the visible ones of the scan's page */
 	int page_tuples;
@@ -51,6 +57,7 @@ begin_scan(CustomScanState *node, EState *estate, int eflags)
 
 	state->deformer =
 		deformer_create(RelationGetDescr(node->ss.ss_currentRelation), attnos);
+	state->reads_tuples = attnos != NULL;
 	state->max_pins = Max(Min(NBuffers / MaxBackends / 4, MAX_PINS), 1);
 }
 
@@ -59,6 +66,17 @@ release_pins(VectorScanState *state)
 {
 	while (state->npins > 0)
 		ReleaseBuffer(state->pins[--state->npins]);
+}
+
+/*
+ * Nobody has looked at the tuples of an all-visible page yet.  Memory is read fastest in
+ * order, and by real loads: a burst of prefetch instructions is mostly dropped.
+ */
+static void
+load_into_cache(const volatile char *page)
+{
+	for (int offset = 0; offset < BLCKSZ; offset += CACHE_LINE_SIZE)
+		(void) page[offset];
 }
 
 /* Have the scan go on to the next page that has a visible tuple. */
@@ -76,6 +94,8 @@ next_page(VectorScanState *state, HeapScanDesc scan)
 	Assert(scan->rs_base.rs_flags & SO_ALLOW_PAGEMODE);
 	state->next_tuple = 0;
 	state->page_tuples = scan->rs_ntuples;
+	if (state->reads_tuples && state->page_tuples >= BLCKSZ / WIDE_TUPLE_SIZE)
+		load_into_cache(BufferGetPage(scan->rs_cbuf));
 	if (pgstat_should_count_relation(scan->rs_base.rs_rd))
 		returned_tuples(scan->rs_base.rs_rd) += state->page_tuples - 1;
 	return true;
@@ -93,13 +113,8 @@ take_tuples(VectorScanState *state, const HeapScanDescData *scan, int first_row)
 	IncrBufferRefCount(scan->rs_cbuf);
 	state->pins[state->npins++] = scan->rs_cbuf;
 	for (int i = 0; i < count; i++)
-	{
-		const char *tuple = PageGetItem(page, PageGetItemId(page, offsets[i]));
-
-		/* Nobody has looked at the tuples of an all-visible page yet. */
-		__builtin_prefetch(tuple + SizeofHeapTupleHeader);
-		state->tuples[first_row + i] = (HeapTupleHeader) tuple;
-	}
+		state->tuples[first_row + i] = (HeapTupleHeader) PageGetItem(
+			page, PageGetItemId(page, offsets[i]));
 	for (int i = 0; state->ctids && i < count; i++)
 		ItemPointerSet(&state->ctids[first_row + i], scan->rs_cblock,
 					   offsets[i]);

@@ -13,15 +13,18 @@
 #include "miscadmin.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
 #include "parser/parsetree.h"
 
 #include "common/config.h"
 #include "common/plan_tree.h"
-#include "executor/kernels/hash_key.h"
 #include "executor/vector/convert.h"
 
 /* A scan that is repeated must be worth a batch each time: a thousand rows or so. */
 #define MIN_REPEATED_SCAN_COST 20.0
+
+/* Of the cost of a Seq Scan. */
+#define VECTOR_SCAN_SHARE 0.5
 
 /* Parallel workers look them up by name. */
 void
@@ -220,76 +223,6 @@ convert_source(Plan *plan, Usage usage)
 	return (Converted){plan, can_batch ? DELIVERS_EITHER : DELIVERS_ROWS};
 }
 
-static const JoinKind *
-kind_of_join(const HashJoin *join)
-{
-	foreach_oid (operator, join->hashoperators)
-	{
-		if (!can_be_hash_key(operator))
-			return NULL;
-	}
-	for (int i = 0; i < JOIN_KINDS && !join->join.plan.parallel_aware; i++)
-	{
-		if (join_kinds[i].type == join->join.jointype)
-			return &join_kinds[i];
-	}
-	return NULL;
-}
-
-static Converted
-convert_hash_join(HashJoin *join, Usage usage)
-{
-	Plan *plan = &join->join.plan;
-	Plan *hash = innerPlan(plan);
-	const JoinKind *kind = kind_of_join(join);
-	List *exprs = list_make3(own_exprs(plan, usage), join->join.joinqual,
-							 join->hashclauses);
-	List *all_exprs = lappend(list_copy(exprs), plan->targetlist);
-	bool is_possible = kind && hash->initPlan == NIL &&
-					   may_compute(usage, exprs) &&
-					   list_length(outerPlan(plan)->targetlist) +
-							   list_length(hash->targetlist) +
-							   list_length(join->hashclauses) <=
-						   MaxTupleAttributeNumber;
-	Usage outer_usage =
-		input_usage(usage, outerPlan(plan), all_exprs, OUTER_VAR);
-	Usage inner_usage =
-		input_usage(usage, outerPlan(hash), all_exprs, INNER_VAR);
-	Converted outer;
-	Converted inner;
-	CustomScan *node;
-
-	inner_usage.may_stop_early = false;
-	outer_usage.is_probing |= is_possible && !kind->keeps_outer;
-	outer = convert(outerPlan(plan), outer_usage);
-	inner = convert(outerPlan(hash), inner_usage);
-	if (!is_possible ||
-		(usage.is_correlated && outer.delivery == DELIVERS_ROWS &&
-		 inner.delivery == DELIVERS_ROWS && !dist_join_force_vector))
-	{
-		outerPlan(plan) = as_rows(outer);
-		outerPlan(hash) = as_rows(inner);
-		return (Converted){plan, DELIVERS_ROWS};
-	}
-
-	node = replace_node(plan, &kind->methods, usage);
-	outerPlan(node) = as_batches(outer);
-	innerPlan(node) = as_batches(inner);
-	node->custom_private = list_concat(
-		node->custom_private,
-		list_make5(
-			join->hashclauses, join->join.joinqual,
-			makeBoolean(join->join.inner_unique),
-			makeBoolean(usage.is_correlated),
-			makeBoolean(pull_paramids((Expr *) join->hashclauses) != NULL)));
-	node->custom_private = lappend(
-		node->custom_private,
-		makeBoolean(!kind->keeps_inner &&
-					(kind->keeps_outer ||
-					 outerPlan(plan)->startup_cost < hash->total_cost)));
-	return (Converted){&node->scan.plan, DELIVERS_BATCHES};
-}
-
 static Node *
 refer_to_outer(Node *node, void *context)
 {
@@ -447,6 +380,8 @@ convert_by_kind(Plan *plan, Usage usage)
 		case T_HashJoin:
 			return convert_hash_join((HashJoin *) plan, usage);
 		case T_Agg:
+			split_distinct_counts((Agg *) plan, usage);
+			return convert_grouping(plan, usage);
 		case T_Group:
 		case T_Unique:
 			return convert_grouping(plan, usage);
@@ -478,6 +413,36 @@ convert(Plan *plan, Usage usage)
 	result.usage = usage;
 	result.original = original;
 	return result;
+}
+
+static void
+discount(Path *path)
+{
+	if (path->pathtype == T_SeqScan &&
+		path->total_cost > dist_join_vector_above_cost)
+		path->total_cost =
+			Max(path->total_cost * VECTOR_SCAN_SHARE,
+				Max(path->startup_cost, dist_join_vector_above_cost));
+}
+
+/* While core plans: tell it that a scan which will be a vector node is cheaper than it thinks. */
+void
+discount_seq_scan(PlannerInfo *root, RelOptInfo *rel)
+{
+	Path *path;
+
+	if (!dist_join_enable_vector || IS_DUMMY_REL(rel) ||
+		root->simple_rte_array[rel->relid]->inh ||
+		root->simple_rte_array[rel->relid]->relkind != RELKIND_RELATION ||
+		root->simple_rte_array[rel->relid]->tablesample)
+		return;
+
+	/* An index may have pushed out the first one. */
+	path = create_seqscan_path(root, rel, rel->lateral_relids, 0);
+	discount(path);
+	add_path(rel, path);
+	foreach_ptr (Path, partial, rel->partial_pathlist)
+		discount(partial);
 }
 
 /* Setting up vector nodes takes longer, and their buffers are cold. */

@@ -5,6 +5,7 @@
 #ifndef DIST_JOIN_VECTORIZE_H
 #define DIST_JOIN_VECTORIZE_H
 
+#include "nodes/pathnodes.h"
 #include "nodes/plannodes.h"
 
 /* What the plan's surroundings are. */
@@ -23,6 +24,7 @@ typedef struct Vectorizing
 } Vectorizing;
 
 extern void register_vector_nodes(void);
+extern void discount_seq_scan(PlannerInfo *root, RelOptInfo *rel);
 extern void vectorize_statement(PlannedStmt *statement, Vectorizing *given);
 
 #endif /* DIST_JOIN_VECTORIZE_H */

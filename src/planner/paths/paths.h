@@ -29,7 +29,7 @@ extern Candidate *read_cte(PlannerInfo *root, const RangeTblEntry *rte);
 /* statistics.c */
 extern bool get_planned_stats(PlannerInfo *root, const RangeTblEntry *rte,
 							  AttrNumber attnum, VariableStatData *data);
-extern void narrow_replicated_tables(PlannerInfo *root, List *rels);
+extern void adjust_estimates(PlannerInfo *root, List *rels);
 
 /* hints.c */
 extern List *parse_hints(const char *sql, int location);

@@ -14,6 +14,7 @@
 
 #include "catalog/cluster.h"
 #include "common/compat.h"
+#include "common/key_joins.h"
 #include "common/statistics.h"
 #include "planner/paths/expr.h"
 #include "planner/paths/paths.h"
@@ -149,7 +150,7 @@ get_planned_stats(PlannerInfo *root, const RangeTblEntry *rte,
 
 /* Before the joins among these relations are estimated. */
 void
-narrow_replicated_tables(PlannerInfo *root, List *rels)
+adjust_estimates(PlannerInfo *root, List *rels)
 {
 	foreach_node (RelOptInfo, rel, planning->reads_shards ? rels : NIL)
 	{
@@ -158,4 +159,6 @@ narrow_replicated_tables(PlannerInfo *root, List *rels)
 				TABLE_REPLICATED)
 			narrow_to_filtered_rows(rel);
 	}
+	if (planning->reads_shards)
+		assume_foreign_keys(root, rels);
 }

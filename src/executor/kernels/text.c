@@ -1,6 +1,6 @@
 /*
- * like.c
- *		A kernel for LIKE with a constant pattern whose only wildcard is %.
+ * text.c
+ *		Kernels for LIKE with a constant pattern whose only wildcard is %, and for substr().
  */
 #include "postgres.h"
 
@@ -18,6 +18,12 @@ typedef struct Pattern
 	int npieces;
 	Bytes pieces[FLEXIBLE_ARRAY_MEMBER];
 } Pattern;
+
+typedef struct Span
+{
+	Size start;
+	Size end;
+} Span;
 
 /* Where a piece first ends in the text, or NULL.  For short ones memmem() is much slower. */
 static inline const char *
@@ -94,16 +100,11 @@ can_search_bytes(Oid collation)
 		   OidIsValid(collation) && get_collation_isdeterministic(collation);
 }
 
-Kernel
-like_kernel(Oid function, List *args, Oid collation)
+static Kernel
+like_kernel(bool is_like, const Const *pattern, Oid collation)
 {
-	bool is_like = function == F_TEXTLIKE || function == F_BPCHARLIKE;
-	const Const *pattern;
 	const char *given;
 
-	if (!is_like && function != F_TEXTNLIKE && function != F_BPCHARNLIKE)
-		return (Kernel){NULL};
-	pattern = lsecond(args);
 	if (!IsA(pattern, Const) || pattern->constisnull ||
 		!can_search_bytes(collation))
 		return (Kernel){NULL};
@@ -113,4 +114,68 @@ like_kernel(Oid function, List *args, Oid collation)
 		return (Kernel){NULL};
 	return (Kernel){match_pattern, .option = is_like,
 					.data = parse_pattern(given)};
+}
+
+/* Where the first bytes are ASCII, they are the first characters in any server encoding. */
+static KERNEL(cut_text)
+{
+	const Span *span = call->kernel.data;
+	Arena *results = &call->base.scope->results;
+
+	for (int i = 0; i < count; i++)
+	{
+		Bytes given = text_bytes(a[i], CLASS_TEXT);
+		Size end = Min(given.size, span->end);
+		Size size = end - Min(end, span->start);
+		char cut[VARATT_SHORT_MAX];
+		char high_bits = 0;
+
+		for (Size at = 0; at < end; at++)
+			high_bits |= given.data[at];
+		if (unlikely(given.data == NULL || IS_HIGHBIT_SET(high_bits)))
+		{
+			result[i] = call_core(call, a[i], b[i]);
+			continue;
+		}
+		SET_VARSIZE_SHORT(cut, VARHDRSZ_SHORT + size);
+		memcpy(VARDATA_SHORT(cut), given.data + end - size, size);
+		result[i] = arena_copy(results, call->base.shape, PointerGetDatum(cut));
+	}
+}
+
+/* The value of a constant from 1 up to what a short varlena holds, or else 0. */
+static int
+small_constant(const Const *constant)
+{
+	int value = IsA(constant, Const) && !constant->constisnull
+					? DatumGetInt32(constant->constvalue)
+					: 0;
+
+	return value > 0 && value < VARATT_SHORT_MAX ? value : 0;
+}
+
+static Kernel
+substring_kernel(int first, int length)
+{
+	Span *span;
+
+	if (first == 0 || length == 0)
+		return (Kernel){NULL};
+	span = palloc(sizeof(Span));
+	*span = (Span){first - 1, first - 1 + length};
+	return (Kernel){cut_text, .data = span};
+}
+
+Kernel
+text_kernel(Oid function, List *args, Oid collation)
+{
+	if (function == F_TEXTLIKE || function == F_BPCHARLIKE)
+		return like_kernel(true, lsecond(args), collation);
+	if (function == F_TEXTNLIKE || function == F_BPCHARNLIKE)
+		return like_kernel(false, lsecond(args), collation);
+	if (function == F_SUBSTR_TEXT_INT4_INT4 ||
+		function == F_SUBSTRING_TEXT_INT4_INT4)
+		return substring_kernel(small_constant(lsecond(args)),
+								small_constant(lthird(args)));
+	return (Kernel){NULL};
 }
