@@ -52,6 +52,8 @@ call_core(CallExpr *call, Datum a, Datum b)
 	Scope *scope = call->base.scope;
 	NullableDatum result;
 
+	if (scope->is_full)
+		return 0;
 	for (int i = 0; i < call->fcinfo->nargs; i++)
 		set_argument(call, i,
 					 i == 0							? a
@@ -62,11 +64,7 @@ call_core(CallExpr *call, Datum a, Datum b)
 	if (result.isnull)
 		elog(ERROR, "function %u returned NULL", call->fcinfo->flinfo->fn_oid);
 
-	a = arena_keep(&scope->results, call->base.shape,
-				   value_from_datum(call->base.shape, result.value));
-	ResetExprContext(scope->econtext);
-	CHECK_FOR_INTERRUPTS();
-	return a;
+	return scope_keep(scope, call->base.shape, result.value);
 }
 
 static void
@@ -100,8 +98,7 @@ evaluate_through_fmgr(VectorExpr *base, Selection rows)
 		has_nulls |= result.isnull;
 		scope_keep_result(base, row, result);
 	}
-	return base->scope->is_full ? null_vector
-								: vector_in(base->space, has_nulls);
+	return vector_in(base->space, has_nulls);
 }
 
 /* Run the kernel on just some of the places, and spread out its results. */

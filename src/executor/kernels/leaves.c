@@ -194,7 +194,7 @@ evaluate_row_by_row(VectorExpr *base, Selection rows)
 												 &result.isnull);
 		scope_keep_result(base, row, result);
 	}
-	return scope->is_full ? null_vector : vector_in(base->space, true);
+	return vector_in(base->space, true);
 }
 
 static Node *

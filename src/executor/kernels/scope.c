@@ -111,18 +111,26 @@ scope_project(Scope *scope, List *exprs, int start, Vector *results)
 	return slice.count;
 }
 
-/* Store what core has computed for one row, and free the rest of what it has allocated. */
-void
-scope_keep_result(VectorExpr *expr, int place, NullableDatum result)
+/* Keep what core has computed for one row, and free the rest of what it has allocated. */
+Datum
+scope_keep(Scope *scope, Shape shape, Datum datum)
 {
-	Scope *scope = expr->scope;
+	Datum value =
+		arena_keep(&scope->results, shape, value_from_datum(shape, datum));
 
-	expr->space->isnull[place] = result.isnull;
-	expr->space->values[place] =
-		result.isnull ? 0
-					  : arena_keep(&scope->results, expr->shape,
-								   value_from_datum(expr->shape, result.value));
 	scope->is_full = scope->may_fill_up && scope->results.used > VECTOR_BYTES;
 	ResetExprContext(scope->econtext);
 	CHECK_FOR_INTERRUPTS();
+	return value;
+}
+
+/* The same, for a place in an expression's result. */
+void
+scope_keep_result(VectorExpr *expr, int place, NullableDatum result)
+{
+	expr->space->isnull[place] = result.isnull;
+	expr->space->values[place] =
+		result.isnull ? 0 : scope_keep(expr->scope, expr->shape, result.value);
+	if (result.isnull)
+		ResetExprContext(expr->scope->econtext);
 }

@@ -51,8 +51,11 @@ struct VectorExpr
 static inline Vector
 evaluate(VectorExpr *expr, Selection rows)
 {
-	return rows.count == 0 || expr->scope->is_full ? null_vector
-												   : expr->evaluate(expr, rows);
+	Vector result = null_vector;
+
+	if (rows.count > 0 && !expr->scope->is_full)
+		result = expr->evaluate(expr, rows);
+	return expr->scope->is_full ? null_vector : result;
 }
 
 /* scope.c */
@@ -61,6 +64,7 @@ extern void scope_start(Scope *scope, int count);
 extern void scope_narrow(Scope *scope, Selection rows);
 extern void scope_filter(Scope *scope, List *conditions);
 extern int scope_project(Scope *scope, List *exprs, int start, Vector *results);
+extern Datum scope_keep(Scope *scope, Shape shape, Datum datum);
 extern void scope_keep_result(VectorExpr *expr, int place,
 							  NullableDatum result);
 

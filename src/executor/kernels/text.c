@@ -1,6 +1,7 @@
 /*
  * text.c
- *		Kernels for LIKE with a constant pattern whose only wildcard is %, and for substr().
+ *		Kernels for LIKE with a constant pattern whose only wildcard is %, for substr(),
+ *		and for the cast of char(n) to text.
  */
 #include "postgres.h"
 
@@ -116,30 +117,48 @@ like_kernel(bool is_like, const Const *pattern, Oid collation)
 					.data = parse_pattern(given)};
 }
 
+static inline Datum
+make_short_text(const CallExpr *call, Bytes bytes)
+{
+	char made[VARATT_SHORT_MAX];
+
+	SET_VARSIZE_SHORT(made, VARHDRSZ_SHORT + bytes.size);
+	memcpy(VARDATA_SHORT(made), bytes.data, bytes.size);
+	return arena_copy(&call->base.scope->results, call->base.shape,
+					  PointerGetDatum(made));
+}
+
 /* Where the first bytes are ASCII, they are the first characters in any server encoding. */
 static KERNEL(cut_text)
 {
 	const Span *span = call->kernel.data;
-	Arena *results = &call->base.scope->results;
 
 	for (int i = 0; i < count; i++)
 	{
 		Bytes given = text_bytes(a[i], CLASS_TEXT);
 		Size end = Min(given.size, span->end);
 		Size size = end - Min(end, span->start);
-		char cut[VARATT_SHORT_MAX];
 		char high_bits = 0;
 
 		for (Size at = 0; at < end; at++)
 			high_bits |= given.data[at];
 		if (unlikely(given.data == NULL || IS_HIGHBIT_SET(high_bits)))
-		{
 			result[i] = call_core(call, a[i], b[i]);
-			continue;
-		}
-		SET_VARSIZE_SHORT(cut, VARHDRSZ_SHORT + size);
-		memcpy(VARDATA_SHORT(cut), given.data + end - size, size);
-		result[i] = arena_copy(results, call->base.shape, PointerGetDatum(cut));
+		else
+			result[i] =
+				make_short_text(call, (Bytes){given.data + end - size, size});
+	}
+}
+
+static KERNEL(trim_blanks)
+{
+	for (int i = 0; i < count; i++)
+	{
+		Bytes given = text_bytes(a[i], CLASS_BPCHAR);
+
+		result[i] = likely(given.data && given.size < VARATT_SHORT_MAX)
+						? make_short_text(call, given)
+						: call_core(call, a[i], b[i]);
 	}
 }
 
@@ -173,6 +192,8 @@ text_kernel(Oid function, List *args, Oid collation)
 		return like_kernel(true, lsecond(args), collation);
 	if (function == F_TEXTNLIKE || function == F_BPCHARNLIKE)
 		return like_kernel(false, lsecond(args), collation);
+	if (function == F_TEXT_BPCHAR)
+		return (Kernel){trim_blanks};
 	if (function == F_SUBSTR_TEXT_INT4_INT4 ||
 		function == F_SUBSTRING_TEXT_INT4_INT4)
 		return substring_kernel(small_constant(lsecond(args)),

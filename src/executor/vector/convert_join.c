@@ -81,9 +81,8 @@ is_better_swapped(const HashJoin *join, Usage usage)
 		   innerPlan(plan)->plan_rows >=
 			   MIN_RATIO_TO_SWAP * outerPlan(plan)->plan_rows &&
 		   !usage.may_stop_early && !usage.is_correlated &&
-		   !usage.is_rechecked &&
-		   !could_fail(
-			   (Node *) list_make2(join->join.joinqual, join->hashclauses)) &&
+		   !usage.is_rechecked && join->join.joinqual == NIL &&
+		   !could_fail((Node *) join->hashclauses) &&
 		   !is_partial(outerPlan(plan));
 }
 

@@ -36,7 +36,8 @@ typedef struct VectorJoinState
 	List *pair_conditions;
 	bool stops_at_match;
 	bool marks_entries;
-	List *filters; /* those that it supplies */
+	bool needs_only_keys; /* of its outer rows */
+	List *filters;		  /* those that it supplies */
 
 	Phase phase;
 	bool is_built;
@@ -116,7 +117,10 @@ begin_join(CustomScanState *node, EState *estate, int eflags)
 	state->pair_scope = scope_create(&node->ss.ps, load_from_pairs, state);
 	state->pair_conditions =
 		compile_exprs(state->pair_scope, plan_field(node, JOIN_QUAL));
-	state->stops_at_match = kind->type == JOIN_SEMI ||
+	state->needs_only_keys =
+		(kind->type == JOIN_RIGHT_SEMI || kind->type == JOIN_RIGHT_ANTI) &&
+		state->pair_conditions == NIL;
+	state->stops_at_match = state->needs_only_keys || kind->type == JOIN_SEMI ||
 							kind->type == JOIN_ANTI ||
 							boolVal(plan_field(node, JOIN_INNER_IS_UNIQUE));
 	state->marks_entries = kind->keeps_inner || kind->type == JOIN_RIGHT_SEMI;
@@ -257,17 +261,27 @@ test_pairs(VectorJoinState *state, Pairs *pairs)
 	}
 }
 
-/* A right semi join keeps only each entry's first pair. */
+/*
+ * A right semi join keeps only each entry's first pair.  If keys alone decide, a row that comes
+ * second to an entry has nothing more to do: the first is on its way to all the others.
+ */
 static void
-mark_entries(const JoinTable *table, Pairs *pairs)
+note_matches(VectorJoinState *state, Pairs *pairs)
 {
-	bool keeps_all = table->kind->type != JOIN_RIGHT_SEMI;
+	bool keeps_all = state->table.kind->type != JOIN_RIGHT_SEMI;
 	int count = 0;
 
 	for (int i = 0; i < pairs->count; i++)
-	{
-		bool *matched = entry_matched(table, pairs->entries[i]);
+		state->matched[pairs->rows[i]] = true;
+	if (!state->marks_entries)
+		return;
 
+	for (int i = 0; i < pairs->count; i++)
+	{
+		bool *matched = entry_matched(&state->table, pairs->entries[i]);
+
+		if (state->needs_only_keys)
+			state->matched[pairs->rows[i]] = *matched;
 		pairs->rows[count] = pairs->rows[i];
 		pairs->entries[count] = pairs->entries[i];
 		count += keeps_all | !*matched;
@@ -299,10 +313,7 @@ step(VectorJoinState *state)
 	match_keys(table->keys, state->batch->columns, &table->store, &hits);
 	if (state->pair_conditions != NIL)
 		test_pairs(state, &hits);
-	for (int i = 0; i < hits.count; i++)
-		state->matched[hits.rows[i]] = true;
-	if (state->marks_entries)
-		mark_entries(table, &hits);
+	note_matches(state, &hits);
 	if (table->kind->returns_pairs)
 		state->found.count += hits.count;
 
