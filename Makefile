@@ -79,6 +79,10 @@ differential:
 	@test/packages python
 	@test/python test/differential/main.py $(OPTIONS)
 
+kernels:
+	@test/packages python
+	@test/python test/kernels/kernels.py $(OPTIONS)
+
 sqlsmith:
 	@test/packages python sqlsmith
 	@test/python test/sqlsmith.py $(OPTIONS)
@@ -110,7 +114,7 @@ bench:
 	@test/packages python
 	@bench/run $(BENCH)
 
-.PHONY: FORCE test installcheck differential sqlsmith crashes demo demo-psql demo-stop bench
+.PHONY: FORCE test installcheck differential kernels sqlsmith crashes demo demo-psql demo-stop bench
 
 # Packages of the last commit, in dist/: see docs/install.md.
 DISTNAME = $(EXTENSION)-$(EXTVERSION).0

@@ -1,6 +1,6 @@
 """Tables and joins that are large enough for run-time filters, skew streams and restarts.
 
-The thresholds are in src/executor/fragment/probe.c, src/planner/paths/skew.c and
+The thresholds are in src/common/fragment.h, src/planner/paths/skew.c and
 src/planner/paths/fallback.c.
 """
 
@@ -25,6 +25,9 @@ KEYS: list[tuple[Kind, str]] = [
     (k.TEXT, "'k' || {n}"),
     (k.NOCASE, "(substr('nN', 1 + i % 2, 1) || {n}) COLLATE public.nocase"),
     (k.CITEXT, "(substr('nN', 1 + i % 2, 1) || {n})::ext.citext"),
+    (k.INT, "({n})::int8 * 1000003"),
+    (k.CHAR, "('k' || {n})::char(9)"),
+    (k.UUID, "md5(({n})::text)::uuid"),
     (k.DATE, "date '2024-02-01' + {n}"),
 ]
 # "ref" is unique, so that no join on it has more rows than its larger side.

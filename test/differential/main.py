@@ -33,7 +33,7 @@ DATANODES = 3
 def read_round(
     cluster: Cluster, seed: int, size: int, args: argparse.Namespace, report: Report, stop: Event
 ) -> None:
-    with closing(Round(cluster, seed, args.observed, report)) as round_:
+    with closing(Round(cluster, seed, args.observed, args.vectors, report)) as round_:
         for number in range(size) if args.only is None else [args.only]:
             if stop.is_set() or round_.lost_a_node:
                 return
@@ -51,7 +51,7 @@ def write_round(
     """Its parts are episodes or schedules. Each starts from what the earlier ones have left."""
     flags = [
         f"--{name}"
-        for name in ("writes", "sessions", "keys", "control", "observed")
+        for name in ("writes", "sessions", "keys", "control", "observed", "vectors")
         if vars(args)[name]
     ]
     round_: WriteRound | SessionRound | ReferenceRound
@@ -110,6 +110,7 @@ def parse_arguments() -> argparse.Namespace:
         action="store_true",
         help="load auto_explain and pg_stat_statements everywhere",
     )
+    parser.add_argument("--vectors", action="store_true", help="force vector nodes in every mode")
     parser.add_argument(
         "--only",
         type=int,
@@ -140,7 +141,9 @@ def main() -> int:
     seeds = iter(range(args.seed, args.seed + (args.queries - 1) // args.per_round + 1))
     report, stop = Report(), Event()
     with ExitStack() as stack:
-        settings = OBSERVERS if args.observed else {}
+        settings = dict(OBSERVERS if args.observed else {})
+        if args.vectors:
+            settings["dist_join.force_vector"] = "on"
         clusters = [
             stack.enter_context(start_cluster(DATANODES, settings=settings))
             for _ in range(args.jobs)

@@ -13,11 +13,17 @@ MECHANISMS = {
     "requests": r"AS MATERIALIZED \(SELECT \*, row_number",
     "a first page": r"First Page",
     "a page too short": r"Pages Too Short",
+    "a spilled vector node": r"Spilled Partitions",
+    "a filtered vector scan": r"Removed by Run-time Filter",
 }
 
 
 def mechanisms(plan: list[str]) -> list[str]:
     return [name for name, sign in MECHANISMS.items() if re.search(sign, "\n".join(plan))]
+
+
+def has_vectors(plan: list[str]) -> bool:
+    return any(re.search(r"Vector (Seq Scan|Hash|Aggregate)", line) for line in plan)
 
 
 def is_distributed(plan: list[str]) -> bool:

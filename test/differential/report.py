@@ -12,6 +12,7 @@ from plans import MECHANISMS
 from terms import Feature
 
 MIN_DISTRIBUTED = 0.5  # falling back to the stock plans would pass every comparison
+MIN_VECTORS = 0.5  # and so would falling back to row nodes
 MAX_SKIPPED = 0.05
 LONG_RUN = 10_000  # queries, among which every feature and mechanism must occur
 FAILURES = Path("results/differential-failures.log")
@@ -57,6 +58,10 @@ class Report:
             f"{counts['skipped']} skipped, {counts['empty']} without rows; "
             f"{share:.0%} of {counts['explained']} plans joined only on the datanodes"
         )
+        in_vectors = counts["in vectors"] / max(1, counts["vectors forced"])
+        print(
+            f"{in_vectors:.0%} of {counts['vectors forced']} plans had vector nodes when forced to"
+        )
         for symptom, times in self.skips.most_common(5):
             print(f"Skipped {times}: {symptom}")
         features = [feature.value for feature in Feature]
@@ -71,6 +76,9 @@ class Report:
             return False
         if whole_run and share < MIN_DISTRIBUTED:
             print(f"FAILED: fewer than {MIN_DISTRIBUTED:.0%} were distributed")
+            return False
+        if counts["vectors forced"] >= 20 and in_vectors < MIN_VECTORS:
+            print(f"FAILED: fewer than {MIN_VECTORS:.0%} had vector nodes")
             return False
         if whole_run and counts["skipped"] > MAX_SKIPPED * counts["queries"]:
             print(f"FAILED: more than {MAX_SKIPPED:.0%} failed or timed out on plain tables")

@@ -14,7 +14,7 @@ from answers import FORMS, ORDERED_FORMS, Case, use_canonical_values
 from cluster import Cluster, Row, run
 from queries import Queries, Query, Relation
 from report import Report
-from settings import FORCE, MODES
+from settings import FORCE, MODES, VECTORS
 from statements import NARROWING_ERRORS, Statements
 from terms import Feature
 
@@ -33,8 +33,12 @@ def has_records(query: Query) -> bool:
 
 
 class Round:
-    def __init__(self, cluster: Cluster, seed: int, observed: bool, report: Report) -> None:
-        self.cluster, self.seed, self.observed, self.report = cluster, seed, observed, report
+    def __init__(
+        self, cluster: Cluster, seed: int, observed: bool, vectors: bool, report: Report
+    ) -> None:
+        self.options = " --observed" * observed + " --vectors" * vectors
+        self.forces_vectors = vectors
+        self.cluster, self.seed, self.report = cluster, seed, report
         cluster.reset()
         if observed:
             settings.vary_observers(Random(seed), cluster)
@@ -131,7 +135,9 @@ class Round:
             return
         plan = case.plan(self.placed, FORCE, "COSTS OFF")
         self.report.count("explained", "distributed" if plans.is_distributed(plan) else "local")
-        case.plan(self.placed, MODES[mode], "VERBOSE")
+        plan = case.plan(self.placed, MODES[mode], "VERBOSE")
+        if self.forces_vectors or VECTORS in MODES[mode]:
+            self.report.count("vectors forced", *["in vectors"] * plans.has_vectors(plan))
 
     def is_right_without_us(self, case: Case, expected: list[Row]) -> bool:
         """If not, Foreign Scans have the fault too. It is a failure all the same."""
@@ -174,7 +180,7 @@ class Round:
             if problem:
                 if not (step or self.lost_a_node or self.is_right_without_us(case, expected)):
                     problem = f"also with dist_join.enabled off: {problem}"
-                options = f"--seed {self.seed} --only {number}{' --observed' * self.observed}"
+                options = f"--seed {self.seed} --only {number}{self.options}"
                 again = f'make differential OPTIONS="{options}"'
                 self.report.fail(problem, f'mode "{mode}": {case.sql}\nto repeat: {again}')
                 return

@@ -8,12 +8,14 @@ from random import Random
 from cluster import Cluster
 
 FORCE = "SET LOCAL dist_join.force = on;"
+VECTORS = "SET LOCAL dist_join.force_vector = on;"
 MODES = {
     "default": "",
     "forced": FORCE,
     "no broadcast": FORCE + "SET LOCAL dist_join.enable_broadcast = off;",
     "no redistribute": FORCE + "SET LOCAL dist_join.enable_redistribute = off;",
-    "little memory": FORCE + "SET LOCAL work_mem = '64kB';",
+    "little memory": FORCE + VECTORS + "SET LOCAL work_mem = '64kB';",
+    "vectors": FORCE + VECTORS,
 }
 
 ZONES = ("UTC", "Asia/Kolkata", "America/Los_Angeles")

@@ -90,6 +90,7 @@ class Write(Topic):
     NO_BROADCAST = "no broadcast"
     NO_REDISTRIBUTE = "no redistribute"
     LITTLE_MEMORY = "little memory"
+    VECTORS = "vectors"
     BLOCK = "transaction block"
     AUTOCOMMIT = "no transaction block"
     NOT_NULL_ERROR = "23502"

@@ -65,6 +65,44 @@ as_bytea(const char *data, Size size)
 	return value;
 }
 
+/* Writing them again reads every byte. */
+static void
+read_chunks(TupleDesc desc, const RowCodec *codec, BatchCursor *cursor)
+{
+	BatchBuilder *builder =
+		builder_create(shapes_of_columns(desc), desc->natts, NULL);
+	const VectorBatch *batch = &builder->batch;
+	NumericSpace space;
+	StringInfoData copy;
+
+	initStringInfo(&copy);
+	while (batch_has_rows(cursor))
+	{
+		chunks_read(cursor, builder);
+		check(cursor->next <= cursor->end && batch->count > 0);
+		for (int done = 0; done < batch->count;)
+			done += batch_append_columns(
+				codec, &copy, batch->columns,
+				part_of(first_rows(batch->count), done, VECTOR_ROWS));
+
+		for (int i = 0; i < desc->natts; i++)
+		{
+			for (int row = 0;
+				 builder->shapes[i].form == FORM_DECIMAL && row < batch->count;
+				 row++)
+			{
+				Datum value = batch->columns[i].values[row];
+
+				if (decimal_is_small(value))
+					check(decimal_from_numeric(
+							  decimal_to_numeric(value, &space)) == value);
+				else if (value != 0)
+					decimal_from_numeric(value);
+			}
+		}
+	}
+}
+
 /* A byte that chooses the columns, then a batch. */
 static void
 read_batch(const char *data, Size size)
@@ -79,7 +117,8 @@ read_batch(const char *data, Size size)
 
 	initStringInfo(&copy);
 	batch_row_count(batch, size - 1);
-	batch_open(codec, &cursor);
+	if (batch_open_any(codec, &cursor))
+		read_chunks(desc, codec, &cursor);
 	while (batch_has_rows(&cursor))
 	{
 		batch_read(codec, &cursor, values, isnull);
@@ -194,19 +233,30 @@ seed_batches(void)
 		Datum values[MaxTupleAttributeNumber];
 		bool isnull[MaxTupleAttributeNumber];
 		StringInfoData batch;
+		BatchBuilder *builder;
+		RowCodec *codec;
 		TupleDesc desc;
 
 		SPI_execute(SPI_getvalue(queries->vals[shape], queries->tupdesc, 1),
 					true, 0);
 		desc = SPI_tuptable->tupdesc;
+		codec = codec_create(desc, desc->natts);
+		builder = builder_create(shapes_of_columns(desc), desc->natts, NULL);
 		initStringInfo(&batch);
 		for (int row = 0; row < SPI_processed; row++)
 		{
 			heap_deform_tuple(SPI_tuptable->vals[row], desc, values, isnull);
-			batch_append(codec_create(desc, desc->natts), &batch, values,
-						 isnull);
+			batch_append(codec, &batch, values, isnull);
+			if (codec_reads_in_place(codec))
+				builder_add(builder, values, isnull);
 		}
 		write_seed(psprintf("shape%d", shape), shape, &batch);
+
+		resetStringInfo(&batch);
+		if (builder->batch.count > 0)
+			batch_append_columns(codec, &batch, builder->batch.columns,
+								 first_rows(builder->batch.count));
+		write_seed(psprintf("chunks%d", shape), shape, &batch);
 		shapes = lappend(shapes, desc);
 	}
 }

@@ -18,6 +18,7 @@ agrees('random queries have the same answers as on plain tables',
 	qw(--seed 2 --queries 400 --per-round 100 --every-mode));
 agrees('and so they do under auto_explain and pg_stat_statements',
 	qw(--seed 9 --queries 400 --per-round 200 --observed));
+agrees('and with vector nodes wherever they can run', qw(--seed 4 --queries 600 --per-round 300 --vectors));
 agrees('random writes have the same outcomes',
 	qw(--writes --seed 1 --queries 1000 --per-round 500 --jobs 1));
 agrees('and so have two sessions that compete for rows',

@@ -178,7 +178,6 @@ node_could_fail(Node *node, void *context)
 		case T_Const:
 		case T_List:
 		case T_NullTest:
-		case T_Param:
 		case T_RelabelType:
 		case T_TargetEntry:
 		case T_Var:
@@ -189,7 +188,10 @@ node_could_fail(Node *node, void *context)
 	return expression_tree_walker(node, node_could_fail, context);
 }
 
-/* Could some row make them raise an error?  Aggregates are judged by their arguments alone. */
+/*
+ * Could some row make them raise an error?  A parameter can, when it is first needed.
+ * Aggregates are judged by their arguments alone.
+ */
 bool
 could_fail(Node *exprs)
 {

@@ -34,9 +34,9 @@ make_slots(Groups *groups, uint32 nslots)
 	if (groups->slots)
 		pfree(groups->slots);
 	groups->mask = nslots - 1;
-	groups->slots = MemoryContextAllocExtended(
-		GetMemoryChunkContext(groups), groups_slots_size(groups),
-		MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
+	groups->slots = memset(allocate_table(GetMemoryChunkContext(groups),
+										  groups_slots_size(groups)),
+						   0, groups_slots_size(groups));
 }
 
 void

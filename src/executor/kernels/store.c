@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include <sys/mman.h>
+
 #include "miscadmin.h"
 
 #include "executor/kernels/store.h"
@@ -12,6 +14,27 @@
 
 /* So that twice as many buckets, and a batch more, can still be numbered. */
 #define MAX_ENTRIES (1 << 29)
+
+#define HUGE_PAGE_SIZE (2 * 1024 * 1024)
+
+/*
+ * For memory that is read at random.  With small pages, faulting them in and translating
+ * their addresses take longer than the reads do.  It is only advice, and may be ignored.
+ */
+void *
+allocate_table(MemoryContext context, Size size)
+{
+	char *table = MemoryContextAllocHuge(context, size);
+
+#ifdef MADV_HUGEPAGE
+	uintptr_t start = TYPEALIGN(HUGE_PAGE_SIZE, table);
+	uintptr_t end = TYPEALIGN_DOWN(HUGE_PAGE_SIZE, table + size);
+
+	if (start < end)
+		(void) madvise((void *) start, end - start, MADV_HUGEPAGE);
+#endif
+	return table;
+}
 
 /* Each entry's extra room starts out as zeros.  It is aligned if it could hold a word. */
 void
@@ -25,7 +48,8 @@ store_init(Store *store, const Shape *shapes, int ncolumns, Size extra_size)
 	store->entry_size = MAXALIGN(store->extra_offset + extra_size);
 
 	store->capacity = INITIAL_CAPACITY;
-	store->entries = palloc0(store->capacity * store->entry_size);
+	store->entries = store->allocation =
+		palloc0(store->capacity * store->entry_size);
 	memset(entry_nulls(store, store_entry(store, NO_ENTRY)), true, ncolumns);
 	arena_init(&store->arena);
 	store_reset(store);
@@ -38,6 +62,28 @@ store_reset(Store *store)
 	store->end = 1;
 	memset(store->has_nulls, false, store->ncolumns);
 	arena_reset(&store->arena);
+}
+
+/* Make room for so many entries, or for as many as memory is to hold. */
+void
+store_reserve(Store *store, double capacity)
+{
+	char *old = store->allocation;
+
+	capacity = Min(
+		capacity, Max(get_hash_memory_limit() / store->entry_size, store->end) +
+					  2.0 * VECTOR_ROWS);
+	if (capacity <= store->capacity)
+		return;
+
+	/* Aligned, the commonest entries never lie in two cache lines. */
+	store->capacity = Min(capacity, 2.0 * MAX_ENTRIES);
+	store->allocation = allocate_table(GetMemoryChunkContext(old),
+									   store->capacity * store->entry_size +
+										   PG_CACHE_LINE_SIZE);
+	store->entries = memcpy((char *) CACHELINEALIGN(store->allocation),
+							store->entries, store->end * store->entry_size);
+	pfree(old);
 }
 
 static void
@@ -68,11 +114,7 @@ store_add(Store *store, const Vector *columns, const uint64 *hashes,
 		  Selection rows)
 {
 	if (store->end + rows.count > store->capacity)
-	{
-		store->capacity = Max(store->capacity * 2, store->end + rows.count);
-		store->entries =
-			repalloc_huge(store->entries, store->capacity * store->entry_size);
-	}
+		store_reserve(store, Max(store->capacity * 4, store->end + rows.count));
 
 	memset(store_entry(store, store->end), 0, rows.count * store->entry_size);
 	for (int i = 0; i < rows.count; i++)

@@ -28,6 +28,7 @@ typedef struct Store
 	Size nulls_offset;
 	Size extra_offset;
 	Size entry_size;
+	char *allocation;
 	char *entries;
 	EntryNumber end; /* the next one to be added */
 	Size capacity;
@@ -58,8 +59,10 @@ store_count(const Store *store)
 	return store->end - 1;
 }
 
+extern void *allocate_table(MemoryContext context, Size size);
 extern void store_init(Store *store, const Shape *shapes, int ncolumns,
 					   Size extra_size);
+extern void store_reserve(Store *store, double capacity);
 extern void store_reset(Store *store);
 extern void store_add(Store *store, const Vector *columns, const uint64 *hashes,
 					  Selection rows);

@@ -46,6 +46,10 @@ extern Plan *as_rows(Converted input);
 extern Plan *as_batches(Converted input);
 extern void inherit_from(Plan *parent, Plan *child, Vectorizing *whole);
 
+/* cost.c */
+extern bool vectors_pay(const PlannedStmt *statement,
+						const Bitmapset *producers);
+
 /* convert_join.c */
 extern Converted convert_hash_join(HashJoin *join, Usage usage);
 

@@ -65,9 +65,10 @@ link_entries(JoinTable *table)
 
 	if (table->buckets)
 		pfree(table->buckets);
-	table->buckets = buckets = MemoryContextAllocExtended(
-		GetMemoryChunkContext(store.entries), buckets_size(table),
-		MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
+	table->buckets = buckets =
+		memset(allocate_table(GetMemoryChunkContext(store.allocation),
+							  buckets_size(table)),
+			   0, buckets_size(table));
 
 	for (EntryNumber number = 1; number < store.end; number++)
 	{
@@ -192,6 +193,8 @@ join_table_fill(JoinTable *table)
 	const VectorBatch *batch;
 
 	store_reset(store);
+	store_reserve(store, table->current ? table->current->inner->rows + 1
+										: 1.25 * table->inner_rows);
 	table->has_more_pieces = false;
 	while (!table->has_more_pieces && (batch = feed_next(table->inner)) != NULL)
 	{

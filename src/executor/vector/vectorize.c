@@ -13,7 +13,6 @@
 #include "miscadmin.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
-#include "optimizer/pathnode.h"
 #include "parser/parsetree.h"
 
 #include "common/config.h"
@@ -22,9 +21,6 @@
 
 /* A scan that is repeated must be worth a batch each time: a thousand rows or so. */
 #define MIN_REPEATED_SCAN_COST 20.0
-
-/* Of the cost of a Seq Scan. */
-#define VECTOR_SCAN_SHARE 0.5
 
 /* Parallel workers look them up by name. */
 void
@@ -415,57 +411,12 @@ convert(Plan *plan, Usage usage)
 	return result;
 }
 
-static void
-discount(Path *path)
-{
-	if (path->pathtype == T_SeqScan &&
-		path->total_cost > dist_join_vector_above_cost)
-		path->total_cost =
-			Max(path->total_cost * VECTOR_SCAN_SHARE,
-				Max(path->startup_cost, dist_join_vector_above_cost));
-}
-
-/* While core plans: tell it that a scan which will be a vector node is cheaper than it thinks. */
-void
-discount_seq_scan(PlannerInfo *root, RelOptInfo *rel)
-{
-	Path *path;
-
-	if (!dist_join_enable_vector || IS_DUMMY_REL(rel) ||
-		root->simple_rte_array[rel->relid]->inh ||
-		root->simple_rte_array[rel->relid]->relkind != RELKIND_RELATION ||
-		root->simple_rte_array[rel->relid]->tablesample)
-		return;
-
-	/* An index may have pushed out the first one. */
-	path = create_seqscan_path(root, rel, rel->lateral_relids, 0);
-	discount(path);
-	add_path(rel, path);
-	foreach_ptr (Path, partial, rel->partial_pathlist)
-		discount(partial);
-}
-
-/* Setting up vector nodes takes longer, and their buffers are cold. */
-static bool
-is_worth_it(const PlannedStmt *statement, const Bitmapset *producers)
-{
-	Cost cost = statement->planTree->total_cost;
-
-	foreach_ptr (Plan, subplan, statement->subplans)
-	{
-		if (subplan &&
-			bms_is_member(foreach_current_index(subplan) + 1, producers))
-			cost += subplan->total_cost;
-	}
-	return dist_join_force_vector || cost >= dist_join_vector_above_cost;
-}
-
 void
 vectorize_statement(PlannedStmt *statement, Vectorizing *given)
 {
 	ListCell *cell;
 
-	if (!dist_join_enable_vector || !is_worth_it(statement, given->producers))
+	if (!vectors_pay(statement, given->producers))
 		return;
 
 	given->statement = statement;

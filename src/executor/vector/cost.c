@@ -1,0 +1,73 @@
+/*
+ * cost.c
+ *		When vector nodes pay, and what core's planner should know of that.
+ */
+#include "postgres.h"
+
+#include "optimizer/pathnode.h"
+
+#include "common/config.h"
+#include "common/plan_tree.h"
+#include "executor/vector/convert.h"
+
+/* Of the cost of a Seq Scan. */
+#define VECTOR_SCAN_SHARE 0.5
+
+/* A plan that aggregates need not turn its vectors back into rows, and so gains much sooner. */
+#define AGGREGATING_SHARE 0.25
+
+/*
+ * They take longer to set up, and their buffers are cold.  It is all of a plan or none, since
+ * a node that is expected to get one row often gets a million.
+ */
+bool
+vectors_pay(const PlannedStmt *statement, const Bitmapset *producers)
+{
+	Cost cost = statement->planTree->total_cost;
+	Cost least = dist_join_vector_above_cost;
+
+	foreach_ptr (Plan, node, plan_nodes(statement))
+	{
+		if (IsA(node, Agg))
+			least = dist_join_vector_above_cost * AGGREGATING_SHARE;
+	}
+	foreach_ptr (Plan, subplan, statement->subplans)
+	{
+		if (subplan &&
+			bms_is_member(foreach_current_index(subplan) + 1, producers))
+			cost += subplan->total_cost;
+	}
+	return dist_join_enable_vector && (dist_join_force_vector || cost >= least);
+}
+
+/*
+ * While core plans, lower the cost of a table's scans if they will be vector nodes; but not so
+ * far that they no longer would be.
+ */
+void
+discount_seq_scan(PlannerInfo *root, RelOptInfo *rel)
+{
+	const RangeTblEntry *rte = root->simple_rte_array[rel->relid];
+	Path *path;
+	double share;
+
+	if (!dist_join_enable_vector || IS_DUMMY_REL(rel) || rte->inh ||
+		rte->relkind != RELKIND_RELATION || rte->tablesample)
+		return;
+
+	/* An index may have pushed out the first one. */
+	path = create_seqscan_path(root, rel, rel->lateral_relids, 0);
+	if (path->total_cost - path->startup_cost <= dist_join_vector_above_cost)
+		return;
+
+	share = Max(dist_join_vector_above_cost /
+					(path->total_cost - path->startup_cost),
+				VECTOR_SCAN_SHARE);
+	foreach_ptr (Path, scan, lappend(list_copy(rel->partial_pathlist), path))
+	{
+		if (scan->pathtype == T_SeqScan)
+			scan->total_cost = scan->startup_cost +
+							   (scan->total_cost - scan->startup_cost) * share;
+	}
+	add_path(rel, path);
+}
