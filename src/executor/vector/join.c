@@ -34,6 +34,7 @@ typedef struct VectorJoinState
 	int *inner_columns;
 	Scope *pair_scope;
 	List *pair_conditions;
+	bool has_integer_key; /* and no other */
 	bool stops_at_match;
 	bool marks_entries;
 	bool needs_only_keys; /* of its outer rows */
@@ -143,6 +144,10 @@ begin_join(CustomScanState *node, EState *estate, int eflags)
 											  table->inner->shapes[i]));
 	}
 
+	state->has_integer_key =
+		list_length(clauses) == 1 &&
+		((HashedKey *) linitial(table->keys))->class == CLASS_INTEGER;
+
 	if (!kind->keeps_outer && !boolVal(plan_field(node, JOIN_IS_CORRELATED)))
 		state->filters =
 			place_runtime_filters(&node->ss.ps, clauses, table->keys);
@@ -216,12 +221,19 @@ start_batch(VectorJoinState *state)
 	return true;
 }
 
-/* Move rows on in their chains, and list the entries they were at if those have their hash. */
+/*
+ * Move rows on in their chains, and list the entries that they were at if those have their
+ * hash.  A sole integer key is compared in its place, while the entry is at hand.
+ */
 static int
-compare_hashes(const VectorJoinState *state, Pairs moving, Pairs hits)
+screen_entries(const VectorJoinState *state, Pairs moving, Pairs hits)
 {
 	const Store store = state->table.store;
-	uint32 hashes[VECTOR_ROWS];
+	bool by_key = state->has_integer_key;
+	const uint64 *sought =
+		by_key ? state->batch->columns[0].values : state->hashes;
+	uint64 mask = by_key ? PG_UINT64_MAX : PG_UINT32_MAX;
+	uint64 found[VECTOR_ROWS];
 	EntryNumber nexts[VECTOR_ROWS];
 	int count = 0;
 
@@ -230,14 +242,14 @@ compare_hashes(const VectorJoinState *state, Pairs moving, Pairs hits)
 	{
 		const Entry *entry = store_entry(&store, moving.entries[i]);
 
-		hashes[i] = entry->hash;
+		found[i] = by_key ? entry->values[0] : entry->hash;
 		nexts[i] = entry->next;
 	}
 	for (int i = 0; i < moving.count; i++)
 	{
 		hits.rows[count] = moving.rows[i];
 		hits.entries[count] = moving.entries[i];
-		count += hashes[i] == (uint32) state->hashes[moving.rows[i]];
+		count += found[i] == (sought[moving.rows[i]] & mask);
 	}
 	memcpy(moving.entries, nexts, moving.count * sizeof(EntryNumber));
 	return count;
@@ -309,8 +321,9 @@ step(VectorJoinState *state)
 	bool stops_at_match = state->stops_at_match;
 	int count = 0;
 
-	hits.count = compare_hashes(state, moving, hits);
-	match_keys(table->keys, state->batch->columns, &table->store, &hits);
+	hits.count = screen_entries(state, moving, hits);
+	if (!state->has_integer_key)
+		match_keys(table->keys, state->batch->columns, &table->store, &hits);
 	if (state->pair_conditions != NIL)
 		test_pairs(state, &hits);
 	note_matches(state, &hits);
