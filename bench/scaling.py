@@ -65,7 +65,7 @@ def grow() -> None:
         queries = [f"{TOTALS} a_{size} x JOIN b_{size} y ON x.rd1 = y.rd1" for size in sizes]
         for work_mem in ("64MB", "4MB", "1MB"):
             session = engine.session_with(f"work_mem = '{work_mem}'")
-            spills = sum("Batches: 1 " not in plan_of(session, q, "ANALYZE") for q in queries)
+            spills = sum("Spilled Partitions" in plan_of(session, q, "ANALYZE") for q in queries)
             rounds = [[timed(session, query)[0] for query in queries] for _ in range(ROUNDS)]
             few, many = (statistics.median(times[i] for times in rounds) for i in (0, 1))
             memory = ("neither spills", "one spills", "both spill")[spills]

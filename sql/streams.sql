@@ -24,7 +24,7 @@ BEGIN
     RETURN QUERY SELECT jsonb_path_query(plan, 'strict $.** ? (exists(@."Spawn on"))');
 END $$;
 
-SELECT line FROM plan_of('SELECT count(*) FROM a x JOIN a y ON x.id = y.ref',
+SELECT line FROM plan_of('SELECT count(*) FROM a x FULL JOIN a y ON x.id = y.ref',
                          'ANALYZE, VERBOSE, TIMING OFF') line
 WHERE line ~ 'Streamed|Datanode';
 
@@ -33,6 +33,7 @@ WHERE line ~ 'Streamed|Datanode';
 SET dist_join.enable_broadcast = off;
 SET dist_join.force = on;
 SET enable_mergejoin = off;
+SET dist_join.vector_above_cost = 100;
 CREATE FUNCTION filtering(query text) RETURNS text LANGUAGE sql AS $$
     SELECT format('%s; %s rows, some filtered: %s', try(query),
                   sum((s ->> 'Rows Received')::int + (s ->> 'Rows Filtered')::int),
@@ -97,14 +98,13 @@ SELECT bool_or((s ->> 'Bytes Spilled')::int > 0)
 FROM stream_figures('SELECT count(*) FROM a x JOIN b y ON x.id = y.ref WHERE x.ref < 3') s;
 RESET enable_hashjoin;
 
--- A hash table that is large enough for prefetching, and spills.
+-- A hash table that spills.
 SET work_mem = '1MB';
 CREATE TABLE large AS SELECT i AS id, i * 7 % 500009 AS ref FROM generate_series(1, 500000) i;
 CALL place('large', 'id');
 \set query 'SELECT count(*), sum(x.ref), sum(y.id) FROM large x FULL JOIN large y ON x.id = y.ref'
 SELECT try(:'query');
-SELECT substring(line FROM 'Buckets: (\d+)')::int >= 32768, substring(line FROM 'Batches: (\d+)')::int > 1
-FROM plan_of(:'query', 'ANALYZE') line WHERE line ~ 'Buckets';
+SELECT bool_or(line ~ 'Spilled Partitions') FROM plan_of(:'query', 'ANALYZE') line;
 RESET work_mem;
 
 -- A table is filtered by a hash table that no stream has filled, too.
@@ -124,7 +124,7 @@ SET min_parallel_table_scan_size = 0;
 CREATE FUNCTION parallelism(query text) RETURNS text LANGUAGE sql AS $$
     SELECT format('%s; %s', try(query), string_agg(step, ', '))
     FROM plan_of(query, 'ANALYZE') line,
-         substring(line FROM 'REDISTRIBUTE|Workers Launched(?=: [1-9])|Parallel Hash Join') step
+         substring(line FROM 'REDISTRIBUTE|Workers Launched(?=: [1-9])|Parallel Vector Seq Scan') step
 $$;
 SELECT parallelism('SELECT count(*), sum(y.ref) FROM large x JOIN large y USING (id)');
 SELECT parallelism('SELECT x.id, y.id FROM large x JOIN large y ON x.ref = y.ref WHERE x.id % 1000 = 0');

@@ -37,6 +37,9 @@ class Engine:
         """Creates an empty table, hashed on key if there are datanodes."""
         self.sql(f"CREATE TABLE {name} ({columns})")
 
+    def place(self, name: str, key: str) -> None:
+        """Hashes an existing table on key, or with none replicates it, if there are datanodes."""
+
     def fill_table(self, name: str, columns: str, values: str, rows: int) -> None:
         """Creates a table hashed on seqnum, whose row i has the given values."""
         self.create_table(name, columns, "seqnum")
@@ -98,4 +101,8 @@ class DistJoin(Engine):
 
     def create_table(self, name: str, columns: str, key: str) -> None:
         super().create_table(name, columns, key)
-        self.sql(f"SELECT dist_join.distribute('{name}', '{key}')")
+        self.place(name, key)
+
+    def place(self, name: str, key: str) -> None:
+        call = f"distribute('{name}', '{key}')" if key else f"replicate('{name}')"
+        self.sql(f"SELECT dist_join.{call}")

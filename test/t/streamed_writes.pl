@@ -96,6 +96,19 @@ for my $source ('(VALUES (3), (1))', '(SELECT id + 0 FROM t WHERE id IN (1, 3))'
 }
 is(totals(), '60000|180014', 'with all its rows');
 
+# Vector nodes cannot recheck a row, so core's own do that.
+my $joined = 'UPDATE t SET n = -t.n + 1000 FROM s WHERE s.id = t.id AND t.id <= 3 AND t.n <> 500';
+$cn->safe_psql('UPDATE t SET n = id WHERE id <= 3');
+$writer->query_safe('SET dist_join.force_vector = on; SET enable_indexscan = off; SET enable_bitmapscan = off');
+like($writer->query_safe("EXPLAIN $joined"), qr/Update on t.*Vector Seq Scan on t/s, 'a write reads vectors');
+$blocker->query_safe('BEGIN; UPDATE t SET n = 10 WHERE id = 1; UPDATE t SET n = 500 WHERE id = 3');
+$writer->submit($joined);
+await_backend($dn1, 'transactionid');
+$blocker->query_safe('COMMIT');
+is(($writer->result)[1], '', 'it waits for rows that change');
+is($cn->safe_psql('SELECT array_agg(n ORDER BY id) FROM t WHERE id <= 3'),
+	'{990,998,500}', 'and goes by their new versions');
+
 $_->quit for $holder, $writer, $blocker;
 is(DistJoin::Stall::leftovers($dn1, $dn2), '', 'nothing is left behind');
 done_testing();
