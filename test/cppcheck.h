@@ -2,6 +2,9 @@
  * cppcheck.h
  *		Stand-ins for the PostgreSQL macros that cppcheck cannot parse unseen.
  */
+#define SIZEOF_VOID_P 8
+#define HAVE_INT128 1
+
 #define PG_MODULE_MAGIC
 #define PGDLLEXPORT
 #define PG_FUNCTION_ARGS FunctionCallInfo fcinfo

@@ -75,8 +75,11 @@ write_words(char *end, Size size, Vector column, Selection rows)
 	if (size == sizeof(int32))
 	{
 		for (int i = 0; i < rows.count; i++)
-			memcpy(end + i * sizeof(int32),
-				   &(int32){column.values[rows.rows[i]]}, sizeof(int32));
+		{
+			int32 word = column.values[rows.rows[i]];
+
+			memcpy(end + i * sizeof(word), &word, sizeof(word));
+		}
 	}
 	else if (size == sizeof(int64))
 	{

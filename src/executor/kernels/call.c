@@ -6,6 +6,7 @@
 
 #include "access/transam.h"
 #include "catalog/objectaccess.h"
+#include "catalog/pg_proc.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"

@@ -250,8 +250,8 @@ screen_entries(const VectorJoinState *state, Pairs moving, Pairs hits)
 		hits.rows[count] = moving.rows[i];
 		hits.entries[count] = moving.entries[i];
 		count += found[i] == (sought[moving.rows[i]] & mask);
+		moving.entries[i] = nexts[i];
 	}
-	memcpy(moving.entries, nexts, moving.count * sizeof(EntryNumber));
 	return count;
 }
 

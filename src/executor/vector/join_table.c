@@ -46,11 +46,16 @@ buckets_size(const JoinTable *table)
 	return buckets_for(store_count(&table->store)) * sizeof(EntryNumber);
 }
 
+/* Given a flag for each column. */
 static bool
-has_null_key(const JoinTable *table, const Entry *entry)
+is_set_for_a_key(const JoinTable *table, const bool *flags)
 {
-	return memchr(entry_nulls(&table->store, entry), true,
-				  list_length(table->keys));
+	for (int i = 0; i < list_length(table->keys); i++)
+	{
+		if (flags[i])
+			return true;
+	}
+	return false;
 }
 
 /* As in core, the row that came last is first in its chain. */
@@ -59,8 +64,7 @@ link_entries(JoinTable *table)
 {
 	const Store store = table->store;
 	uint32 mask = table->mask = buckets_for(store_count(&store)) - 1;
-	bool has_null_keys =
-		memchr(store.has_nulls, true, list_length(table->keys));
+	bool has_null_keys = is_set_for_a_key(table, store.has_nulls);
 	EntryNumber *buckets;
 
 	if (table->buckets)
@@ -77,7 +81,8 @@ link_entries(JoinTable *table)
 		if (number + 32 < store.end)
 			__builtin_prefetch(
 				&buckets[store_entry(&store, number + 32)->hash & mask]);
-		if (has_null_keys && has_null_key(table, entry))
+		if (has_null_keys &&
+			is_set_for_a_key(table, entry_nulls(&store, entry)))
 			continue;
 		entry->next = buckets[entry->hash & mask];
 		buckets[entry->hash & mask] = number;
