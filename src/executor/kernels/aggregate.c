@@ -14,6 +14,7 @@
 #include "executor/execExpr.h"
 #include "executor/nodeAgg.h"
 #include "miscadmin.h"
+#include "optimizer/clauses.h"
 #include "optimizer/tlist.h"
 #include "parser/parse_agg.h"
 #include "utils/acl.h"
@@ -51,11 +52,15 @@ aggregate_form(const Aggref *aggref, HeapTuple *tuple)
 	return (Form_pg_aggregate) GETSTRUCT(*tuple);
 }
 
-/* Those that sort their input, and those that combine parallel workers' states, are core's. */
+/*
+ * Those that sort their input, and those that combine parallel workers' states, are core's.  A
+ * FILTER may be compiled twice, and two copies of a subquery would not both notice a rescan.
+ */
 bool
 can_aggregate(const Aggref *aggref)
 {
-	return aggref->aggkind == AGGKIND_NORMAL && aggref->aggorder == NIL &&
+	return !contain_subplans((Node *) aggref->aggfilter) &&
+		   aggref->aggkind == AGGKIND_NORMAL && aggref->aggorder == NIL &&
 		   aggref->aggdistinct == NIL &&
 		   !DO_AGGSPLIT_COMBINE(aggref->aggsplit) &&
 		   type_fits_vectors(aggref->aggtype) && aggref->aggtype != INTERNALOID;

@@ -5,6 +5,7 @@
 #ifndef DIST_JOIN_SCOPE_H
 #define DIST_JOIN_SCOPE_H
 
+#include "miscadmin.h"
 #include "nodes/execnodes.h"
 
 #include "columns/arena.h"
@@ -53,6 +54,7 @@ evaluate(VectorExpr *expr, Selection rows)
 {
 	Vector result = null_vector;
 
+	check_stack_depth();
 	if (rows.count > 0 && !expr->scope->is_full)
 		result = expr->evaluate(expr, rows);
 	return expr->scope->is_full ? null_vector : result;

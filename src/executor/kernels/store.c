@@ -11,11 +11,10 @@
 #include "executor/kernels/store.h"
 
 #define INITIAL_CAPACITY 64
+#define HUGE_PAGE_SIZE (2 * 1024 * 1024)
 
 /* So that twice as many buckets, and a batch more, can still be numbered. */
 #define MAX_ENTRIES (1 << 29)
-
-#define HUGE_PAGE_SIZE (2 * 1024 * 1024)
 
 /*
  * For memory that is read at random.  With small pages, faulting them in and translating

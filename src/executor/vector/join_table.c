@@ -17,6 +17,9 @@
 /* Of the rows that were divided: a partition with more is not divided again. */
 #define LOPSIDED_SHARE 0.8
 
+/* Room is made for no more on the strength of an estimate. */
+#define MAX_EXPECTED_ROWS 1000000
+
 #define BUCKETS_PER_ROW 2
 
 /* A small table can afford more, and saves a second look for rows that have no match. */
@@ -199,7 +202,8 @@ join_table_fill(JoinTable *table)
 
 	store_reset(store);
 	store_reserve(store, table->current ? table->current->inner->rows + 1
-										: 1.25 * table->inner_rows);
+										: Min(1.25 * table->inner_rows,
+											  MAX_EXPECTED_ROWS));
 	table->has_more_pieces = false;
 	while (!table->has_more_pieces && (batch = feed_next(table->inner)) != NULL)
 	{
