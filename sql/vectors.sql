@@ -109,6 +109,25 @@ FROM unnest('{public,plain}'::text[]) schema \gexec
 SELECT runs('SELECT small, sum(large), sum(cost), sum(n), count(note), sum(length(body)) FROM altered GROUP BY 1', 'Scan');
 SELECT runs('SELECT md5(body), count(*) FROM altered GROUP BY body', 'Hash Agg');
 SELECT runs('SELECT count(*) FROM altered x JOIN altered y USING (body) WHERE x.body <> $$short$$', 'Hash Join');
+SELECT agrees('SELECT sum(pg_column_size(price)) FROM a');
+
+-- A state that is changed in place, and states and results that are large.
+CREATE FUNCTION tally(state int[], n int) RETURNS int[] LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    state[1] := state[1] + n;
+    RETURN state;
+END $$;
+CREATE AGGREGATE tallied(int) (sfunc = tally, stype = int[], initcond = '{0}');
+SET enable_sort = off;
+SELECT runs('SELECT id % 900, tallied(id) FROM many WHERE node = 1 GROUP BY 1', 'Vector Hash Agg');
+CREATE TABLE long AS SELECT 1 AS node, i AS id, repeat(md5(i::text), 2000) AS body FROM generate_series(1, 600) i;
+CALL place('long', 'node');
+CREATE FUNCTION peak_megabytes(query text) RETURNS int LANGUAGE sql AS $$
+    SELECT max(substring(line FROM 'Peak Memory Usage: (\d+)')::int) / 1024 FROM plan_of(query, 'ANALYZE') line
+$$;
+SELECT peak_megabytes('SELECT length(max(body)) FROM long WHERE node = 1 GROUP BY id % 3') < 2,
+       peak_megabytes('SELECT length(string_agg(body, $$$$)) FROM long WHERE node = 1 GROUP BY id') < 12;
+RESET enable_sort;
 
 -- A batch of results that would not fit into memory is computed in slices.
 SELECT runs('SELECT sum(length(repeat(name, CASE WHEN id > 39000 THEN 50000 ELSE 1 END) || id)) FROM a', 'Vector Agg');
@@ -116,6 +135,8 @@ SELECT runs('SELECT sum(length(repeat(name, CASE WHEN id > 39000 THEN 50000 ELSE
 -- No row raises an error that core would not have come to.
 SELECT runs('SELECT sum(CASE WHEN ref <> 0 THEN id / ref END), sum(id / ref) FILTER (WHERE ref > 0) FROM a', 'Vector Agg');
 SELECT runs('SELECT count(*) FROM a WHERE ref = 0 OR coalesce(id, 1 / (id - id)) / ref > 1', 'Vector Agg');
+SELECT runs('SELECT count(*) FROM one x JOIN one y ON x.node = y.node AND x.id / x.tenth = y.id
+             WHERE x.node = 1 AND y.id < 0', 'Vector Hash Join');
 SELECT id / (5 - id) FROM one WHERE node = 1 AND id / (5 - id) >= 0 LIMIT 2;
 CREATE VIEW guarded WITH (security_barrier) AS SELECT * FROM a WHERE name <> 'k0';
 SELECT count(*) FROM guarded WHERE 1 / (id % 700) >= 0;

@@ -224,13 +224,14 @@ advance_by_core(Aggregate *aggregate, const Vector *args, Selection rows,
 {
 	const CoreAggregate *core = aggregate->core;
 	ExprContext *scratch = core->caller->tmpcontext;
-	MemoryContext caller =
-		MemoryContextSwitchTo(scratch->ecxt_per_tuple_memory);
+	MemoryContext caller = CurrentMemoryContext;
 
 	for (int i = 0; i < rows.count; i++)
 	{
 		RowNumber row = rows.rows[i];
 
+		/* Core leaves us in the states' memory when it has copied one. */
+		MemoryContextSwitchTo(scratch->ecxt_per_tuple_memory);
 		for (int arg = 0; arg < core->advance->nargs - 1; arg++)
 			core->advance->args[arg + 1] = (NullableDatum){
 				value_to_datum(core->shapes[arg], args[arg].values[row],
@@ -307,6 +308,10 @@ aggregate_create(Aggref *aggref, ExprContext *states, ExprContext *scratch)
 	set_up_core(aggregate, scratch);
 
 	aggregate->methods = aggregate_kernel(aggref, &aggregate->option);
+	aggregate->may_be_large = aggregate->methods.advance == NULL &&
+							  (aggref->aggtranstype == INTERNALOID ||
+							   get_typlen(aggref->aggtranstype) < 0 ||
+							   aggregate->shape.form == FORM_VARLENA);
 	if (aggregate->methods.advance == NULL)
 		aggregate->methods = (AggregateMethods){
 			advance_by_core, finish_by_core, sizeof(CoreState),

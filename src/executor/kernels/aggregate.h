@@ -33,7 +33,8 @@ struct Aggregate
 {
 	AggregateMethods methods;
 	Aggref *aggref;
-	Shape shape; /* of the result */
+	Shape shape;	   /* of the result */
+	bool may_be_large; /* nothing limits the size of its state or its result */
 	Size offset;
 	int option;			 /* the methods' own */
 	ExprContext *states; /* has the memory for what states point to */

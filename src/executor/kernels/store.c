@@ -144,11 +144,12 @@ store_gather(const Store *store, int column, const EntryNumber *entries,
 	return vector_in(space, has_nulls);
 }
 
-/* List up to a batch of the entries after "last", and advance that.  Returns how many. */
+/* List some of the entries after "last", and advance that.  Returns how many. */
 int
-store_list(const Store *store, EntryNumber *last, EntryNumber *entries)
+store_list(const Store *store, EntryNumber *last, int most,
+		   EntryNumber *entries)
 {
-	int count = Min(store_count(store) - *last, VECTOR_ROWS);
+	int count = Min(store_count(store) - *last, most);
 
 	CHECK_FOR_INTERRUPTS();
 	for (int i = 0; i < count; i++)

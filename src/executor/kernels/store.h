@@ -69,7 +69,7 @@ extern void store_add(Store *store, const Vector *columns, const uint64 *hashes,
 extern Vector store_gather(const Store *store, int column,
 						   const EntryNumber *entries, Selection rows,
 						   bool has_missing, VectorSpace *space);
-extern int store_list(const Store *store, EntryNumber *last,
+extern int store_list(const Store *store, EntryNumber *last, int most,
 					  EntryNumber *entries);
 extern Size store_size(const Store *store);
 extern bool store_is_full(const Store *store, Size other_size);

@@ -17,6 +17,9 @@
 
 #define NO_FILTER (-1)
 
+/* For states or results of any size: so many rows go between two looks at the memory. */
+#define CAUTIOUS_ROWS 16
+
 typedef struct AggColumn
 {
 	Aggregate *aggregate;
@@ -32,6 +35,8 @@ typedef struct VectorAggState
 	List *aggregates;
 	ExprContext *states;
 	ExprContext *scratch;
+	int step; /* the most rows that it takes or returns at a time */
+	Vector *step_columns;
 	List *pending; /* partitions that are still to be aggregated */
 	MemoryReport report;
 
@@ -96,6 +101,7 @@ begin_agg(CustomScanState *node, EState *estate, int eflags)
 	vector_begin(&state->node, eflags);
 	state->states = CreateWorkExprContext(estate);
 	state->scratch = CreateExprContext(estate);
+	state->step = VECTOR_ROWS;
 	arena_init(&state->results);
 
 	foreach_node (TargetEntry, entry, scan_list(state))
@@ -112,8 +118,12 @@ begin_agg(CustomScanState *node, EState *estate, int eflags)
 		column->aggregate->offset = states_size;
 		states_size += MAXALIGN(column->aggregate->methods.state_size);
 		state->aggregates = lappend(state->aggregates, column);
+		if (column->aggregate->may_be_large &&
+			plan_field(node, AGG_OPERATORS) != NIL)
+			state->step = CAUTIOUS_ROWS;
 	}
 	state->feed = feed_create(&node->ss.ps, outerPlanState(node), exprs);
+	state->step_columns = palloc(list_length(exprs) * sizeof(Vector));
 
 	foreach_oid (operator,(List *) plan_field(node, AGG_OPERATORS))
 	{
@@ -249,6 +259,25 @@ aggregate_batch(VectorAggState *state, const VectorBatch *batch)
 		advance_column(column, batch, rows, states);
 }
 
+static void
+aggregate_in_steps(VectorAggState *state, const VectorBatch *batch)
+{
+	for (int start = 0; start < batch->count; start += state->step)
+	{
+		for (int i = 0; i < state->feed->ncolumns; i++)
+		{
+			Vector whole = batch->columns[i];
+
+			state->step_columns[i] =
+				(Vector){whole.values + start,
+						 whole.isnull ? whole.isnull + start : NULL};
+		}
+		aggregate_batch(state,
+						&(VectorBatch){Min(batch->count - start, state->step),
+									   state->step_columns});
+	}
+}
+
 /* Aggregate all of the input, or of a partition. */
 static void
 fill_groups(VectorAggState *state)
@@ -258,7 +287,7 @@ fill_groups(VectorAggState *state)
 	ReScanExprContext(state->states);
 	groups_reset(state->groups);
 	while ((batch = feed_next(state->feed)) != NULL)
-		aggregate_batch(state, batch);
+		aggregate_in_steps(state, batch);
 	if (boolVal(plan_field(state, AGG_HAS_ONE_ROW)))
 		add_only_group(state, NULL);
 
@@ -281,7 +310,7 @@ read_groups(void *arg)
 	if (!state->is_filled)
 		fill_groups(state);
 	while ((count = store_list(&state->groups->store, &state->last_returned,
-							   state->entries)) == 0 &&
+							   state->step, state->entries)) == 0 &&
 		   state->pending != NIL)
 	{
 		if (feed->source)

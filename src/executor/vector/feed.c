@@ -40,7 +40,9 @@ read_input(void *arg)
 {
 	Feed *feed = arg;
 
-	feed->input_batch = vector_next(feed->input);
+	if (!feed->has_peeked)
+		feed->input_batch = vector_next(feed->input);
+	feed->has_peeked = false;
 	return feed->input_batch ? feed->input_batch->count : 0;
 }
 
@@ -59,6 +61,15 @@ feed_create(PlanState *parent, PlanState *input, List *exprs)
 				   projector_create(parent, NIL, exprs, read_input,
 									load_from_input, feed)};
 	return feed;
+}
+
+/* Before the first batch: has the input any row?  No expression is computed for it yet. */
+bool
+feed_peek(Feed *feed)
+{
+	read_input(feed);
+	feed->has_peeked = true;
+	return feed->input_batch != NULL;
 }
 
 static void
@@ -119,6 +130,7 @@ feed_restart(Feed *feed)
 	while (feed->partitions != NIL)
 		feed_drop(feed, llast(feed->partitions));
 	feed->source = NULL;
+	feed->has_peeked = false;
 	projector_restart(feed->projector);
 }
 

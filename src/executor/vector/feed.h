@@ -27,6 +27,7 @@ typedef struct Feed
 	Shape *shapes;
 	Projector *projector;
 	const VectorBatch *input_batch;
+	bool has_peeked; /* that batch is still to come */
 
 	List *partitions; /* all that it has made, and not yet dropped */
 
@@ -44,6 +45,7 @@ typedef struct Feed
 
 extern int feed_column(List **exprs, Expr *expr);
 extern Feed *feed_create(PlanState *parent, PlanState *input, List *exprs);
+extern bool feed_peek(Feed *feed);
 extern const VectorBatch *feed_next(Feed *feed);
 extern void feed_switch_to(Feed *feed, Partition *source);
 extern void feed_restart(Feed *feed);

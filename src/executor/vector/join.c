@@ -174,7 +174,7 @@ build(VectorJoinState *state)
 	/* Like core, avoid building a table that no row will probe; but filters come first. */
 	if (state->filters == NIL &&
 		boolVal(plan_field(state, JOIN_STARTS_OUTSIDE)) &&
-		(table->peeked = feed_next(table->outer)) == NULL)
+		!feed_peek(table->outer))
 		return PHASE_DONE;
 
 	join_table_fill(table);
@@ -385,7 +385,8 @@ find_lone_inner(VectorJoinState *state)
 {
 	const JoinTable *table = &state->table;
 	EntryNumber *entries = state->found.entries;
-	int count = store_list(&table->store, &state->last_lone_entry, entries);
+	int count = store_list(&table->store, &state->last_lone_entry, VECTOR_ROWS,
+						   entries);
 
 	for (int i = 0; i < count; i++)
 	{

@@ -105,15 +105,6 @@ hash_batch(const JoinTable *table, KeySide side, const VectorBatch *batch,
 						   first_rows(batch->count), space);
 }
 
-static const VectorBatch *
-read_outer(JoinTable *table)
-{
-	const VectorBatch *batch = table->peeked;
-
-	table->peeked = NULL;
-	return batch ? batch : feed_next(table->outer);
-}
-
 static void
 spill_store(JoinTable *table)
 {
@@ -125,7 +116,7 @@ spill_store(JoinTable *table)
 	EntryNumber last = NO_ENTRY;
 	int count;
 
-	while ((count = store_list(store, &last, entries)) > 0)
+	while ((count = store_list(store, &last, VECTOR_ROWS, entries)) > 0)
 	{
 		for (int i = 0; i < store->ncolumns; i++)
 			columns[i] = store_gather(store, i, entries, first_rows(count),
@@ -146,8 +137,7 @@ spill_rest(JoinTable *table, KeySide side)
 	Feed *feed = side == SIDE_STORED ? table->inner : table->outer;
 	const VectorBatch *batch;
 
-	while ((batch = side == SIDE_STORED ? feed_next(feed)
-										: read_outer(table)) != NULL)
+	while ((batch = feed_next(feed)) != NULL)
 	{
 		uint64 hashes[VECTOR_ROWS];
 		RowNumber space[VECTOR_ROWS];
@@ -272,7 +262,7 @@ const VectorBatch *
 join_table_next_outer(JoinTable *table, uint64 *hashes, bool *matched)
 {
 	const PartitionPair *pair = table->current;
-	const VectorBatch *batch = read_outer(table);
+	const VectorBatch *batch = feed_next(table->outer);
 
 	if (batch == NULL)
 		return NULL;
@@ -306,7 +296,6 @@ join_table_reset(JoinTable *table)
 	drop_current(table);
 	list_free_deep(table->pending);
 	table->pending = NIL;
-	table->peeked = NULL;
 	table->has_spilled = table->has_more_pieces = false;
 	feed_restart(table->outer);
 	feed_restart(table->inner);

@@ -21,7 +21,6 @@ typedef struct JoinTable
 	EntryNumber *buckets;
 	uint32 mask;
 
-	const VectorBatch *peeked; /* an outer batch that was read ahead */
 	bool has_spilled;
 	List *pending; /* pairs of partitions that are still to be joined */
 	struct PartitionPair *current;

@@ -26,7 +26,7 @@ filter_read_keys(const RuntimeFilter *filter, EntryNumber *last,
 				 Vector *columns, VectorSpace *spaces)
 {
 	EntryNumber entries[VECTOR_ROWS];
-	int count = store_list(filter->store, last, entries);
+	int count = store_list(filter->store, last, VECTOR_ROWS, entries);
 
 	foreach_ptr (FilterColumn, column, filter->columns)
 	{
