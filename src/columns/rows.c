@@ -114,6 +114,18 @@ row_reader_start(RowReader *reader, const VectorBatch *batch)
 		reader->columns[i].vector = batch->columns[reader->columns[i].number];
 }
 
+/* With the one-byte header that it has in a tuple, as pg_column_size() could tell. */
+static inline Datum
+as_stored_numeric(Datum small, NumericSpace *space)
+{
+	char *numeric = DatumGetPointer(decimal_to_numeric(small, space));
+	Size size = VARATT_CONVERTED_SHORT_SIZE(numeric);
+
+	numeric += VARHDRSZ - VARHDRSZ_SHORT;
+	SET_VARSIZE_SHORT(numeric, size);
+	return PointerGetDatum(numeric);
+}
+
 /* Put the batch's next row into the slot, if there is one. */
 bool
 row_reader_next(RowReader *reader)
@@ -127,9 +139,11 @@ row_reader_next(RowReader *reader)
 	for (int i = 0; i < reader->ncolumns; i++)
 	{
 		ReadColumn *column = &reader->columns[i];
+		Datum value = column->vector.values[row];
 
-		slot->tts_values[column->number] = value_to_datum(
-			column->shape, column->vector.values[row], &column->numeric);
+		if (column->shape.form == FORM_DECIMAL && decimal_is_small(value))
+			value = as_stored_numeric(value, &column->numeric);
+		slot->tts_values[column->number] = value;
 		slot->tts_isnull[column->number] = vector_is_null(column->vector, row);
 	}
 	reader->next++;

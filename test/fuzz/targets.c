@@ -254,9 +254,11 @@ seed_batches(void)
 
 		resetStringInfo(&batch);
 		if (builder->batch.count > 0)
+		{
 			batch_append_columns(codec, &batch, builder->batch.columns,
 								 first_rows(builder->batch.count));
-		write_seed(psprintf("chunks%d", shape), shape, &batch);
+			write_seed(psprintf("chunks%d", shape), shape, &batch);
+		}
 		shapes = lappend(shapes, desc);
 	}
 }

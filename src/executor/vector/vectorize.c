@@ -14,7 +14,6 @@
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
-#include "utils/fmgroids.h"
 
 #include "common/config.h"
 #include "common/plan_tree.h"
@@ -412,28 +411,6 @@ convert(Plan *plan, Usage usage)
 	return result;
 }
 
-static bool
-calls_column_size(Node *node, void *context)
-{
-	return node != NULL &&
-		   ((IsA(node, FuncExpr) &&
-			 ((FuncExpr *) node)->funcid == F_PG_COLUMN_SIZE) ||
-			expression_tree_walker(node, calls_column_size, context));
-}
-
-/* A value can come out of a vector with another header than it had in its tuple. */
-static bool
-measures_storage(const Plan *node)
-{
-	List *exprs = list_make2(node->targetlist, node->qual);
-
-	if (IsA(node, HashJoin) || IsA(node, MergeJoin) || IsA(node, NestLoop))
-		exprs = lappend(exprs, ((const Join *) node)->joinqual);
-	if (IsA(node, HashJoin))
-		exprs = lappend(exprs, ((const HashJoin *) node)->hashclauses);
-	return calls_column_size((Node *) exprs, NULL);
-}
-
 void
 vectorize_statement(PlannedStmt *statement, Vectorizing *given)
 {
@@ -444,11 +421,7 @@ vectorize_statement(PlannedStmt *statement, Vectorizing *given)
 
 	given->statement = statement;
 	foreach_ptr (Plan, node, plan_nodes(statement))
-	{
-		if (measures_storage(node))
-			return;
 		given->next_node_id = Max(given->next_node_id, node->plan_node_id + 1);
-	}
 
 	statement->planTree = as_rows(
 		convert(statement->planTree, (Usage){given, given->may_stop_early}));
