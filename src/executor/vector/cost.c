@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 
 #include "common/config.h"
@@ -12,6 +14,9 @@
 
 /* Of the cost of a Seq Scan. */
 #define VECTOR_SCAN_SHARE 0.5
+
+/* A row that an index names in a large table misses every cache, and takes as long as so many that are scanned. */
+#define LOOKUP_ROWS 30
 
 /* A plan that aggregates need not turn its vectors back into rows, and so gains much sooner. */
 #define AGGREGATING_SHARE 0.25
@@ -40,9 +45,24 @@ vectors_pay(const PlannedStmt *statement, const Bitmapset *producers)
 	return dist_join_enable_vector && (dist_join_force_vector || cost >= least);
 }
 
+/* Core takes a page for free once any earlier lookup has read it. */
+static void
+charge_for_fetches(const RelOptInfo *rel, Path *path)
+{
+	Selectivity share = 0;
+	Cost ignored;
+
+	if (path->pathtype == T_IndexScan)
+		share = ((IndexPath *) path)->indexselectivity;
+	else if (path->pathtype == T_BitmapHeapScan)
+		cost_bitmap_tree_node(((BitmapHeapPath *) path)->bitmapqual, &ignored,
+							  &share);
+	path->total_cost += share * rel->tuples * LOOKUP_ROWS * cpu_tuple_cost;
+}
+
 /*
  * While core plans, lower the cost of a table's scans if they will be vector nodes; but not so
- * far that they no longer would be.
+ * far that they no longer would be.  Lookups in such a table must then be priced to match.
  */
 void
 discount_seq_scan(PlannerInfo *root, RelOptInfo *rel)
@@ -68,6 +88,11 @@ discount_seq_scan(PlannerInfo *root, RelOptInfo *rel)
 		if (scan->pathtype == T_SeqScan)
 			scan->total_cost = scan->startup_cost +
 							   (scan->total_cost - scan->startup_cost) * share;
+	}
+	foreach_ptr (Path, lookup, rel->pathlist)
+	{
+		if (lookup->param_info != NULL)
+			charge_for_fetches(rel, lookup);
 	}
 	add_path(rel, path);
 }
