@@ -9,6 +9,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/tlist.h"
 #include "utils/ruleutils.h"
+#include "utils/selfuncs.h"
 
 #include "common/compat.h"
 #include "planner/deparse/deparse.h"
@@ -312,6 +313,19 @@ build_shared(Deparser *deparser, Candidate *reader, List *wanted)
 	return query;
 }
 
+/* 0 if there is no telling. */
+static double
+distinct_after_filters(PlannerInfo *root, Expr *column, double rows)
+{
+	EstimationInfo info;
+	double count;
+
+	if (!IsA(column, Var) || ((Var *) column)->varno == 0)
+		return 0;
+	count = estimate_num_groups(root, list_make1(column), rows, NULL, &info);
+	return info.flags & SELFLAG_USED_DEFAULT ? 0 : count;
+}
+
 /*
  * Number a subquery's outer rows and keep them, and send their arguments to every node.  Returns
  * the rows, whose last column is the number.  Its remainder is the node that has the row.
@@ -324,6 +338,8 @@ send_requests(Deparser *deparser, const Source *outer, List *args,
 		build_query(deparser, outer->candidate, outer->columns));
 	char *number = next_name(deparser, "c");
 	List *names = lappend(column_names(rows), makeString(number));
+	StreamSpec *spec = make_spec(STREAM_BROADCAST, outer->candidate->rows,
+								 1 + list_length(args));
 	StringInfoData sent;
 	char *kept;
 
@@ -342,6 +358,10 @@ send_requests(Deparser *deparser, const Source *outer, List *args,
 	appendStringInfo(&sent, "SELECT %s", number);
 	foreach_node (Var, arg, args)
 	{
+		/* If they repeat, a datanode remembers its answers. */
+		spec->ndistinct[list_length(requests->names)] = distinct_after_filters(
+			outer->candidate->root, list_nth(outer->columns, arg->varattno - 1),
+			requests->rows);
 		requests->names =
 			lappend(requests->names, makeString(next_name(deparser, "c")));
 		appendStringInfo(&sent, ", %s AS %s",
@@ -349,10 +369,7 @@ send_requests(Deparser *deparser, const Source *outer, List *args,
 						 strVal(llast(requests->names)));
 	}
 	appendStringInfo(&sent, " FROM %s", kept);
-	requests->stream = add_stream(deparser,
-								  make_spec(STREAM_BROADCAST, requests->rows,
-											list_length(requests->names)),
-								  sent.data);
+	requests->stream = add_stream(deparser, spec, sent.data);
 
 	return with_item_entry(
 		kept, names, lappend(list_copy(outer->columns), requests->number));
