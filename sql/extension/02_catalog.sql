@@ -99,11 +99,11 @@ CREATE FUNCTION dist_join_internal.execute_on(anchor regclass, sql text) RETURNS
 LANGUAGE sql
 RETURN (dist_join_internal.execute_on(ARRAY[anchor], sql))[1];
 
--- The same as the superuser who added the datanode.
+-- Like execute_on(), with the rights of the superuser who added the datanode.
 CREATE FUNCTION dist_join_internal.execute_as_admin(anchor regclass, sql text) RETURNS text
 LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_execute_as_admin';
 
--- The same with the rights of a table's owner.
+-- Like execute_on(), with the rights of a table's owner.
 CREATE FUNCTION dist_join_internal.execute_as_owner(rel regclass, anchor regclass, sql text)
 RETURNS void
 LANGUAGE C STRICT AS 'MODULE_PATHNAME', 'dist_join_execute_as_owner';

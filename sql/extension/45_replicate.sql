@@ -98,7 +98,8 @@ BEGIN
 END
 $$;
 
--- This and its like call their namesakes as a superuser; see src/ddl/owner.c.
+-- This, distribute() and undistribute() call their internal namesakes as a superuser;
+-- see src/ddl/owner.c.
 CREATE FUNCTION dist_join.replicate(relation regclass) RETURNS void
 LANGUAGE C AS 'MODULE_PATHNAME', 'dist_join_replicate';
 

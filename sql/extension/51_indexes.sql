@@ -60,7 +60,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     FROM dist_join_internal.index_part(index) p, pg_index WHERE indexrelid = index
 $$;
 
--- A restore makes them ON ONLY, and has no foreign indexes to attach.
+-- A restore makes indexes ON ONLY, and has no foreign indexes to attach.
 CREATE FUNCTION dist_join_internal.validate_restored_indexes() RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     UPDATE pg_index SET indisvalid = true

@@ -17,7 +17,7 @@
 #include "catalog/lookup.h"
 #include "common/compat.h"
 
-/* Add all that make up a whole row. */
+/* Add all columns but the dropped and the virtual ones. */
 List *
 add_stored_columns(List *attnums, Relation rel)
 {

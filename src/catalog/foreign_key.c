@@ -87,7 +87,7 @@ get_trigger(Relation rel, Oid trigger)
 }
 
 /* Is it one of those by which core enforces a foreign key? */
-bool
+static bool
 is_key_trigger(const Trigger *trigger)
 {
 	return OidIsValid(trigger->tgconstraint) && trigger->tgisinternal &&

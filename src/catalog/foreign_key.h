@@ -41,7 +41,6 @@ typedef struct ForeignKey
 extern ForeignKey *get_foreign_key(Oid constraint);
 
 extern const Trigger *get_trigger(Relation rel, Oid trigger);
-extern bool is_key_trigger(const Trigger *trigger);
 extern bool is_on_referenced_table(const Trigger *trigger);
 extern const KeyEnd *end_of_trigger(const ForeignKey *key,
 									const Trigger *trigger);

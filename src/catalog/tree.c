@@ -2,8 +2,8 @@
  * tree.c
  *		Finding one's way in a distributed table's partition tree.
  *
- * Its leaves are foreign tables, one for each shard.  Their parent is
- * partitioned by hash and has the shards' name; above it may be tables
+ * At the bottom are foreign tables, one for each shard. Their parent, which we call a
+ * leaf, is partitioned by hash and has the shards' name; above it may be tables
  * partitioned by range or list.
  */
 #include "postgres.h"

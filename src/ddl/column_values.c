@@ -213,13 +213,8 @@ is_serial(const TypeName *type)
 	static const char *const names[] = {"smallserial", "serial",  "bigserial",
 										"serial2",	   "serial4", "serial8"};
 
-	for (int i = 0; i < lengthof(names); i++)
-	{
-		if (list_length(type->names) == 1 &&
-			strcmp(strVal(linitial(type->names)), names[i]) == 0)
-			return true;
-	}
-	return false;
+	return list_length(type->names) == 1 &&
+		   IS_AMONG(strVal(linitial(type->names)), names);
 }
 
 /* What the existing rows get in a new column: its own default, or its domain's. */

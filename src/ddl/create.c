@@ -405,19 +405,6 @@ explain_and_undo(const UtilityCall *call, ExplainStmt *explain,
 	tuplestore_end(lines);
 }
 
-static bool
-executes(const ExplainStmt *explain)
-{
-	bool analyze = false;
-
-	foreach_node (DefElem, option, explain->options)
-	{
-		if (strcmp(option->defname, "analyze") == 0)
-			analyze = defGetBoolean(option);
-	}
-	return analyze;
-}
-
 void
 process_distributed_create(const UtilityCall *call)
 {
@@ -431,7 +418,7 @@ process_distributed_create(const UtilityCall *call)
 		create_empty(call, stmt, &table);
 	else if (stmt == create)
 		create_as(call, (CreateTableAsStmt *) stmt, &table);
-	else if (executes((ExplainStmt *) stmt))
+	else if (option_is_on(((ExplainStmt *) stmt)->options, "analyze"))
 		explain_insert(call, (ExplainStmt *) stmt, &table);
 	else
 		explain_and_undo(call, (ExplainStmt *) stmt, &table);

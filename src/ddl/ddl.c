@@ -409,7 +409,7 @@ propagate(const Journal *done, const DdlPlan *plan)
 				   conversion_settings()));
 }
 
-/* Or else the error would be about dropping a foreign partition. */
+/* Checked early, or core's error would be about dropping a foreign partition. */
 static void
 check_tree_not_held(const UtilityCall *call, Oid root)
 {

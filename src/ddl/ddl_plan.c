@@ -355,7 +355,7 @@ plan_rename(DdlPlan *plan, RenameStmt *stmt)
 	}
 }
 
-/* Core would take the first, and fail on every write. */
+/* Core would accept transition tables, and then fail on every write. */
 static void
 check_trigger(const CreateTrigStmt *stmt)
 {

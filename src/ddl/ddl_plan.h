@@ -32,6 +32,8 @@ typedef struct DdlPlan
 
 /* ddl_plan.c */
 extern DdlPlan plan_ddl(Node *stmt, const char *query);
+extern void refuse_dropping_key(const char *table, const char *column);
+extern void check_row_type(Oid relid);
 
 /* column_values.c */
 extern void plan_new_column(DdlPlan *plan, ParseState *pstate, Relation rel,
@@ -41,8 +43,5 @@ extern void plan_conversion(DdlPlan *plan, ParseState *pstate, Relation rel,
 
 /* storage.c */
 extern void plan_storage(DdlPlan *plan, const AlterTableStmt *stmt, Oid table);
-
-extern void refuse_dropping_key(const char *table, const char *column);
-extern void check_row_type(Oid relid);
 
 #endif /* DIST_JOIN_DDL_PLAN_H */

@@ -40,8 +40,7 @@ typedef struct KeyChanges
 	MemoryContext context;
 	List *constraints; /* that it has created */
 	List *tables;	   /* that it has given triggers */
-	List *
-		unchecked; /* constraints whose rows are to be checked if they are valid */
+	List *unchecked;   /* constraints to check the rows of, if valid */
 	List *new_columns; /* names */
 	bool is_not_valid; /* though core was told otherwise */
 } KeyChanges;

@@ -7,12 +7,12 @@
  */
 #include "postgres.h"
 
+#include "access/reloptions.h"
 #include "commands/defrem.h"
 #include "commands/user.h"
 #include "foreign/foreign.h"
 #include "funcapi.h"
 #include "nodes/makefuncs.h"
-#include "access/reloptions.h"
 #include "utils/builtins.h"
 
 #include "catalog/lookup.h"

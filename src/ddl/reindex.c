@@ -33,7 +33,7 @@ table_of(Oid relid)
 	return OidIsValid(table) ? table : relid;
 }
 
-/* The names of those that the statement will make valid.  CONCURRENTLY changes their OIDs. */
+/* The indexes that the statement will make valid. By name: CONCURRENTLY changes OIDs. */
 static List *
 invalid_indexes(Oid relid, bool concurrently)
 {

@@ -61,7 +61,7 @@ commit_keeping_lock(Oid table)
 	commit_statement_so_far();
 }
 
-/* It then lasts until this transaction ends. */
+/* Trade the session's lock for one that lasts until this transaction ends. */
 void
 release_kept_lock(Oid table)
 {

@@ -35,12 +35,12 @@
 #include "utils/syscache.h"
 #include "utils/varlena.h"
 
-#include "objects/body.h"
-#include "objects/words.h"
 #include "common/compat.h"
 #include "common/config.h"
 #include "common/portable.h"
 #include "common/typewalk.h"
+#include "objects/body.h"
+#include "objects/words.h"
 
 typedef struct Reading
 {

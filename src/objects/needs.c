@@ -48,12 +48,12 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
-#include "objects/body.h"
 #include "catalog/cluster.h"
-#include "objects/needs.h"
 #include "common/compat.h"
 #include "common/portable.h"
 #include "common/typewalk.h"
+#include "objects/body.h"
+#include "objects/needs.h"
 
 typedef struct Walk
 {
@@ -97,7 +97,7 @@ dependencies(Oid class, Oid object, bool to_it)
 	return rows;
 }
 
-/* Those that have an OID between two others in the first column of an index. */
+/* Copies of a catalog's rows with an OID from first to last in an index's first column. */
 static List *
 catalog_rows(Oid catalog, Oid index, AttrNumber column, Oid first, Oid last)
 {
@@ -472,7 +472,7 @@ is_withheld(Oid constraint)
 	return finish(&probe).is_local;
 }
 
-/* Nor do they get one that is NOT VALID, or its old values could no longer travel. */
+/* Datanodes get no domain check that is NOT VALID: old values could no longer travel. */
 bool
 is_validated(Oid constraint)
 {
@@ -617,7 +617,7 @@ check_cast(Walk *walk, Oid cast)
 	}
 }
 
-/* Its functions in C may read those, and a datanode's would have other rows. */
+/* An extension's C functions may read its tables, which have other rows on a datanode. */
 static void
 check_extension(Walk *walk, Oid extension)
 {

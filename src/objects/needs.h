@@ -11,8 +11,7 @@
 typedef struct Need
 {
 	ObjectAddress address;
-	char *
-		obstacle; /* why no datanode can have it right, and what to do; or NULL */
+	char *obstacle; /* why no datanode can have it, with a remedy; or NULL */
 } Need;
 
 typedef struct Closure

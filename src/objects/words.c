@@ -13,9 +13,9 @@
 #include "miscadmin.h"
 #include "parser/scanner.h"
 
-#include "objects/words.h"
 #include "common/compat.h"
 #include "common/portable.h"
+#include "objects/words.h"
 
 /* As scanner.h promises.  The header that has them is not installed. */
 enum

@@ -26,7 +26,7 @@
 	"SELECT pg_catalog.pg_current_xact_id_if_assigned()," \
 	" pg_catalog.current_setting('max_prepared_transactions')"
 
-static List *prepared = NIL; /* the Participants that have been asked to */
+static List *prepared = NIL; /* the Participants asked to prepare */
 static bool copies_changed = false;
 
 void

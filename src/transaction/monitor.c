@@ -26,9 +26,9 @@
 #include "utils/wait_event.h"
 
 #include "common/compat.h"
+#include "common/waits.h"
 #include "transaction/shared.h"
 #include "transaction/transaction.h"
-#include "common/waits.h"
 
 #define LAUNCHER_TICK_MS 500
 #define RETRY_MS 3000
@@ -95,7 +95,7 @@ request_monitor(Oid database, int delay_ms)
 		SetLatch(launcher);
 }
 
-/* Run one step of a monitor's pass.  An error is logged, and returns false. */
+/* Run one step of a background worker. An error is logged, and returns false. */
 bool
 try_in_transaction(void (*work)(void *arg), void *arg, int timeout_ms)
 {

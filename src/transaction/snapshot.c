@@ -447,7 +447,7 @@ await_earlier_commits(Participant *participant)
 	await_resolution(participant);
 }
 
-/* The same for one node, which takes it with its first command. */
+/* A cluster snapshot of one node, which takes it with its first command. */
 void
 defer_cluster_snapshot(Snapshot local, Participant *participant)
 {

@@ -26,8 +26,8 @@
 
 #include "catalog/own_table.h"
 #include "common/compat.h"
-#include "transaction/transaction.h"
 #include "common/waits.h"
+#include "transaction/transaction.h"
 
 #define STANDBY_PATIENCE_MS 1000
 #define STANDBY_POLL_MS 10

@@ -1,6 +1,6 @@
 /*
  * transaction.h
- *		What the files of this directory share.  See the README here.
+ *		Participants, the gate, commits and the monitor. See the README here.
  */
 #ifndef DIST_JOIN_TRANSACTION_H
 #define DIST_JOIN_TRANSACTION_H

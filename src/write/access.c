@@ -9,7 +9,6 @@
 #include "foreign/fdwapi.h"
 #include "foreign/foreign.h"
 #include "miscadmin.h"
-#include "parser/parsetree.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/rel.h"
@@ -107,7 +106,7 @@ upkeep_user(Oid relid)
 	return BOOTSTRAP_SUPERUSERID;
 }
 
-/* reserve_table(table), before the caller changes its definition. */
+/* reserve_table(table) checks that the actor may alter shards and copies at all. */
 PG_FUNCTION_INFO_V1(dist_join_reserve_table);
 Datum
 dist_join_reserve_table(PG_FUNCTION_ARGS)

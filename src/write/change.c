@@ -3,7 +3,8 @@
  *		UPDATE and DELETE, row by row.
  *
  * This is for statements that a datanode cannot run whole, and that are left to core's
- * ModifyTable and not to a Write node.  Each row is scanned, then locked (lock_rows.c), then changed.
+ * ModifyTable and not to a Write node. Each row is scanned, then locked (lock_rows.c),
+ * then changed.
  */
 #include "postgres.h"
 

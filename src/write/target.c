@@ -50,7 +50,7 @@ end_target(EState *estate, ResultRelInfo *info)
 		finish_load(target->load);
 }
 
-/* Those of a distributed table's foreign keys never fire.  Whoever captures keys knows it. */
+/* A distributed table's foreign key triggers never fire, so callers check for captures. */
 static bool
 may_fire_triggers(const ResultRelInfo *info)
 {

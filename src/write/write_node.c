@@ -68,7 +68,7 @@ start_statement(Writer *writer)
 			postpone_keys(RelationGetRelid(writer->table->ri_RelationDesc));
 }
 
-/* A plain INSERT hardly ever does. */
+/* A plain INSERT hardly ever waits for another transaction's row. */
 static bool
 may_wait_for_rows(const Writer *writer)
 {
