@@ -44,8 +44,7 @@ typedef struct StreamSpec
 	int nhot;
 	uint64 *hot;	  /* the hashes of the hot keys */
 	bool keeps_nulls; /* a null key stays, too */
-	bool
-		is_reply; /* the key is the number of a request, and serves as its own hash */
+	bool is_reply;	  /* the key is a request's number, and its own hash */
 
 	/*
 	 * The fallback, from 1, to ask for once a sender has produced too many
@@ -118,10 +117,9 @@ typedef struct Request
 {
 	Token token;
 	int node;
-	bool alone;	  /* no other node takes part */
-	int per_host; /* how many of those that do may share a host */
-	bool
-		in_order; /* a write that waits until the node before has done its own */
+	bool alone;		 /* no other node takes part */
+	int per_host;	 /* how many of those that do may share a host */
+	bool in_order;	 /* a write that waits for that of the node before */
 	bool send_early; /* the coordinator may need only the first rows */
 	ExplainRequest explain;
 	List *params;		  /* ParamValues */

@@ -19,7 +19,7 @@
 #include "common/partial_state.h"
 #include "common/typewalk.h"
 
-/* It has no input function, because core's own trust the states that they are given. */
+/* The type has no input function, because core's aggregates trust the states they are given. */
 Oid
 partial_state_type(void)
 {
@@ -81,7 +81,7 @@ may_hold_local_oids(Oid aggregate, List *arg_types)
 	return false;
 }
 
-/* That takes what a parallel worker needs, and a state that means the same on every node. */
+/* It must be fit for parallel workers, and its state mean the same on every node. */
 bool
 has_portable_state(Oid aggregate, List *arg_types)
 {

@@ -83,7 +83,7 @@ is_among(const char *name, const char *const *names, int count)
 	return false;
 }
 
-/* Of a stable function. */
+/* Does a stable function depend on no more than the settings that travel? */
 bool
 depends_only_on_settings(Oid function)
 {
@@ -102,17 +102,17 @@ is_node_dependent(Oid function)
 }
 
 static Oid
-operator_namespace(Oid operator)
+operator_namespace(Oid opno)
 {
 	return GetSysCacheOid1(OPEROID, Anum_pg_operator_oprnamespace,
-						   ObjectIdGetDatum(operator));
+						   ObjectIdGetDatum(opno));
 }
 
 /* Will a datanode find an operator that is written without its schema? */
 static bool
-is_in_pg_catalog(Oid operator)
+is_in_pg_catalog(Oid opno)
 {
-	return operator_namespace(operator) == PG_CATALOG_NAMESPACE;
+	return operator_namespace(opno) == PG_CATALOG_NAMESPACE;
 }
 
 /* A comparison of rows names one operator for all of their fields. */
@@ -121,10 +121,10 @@ operators_share_a_name(List *operators)
 {
 	Oid first = linitial_oid(operators);
 
-	foreach_oid (operator, operators)
+	foreach_oid (opno, operators)
 	{
-		if (operator_namespace(operator) != operator_namespace(first) ||
-			strcmp(get_opname(operator), get_opname(first)) != 0)
+		if (operator_namespace(opno) != operator_namespace(first) ||
+			strcmp(get_opname(opno), get_opname(first)) != 0)
 			return false;
 	}
 	return true;
@@ -166,17 +166,11 @@ find_lost_operator(Node *node, void *context)
 			expression_tree_walker(node, find_lost_operator, context));
 }
 
-bool
-contains_lost_operator(Node *node)
-{
-	return find_lost_operator(node, NULL);
-}
-
-/* loses_operator(expression), of one in a catalog. */
+/* loses_operator(expression): does any node of a stored expression lose one? */
 PG_FUNCTION_INFO_V1(dist_join_loses_operator);
 Datum
 dist_join_loses_operator(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_BOOL(contains_lost_operator(
-		stringToNode(text_to_cstring(PG_GETARG_TEXT_PP(0)))));
+	PG_RETURN_BOOL(find_lost_operator(
+		stringToNode(text_to_cstring(PG_GETARG_TEXT_PP(0))), NULL));
 }

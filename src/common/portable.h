@@ -14,6 +14,5 @@ extern bool depends_only_on_settings(Oid function);
 extern bool is_node_dependent(Oid function);
 extern bool operators_share_a_name(List *operators);
 extern bool loses_operator(Node *node);
-extern bool contains_lost_operator(Node *node);
 
 #endif /* DIST_JOIN_PORTABLE_H */

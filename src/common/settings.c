@@ -42,7 +42,7 @@ add_current_value(List *settings, const char *name)
 	return add_setting(settings, name, GetConfigOption(name, false, false));
 }
 
-/* They may lack other modules. */
+/* Other modules' settings stay here, since a datanode may lack the module. */
 static bool
 is_for_datanodes(const char *name)
 {

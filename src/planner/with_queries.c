@@ -20,11 +20,10 @@ typedef struct Census
 {
 	const PlannedStmt *statement;
 	const Planning *state;
-	List *nodes;		  /* of the plan, that can run */
-	Bitmapset *initplans; /* their plan_ids, and */
-	Bitmapset
-		*scanned;  /* those of the WITH queries that the coordinator reads */
-	List *readers; /* a Candidate for each time that a fragment computes one */
+	List *nodes;		  /* the plan nodes that can run */
+	Bitmapset *initplans; /* plan_ids of initplans, but for WITH queries */
+	Bitmapset *scanned;	  /* plan_ids that the coordinator's CteScans read */
+	List *readers; /* a Candidate each time a fragment computes a WITH query */
 } Census;
 
 static void

@@ -40,7 +40,7 @@ typedef struct WriteChoice
 	List *ways; /* that are left */
 } WriteChoice;
 
-/* Core refuses to fill these from foreign tables, and says so. */
+/* Core refuses to fill transition tables from foreign tables, and says so. */
 static bool
 has_transition_tables(const TriggerDesc *triggers)
 {

@@ -23,10 +23,10 @@
 #include "utils/typcache.h"
 
 #include "common/compat.h"
-#include "planner/deparse/deparse.h"
-#include "planner/paths/ship.h"
-#include "planner/paths/paths.h"
 #include "common/settings.h"
+#include "planner/deparse/deparse.h"
+#include "planner/paths/paths.h"
+#include "planner/paths/ship.h"
 
 /* A datanode's place among those that run the fragment. */
 int
@@ -43,12 +43,6 @@ scope_over(Deparser *deparser, Candidate *candidate, Candidate *input,
 				   .candidate = candidate,
 				   .resolve = resolve,
 				   .sources = {{.candidate = input, .rtindex = 1}}};
-}
-
-static List *
-translate_list(Scope *scope, List *exprs)
-{
-	return (List *) translate_expr(scope, (Node *) exprs);
 }
 
 /* Write a source, once everything has been asked of it. */
@@ -203,6 +197,22 @@ comes_from(const Candidate *join, const Candidate *side, const Node *expr)
 	return false;
 }
 
+/* What to write above a semijoin or an antijoin for a column of its inner side. */
+Node *
+translate_hidden(Scope *scope, const Candidate *join, Node *expr)
+{
+	foreach_ptr (Expr, hidden, join->join.hidden)
+	{
+		if (same_expr(hidden, (Expr *) expr))
+			return translate_expr(
+				scope,
+				list_nth(join->join.stand_ins, foreach_current_index(hidden)));
+	}
+
+	/* An antijoin returns only null-extended rows. */
+	return null_like(expr);
+}
+
 static Node *
 resolve_in_join(Scope *scope, Node *expr)
 {
@@ -217,17 +227,7 @@ resolve_in_join(Scope *scope, Node *expr)
 	if (scope->in_exists ||
 		(join->join.type != JOIN_SEMI && join->join.type != JOIN_ANTI))
 		return ask(&scope->sources[1], expr);
-
-	foreach_ptr (Expr, hidden, join->join.hidden)
-	{
-		if (same_expr(hidden, (Expr *) expr))
-			return translate_expr(
-				scope,
-				list_nth(join->join.stand_ins, foreach_current_index(hidden)));
-	}
-
-	/* An antijoin returns only null-extended rows. */
-	return null_like(expr);
+	return translate_hidden(scope, join, expr);
 }
 
 static Query *

@@ -31,10 +31,9 @@ typedef struct Requests
 /* How the candidate at hand is to be written, within subqueries that are correlated. */
 typedef struct Nesting
 {
-	bool sees_all_rows; /* on each node, rather than its share of them */
-	Bitmapset
-		*correlated; /* the PARAM_EXECs that stand for outer queries' columns */
-	List *homes;	 /* the Dependences that run in place */
+	bool sees_all_rows;	   /* on each node, rather than its share of them */
+	Bitmapset *correlated; /* PARAM_EXECs for outer queries' columns */
+	List *homes;		   /* the Dependences that run in place */
 	const Requests *requests;
 } Nesting;
 
@@ -47,7 +46,7 @@ typedef struct Deparser
 	List *params;	 /* expressions for its parameters */
 	int first_param_id;
 	List *feeds;	/* Feeds, in the order of the streams */
-	List *subroots; /* subqueries that core will now not plan */
+	List *subroots; /* subqueries that get no plan of their own */
 	List *tables;	/* OIDs of the foreign and replicated ones that it reads */
 
 	StringInfoData *shard_items; /* per node */
@@ -97,6 +96,7 @@ extern int node_number(const Deparser *deparser, int node);
 extern Node *ask_table(Source *table, const Var *var);
 extern bool comes_from(const Candidate *join, const Candidate *side,
 					   const Node *expr);
+extern Node *translate_hidden(Scope *scope, const Candidate *join, Node *expr);
 
 /* deparse_subquery.c */
 extern Query *build_query(Deparser *deparser, Candidate *candidate,
@@ -119,6 +119,7 @@ extern char *deparse_write(Deparser *deparser, Candidate *write, List *outputs);
 extern Node *ask(Source *source, Node *expr);
 extern List *ask_all(Source *source, List *exprs);
 extern Node *translate_expr(Scope *scope, Node *expr);
+extern List *translate_list(Scope *scope, List *exprs);
 extern Node *translate_parts(Scope *scope, Node *expr);
 extern Node *parameter_for(Deparser *deparser, Node *value);
 extern Node *collate(Node *expr, Oid collation);

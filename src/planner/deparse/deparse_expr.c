@@ -18,9 +18,9 @@
 #include "utils/lsyscache.h"
 
 #include "common/compat.h"
+#include "common/typewalk.h"
 #include "planner/deparse/deparse.h"
 #include "planner/paths/ship.h"
-#include "common/typewalk.h"
 
 static Node *translate_node(Node *node, Scope *scope);
 
@@ -349,14 +349,17 @@ translate_node(Node *node, Scope *scope)
 	return translate_parts(scope, node);
 }
 
-/*
- * Write a planner expression, or a list of them, in terms of the scope's
- * sources.
- */
+/* Write a planner expression in terms of the scope's sources. */
 Node *
 translate_expr(Scope *scope, Node *expr)
 {
 	return translate_node(strip_nulling(expr), scope);
+}
+
+List *
+translate_list(Scope *scope, List *exprs)
+{
+	return (List *) translate_expr(scope, (Node *) exprs);
 }
 
 static bool
@@ -375,13 +378,13 @@ is_key_lookup(const Node *qual, List *keys)
 }
 
 /*
- * translate_expr(), but in "key = 42" the constant becomes a parameter.  Then clients
+ * translate_list(), but in "key = 42" the constant becomes a parameter.  Then clients
  * that spell out their values still let a datanode use one plan for every key.
  */
 List *
 translate_quals(Scope *scope, List *quals, List *keys)
 {
-	List *translated = (List *) translate_expr(scope, (Node *) quals);
+	List *translated = translate_list(scope, quals);
 
 	foreach_ptr (OpExpr, op, translated)
 	{
@@ -399,7 +402,7 @@ translate_quals(Scope *scope, List *quals, List *keys)
 	return translated;
 }
 
-/* The places of those that could raise an error. */
+/* The places of the parameters that could raise an error. */
 List *
 fallible_params(List *params)
 {

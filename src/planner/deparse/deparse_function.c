@@ -24,8 +24,7 @@ Query *
 build_function(Deparser *deparser, Candidate *function, List *wanted)
 {
 	Scope scope = scope_over(deparser, function, NULL, resolve_in_item);
-	Query *query =
-		make_select(deparser, (List *) translate_expr(&scope, (Node *) wanted));
+	Query *query = make_select(deparser, translate_list(&scope, wanted));
 	RangeTblEntry *entry =
 		copyObject(function->root->simple_rte_array[function->rel->relid]);
 	List *items = copyObject(function->function.items);
@@ -36,15 +35,14 @@ build_function(Deparser *deparser, Candidate *function, List *wanted)
 	entry->inFromCl = true;
 
 	if (entry->rtekind == RTE_VALUES)
-		entry->values_lists = (List *) translate_expr(&scope, (Node *) items);
+		entry->values_lists = translate_list(&scope, items);
 	else
 	{
 		foreach_node (RangeTblFunction, item, items)
 			item->funcexpr = translate_expr(&scope, item->funcexpr);
 		entry->functions = items;
 	}
-	set_from(query, entry,
-			 (List *) translate_expr(&scope, (Node *) function->quals));
+	set_from(query, entry, translate_list(&scope, function->quals));
 
 	/* Or else a query above might take the entry for its own, with other names. */
 	if (query->jointree->quals == NULL)

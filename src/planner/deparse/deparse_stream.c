@@ -306,8 +306,7 @@ build_shared(Deparser *deparser, Candidate *reader, List *wanted)
 	Query *query;
 
 	scope.sources[0].columns = reader->shared.columns;
-	query =
-		make_select(deparser, (List *) translate_expr(&scope, (Node *) wanted));
+	query = make_select(deparser, translate_list(&scope, wanted));
 	set_from(query, subquery_entry(deparser, define_shared(deparser, reader)),
 			 NIL);
 	return query;
@@ -381,8 +380,7 @@ build_reply(Deparser *deparser, Candidate *reply, List *wanted)
 {
 	int nnodes = bms_num_members(deparser->nodes);
 	Scope scope = scope_over(deparser, reply, reply, resolve_from_input);
-	Query *query =
-		make_select(deparser, (List *) translate_expr(&scope, (Node *) wanted));
+	Query *query = make_select(deparser, translate_list(&scope, wanted));
 	List *columns = scope.sources[0].columns;
 	StreamSpec *spec = make_spec(STREAM_REDISTRIBUTE, reply->rows / nnodes,
 								 list_length(columns));

@@ -86,11 +86,10 @@ build_over_broadcast(Scope *scope, List *wanted, List *quals)
 {
 	Deparser *deparser = scope->deparser;
 	Source *source = &scope->sources[0];
-	Query *query =
-		make_select(deparser, (List *) translate_expr(scope, (Node *) wanted));
+	Query *query = make_select(deparser, translate_list(scope, wanted));
 	Nesting nesting = deparser->nesting;
 
-	quals = (List *) translate_expr(scope, (Node *) quals);
+	quals = translate_list(scope, quals);
 	source->candidate =
 		move_to(source->candidate, (Distribution){DIST_REPLICATED},
 				bms_num_members(deparser->nodes));
@@ -346,7 +345,7 @@ translate_subplan(Scope *scope, Node *node)
 	SubPlan *subplan = choose_subplan(node);
 	Source rows = rows_of(scope, subplan);
 	SubLink *sublink = begin_sublink(scope, node, subplan, &rows);
-	List *args = (List *) translate_expr(scope, (Node *) subplan->args);
+	List *args = translate_list(scope, subplan->args);
 
 	sublink->subselect = substitute_params(
 		(Node *) build_nested(scope->deparser, &(Dependence){subplan->parParam},
@@ -381,8 +380,7 @@ build_apply(Deparser *deparser, Candidate *apply, List *wanted)
 {
 	const Dependence *dependence = apply->apply.dependence;
 	Scope scope = scope_over(deparser, apply, apply->input, resolve_in_apply);
-	Query *query =
-		make_select(deparser, (List *) translate_expr(&scope, (Node *) wanted));
+	Query *query = make_select(deparser, translate_list(&scope, wanted));
 	RangeTblEntry *outer;
 	Source rows;
 

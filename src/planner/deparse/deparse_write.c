@@ -33,19 +33,9 @@ is_under_exists(const Partner *partner)
 static Node *
 resolve_in_partner(WriteScope *writer, Partner *partner, Node *expr)
 {
-	const Candidate *join = partner->join;
-
 	if (!is_under_exists(partner) || partner == writer->in_exists)
 		return ask(&partner->source, expr);
-
-	foreach_ptr (Expr, hidden, join->join.hidden)
-	{
-		if (same_expr(hidden, (Expr *) expr))
-			return translate_expr(
-				&writer->scope,
-				list_nth(join->join.stand_ins, foreach_current_index(hidden)));
-	}
-	return null_like(expr);
+	return translate_hidden(&writer->scope, partner->join, expr);
 }
 
 static TargetRow
@@ -84,12 +74,6 @@ resolve(Scope *scope, Node *expr)
 	return ask_table(&writer->rows[row_for(writer, (Var *) expr)], column);
 }
 
-static List *
-translate_list(WriteScope *writer, List *exprs)
-{
-	return (List *) translate_expr(&writer->scope, (Node *) exprs);
-}
-
 /* Take apart the joins above the target, and translate their conditions. */
 static void
 add_joins(WriteScope *writer, const Candidate *candidate)
@@ -98,7 +82,7 @@ add_joins(WriteScope *writer, const Candidate *candidate)
 
 	if (candidate->kind == CANDIDATE_SCAN)
 	{
-		writer->quals = translate_list(writer, candidate->quals);
+		writer->quals = translate_list(&writer->scope, candidate->quals);
 		return;
 	}
 
@@ -109,15 +93,16 @@ add_joins(WriteScope *writer, const Candidate *candidate)
 		.candidate = joined_side(candidate, writer->write.target, false),
 		.rtindex = TARGET_ROWS + list_length(writer->partners) + 1};
 	writer->partners = lappend(writer->partners, partner);
-	writer->quals =
-		list_concat(writer->quals, translate_list(writer, candidate->quals));
+	writer->quals = list_concat(
+		writer->quals, translate_list(&writer->scope, candidate->quals));
 
 	writer->in_exists = partner;
 	if (is_under_exists(partner))
-		partner->quals = translate_list(writer, candidate->join.quals);
+		partner->quals = translate_list(&writer->scope, candidate->join.quals);
 	else
-		writer->quals = list_concat(
-			writer->quals, translate_list(writer, candidate->join.quals));
+		writer->quals =
+			list_concat(writer->quals,
+						translate_list(&writer->scope, candidate->join.quals));
 	writer->in_exists = NULL;
 }
 
@@ -130,8 +115,9 @@ translate_steps(WriteScope *writer, List *steps, List *outputs)
 			writer->actions = lappend(
 				writer->actions,
 				make_step(step_kind(step), step->commandType,
-						  (Node *) translate_list(writer, (List *) step->qual),
-						  translate_list(writer, step->targetList)));
+						  (Node *) translate_list(&writer->scope,
+												  (List *) step->qual),
+						  translate_list(&writer->scope, step->targetList)));
 	}
 
 	writer->in_returning = true;
@@ -374,7 +360,8 @@ build_new_rows(WriteScope *writer, const Candidate *insert)
 	if (insert->input)
 		return build_query(deparser, insert->input, insert->write.values);
 
-	foreach_ptr (Node, value, translate_list(writer, insert->write.values))
+	foreach_ptr (Node, value,
+				 translate_list(&writer->scope, insert->write.values))
 		values =
 			lappend(values, IsA(value, Const) && !((Const *) value)->constisnull
 								? parameter_for(deparser, value)

@@ -110,7 +110,7 @@ expr_text(const Writer *writer, Node *expr)
 		false);
 }
 
-/* Those of its parent, as a partition has them. */
+/* The parent's hash keys, in terms of a partition's columns. */
 static List *
 partition_keys(PlannerInfo *root, const RelOptInfo *rel)
 {
@@ -157,7 +157,7 @@ append_order(Writer *writer, List *pathkeys)
 						 key->nulls_first ? "FIRST" : "LAST");
 }
 
-/* Returns whether there was one; see foreign_row_mark_type(). */
+/* Returns whether the scan locks its rows; see foreign_row_mark_type(). */
 static bool
 append_locking_clause(Writer *writer)
 {

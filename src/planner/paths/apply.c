@@ -53,7 +53,7 @@ rows_wanted(SubLinkType type)
 	if (type == EXISTS_SUBLINK)
 		return 1;
 
-	/* The second is for the error. */
+	/* A second row tells that there are too many. */
 	return type == EXPR_SUBLINK || type == ROWCOMPARE_SUBLINK ? 2 : 0;
 }
 
@@ -140,7 +140,7 @@ apply_walker(Node *node, Application *application)
 	if (IsA(node, SubPlan))
 		return false;
 
-	/* That is visited twice, which for nested conditions must not multiply. */
+	/* The first part is visited twice; nested conditions must not multiply that. */
 	first = first_condition(node);
 	if (application->conditions == 0)
 		apply_walker(first, application);

@@ -53,8 +53,7 @@ typedef struct Needs
 	bool may_be_large; /* does it read more than the rows of one key? */
 	int penalty;
 	List *deferred; /* quals that the coordinator must yet apply to its rows */
-	Bitmapset
-		*obeyed; /* the numbers of hints that ask for one of its streams, */
+	Bitmapset *obeyed; /* numbers of hints that ask for its streams, */
 	Bitmapset *broken; /* and of those that forbid one */
 } Needs;
 
@@ -117,9 +116,8 @@ typedef struct Candidate
 	Distribution dist;
 	Needs needs;
 
-	double rows; /* on all nodes together, counting a replicated row once */
-	double
-		scale; /* of those rows, to the number that core expects of the relation */
+	double rows;  /* on all nodes together, counting a replicated row once */
+	double scale; /* those rows, divided by core's estimate */
 	int width;
 	double scanned;	   /* rows in the distributed tables below */
 	bool is_guess;	   /* is one of those tables unanalyzed? */
@@ -185,9 +183,8 @@ typedef struct Candidate
 		struct
 		{
 			Keys keys;
-			List *sets; /* grouping sets, as lists of sortgrouprefs */
-			List *
-				unused; /* hidden columns that core carries through a DISTINCT */
+			List *sets;	   /* grouping sets, as lists of sortgrouprefs */
+			List *unused;  /* junk columns that core keeps in a DISTINCT */
 			bool anywhere; /* a first phase that takes rows wherever they are */
 		} group;
 		struct

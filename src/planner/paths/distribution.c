@@ -14,8 +14,8 @@
 #include "utils/typcache.h"
 
 #include "common/compat.h"
-#include "planner/paths/distribution.h"
 #include "common/typewalk.h"
+#include "planner/paths/distribution.h"
 
 static bool
 list_has_expr(List *exprs, Expr *expr)

@@ -14,8 +14,8 @@
 #include "utils/lsyscache.h"
 
 #include "common/compat.h"
-#include "planner/paths/expr.h"
 #include "common/portable.h"
+#include "planner/paths/expr.h"
 
 /* Some nodes are only parts of expressions, and have no type. */
 bool
@@ -152,12 +152,12 @@ function_may_fail(Oid function, void *context)
 
 /* Comparisons, and matches with a constant pattern. */
 static bool
-is_safe_operator(Oid operator, List * args)
+is_safe_operator(Oid opno, List *args)
 {
-	return operator<FirstGenbkiObjectId &&(
-		get_op_index_interpretation(operator) != NIL ||
-		(IS_AMONG(get_func_name(get_opcode(operator)), pattern_matches) &&
-		 IsA(strip_relabel(llast(args)), Const)));
+	return opno < FirstGenbkiObjectId &&
+		   (get_op_index_interpretation(opno) != NIL ||
+			(IS_AMONG(get_func_name(get_opcode(opno)), pattern_matches) &&
+			 IsA(strip_relabel(llast(args)), Const)));
 }
 
 /* Leaving its inputs aside. */

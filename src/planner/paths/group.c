@@ -20,9 +20,9 @@
 #include "common/compat.h"
 #include "common/config.h"
 #include "planner/paths/expr.h"
-#include "planner/paths/ship.h"
 #include "planner/paths/gather_path.h"
 #include "planner/paths/paths.h"
+#include "planner/paths/ship.h"
 
 typedef struct Grouping
 {

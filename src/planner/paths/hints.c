@@ -100,7 +100,7 @@ read_comment(List *hints, const char *next)
 		next =
 			strchr(start, ')') ? strchr(start, ')') + 1 : start + strlen(start);
 
-		/* It may be meant for that. */
+		/* It may be meant for pg_hint_plan. */
 		if (GetConfigOption("pg_hint_plan.enable_hint", true, false) == NULL)
 			ereport(
 				WARNING, errcode(ERRCODE_SYNTAX_ERROR),
@@ -139,7 +139,7 @@ find_comments(List *comments, const char *next, const char *end)
 	return comments;
 }
 
-/* Those of the statement that has this location in the text.  Core's scanner skips strings. */
+/* The hint comments of the statement at a location.  Core's scanner skips strings. */
 static List *
 statement_comments(const char *sql, int location)
 {
@@ -159,7 +159,7 @@ statement_comments(const char *sql, int location)
 		token = core_yylex(&value, &start, scanner);
 		comments = find_comments(comments, sql + last_end, sql + start);
 
-		/* The scanner ends each token with a zero byte for the while. */
+		/* The scanner puts a zero byte after the current token. */
 		last_end = start + strlen(extra.scanbuf + start);
 		if (token == ';' && start >= location)
 			break;

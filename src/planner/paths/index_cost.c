@@ -92,18 +92,18 @@ static bool
 can_use_index(Node *qual, Index rtindex, const IndexedColumns *index)
 {
 	List *args;
-	Oid operator;
+	Oid opno;
 
 	if (IsA(qual, OpExpr))
 	{
 		args = ((OpExpr *) qual)->args;
-		operator=((OpExpr *) qual)->opno;
+		opno = ((OpExpr *) qual)->opno;
 	}
 	else if (IsA(qual, ScalarArrayOpExpr) &&
 			 ((ScalarArrayOpExpr *) qual)->useOr)
 	{
 		args = ((ScalarArrayOpExpr *) qual)->args;
-		operator=((ScalarArrayOpExpr *) qual)->opno;
+		opno = ((ScalarArrayOpExpr *) qual)->opno;
 	}
 	else
 		return false;
@@ -113,7 +113,7 @@ can_use_index(Node *qual, Index rtindex, const IndexedColumns *index)
 		if (is_column(list_nth(args, i), rtindex,
 					  linitial_int(index->attnums)) &&
 			is_fixed_value(list_nth(args, 1 - i)))
-			return op_in_opfamily(operator, index->family);
+			return op_in_opfamily(opno, index->family);
 	}
 	return false;
 }

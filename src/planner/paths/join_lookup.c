@@ -11,7 +11,6 @@
 
 #include "common/compat.h"
 #include "planner/paths/join_search.h"
-#include "planner/paths/paths.h"
 
 /*
  * Of finding a side's matches for so many rows, which are distributed as given.  Further

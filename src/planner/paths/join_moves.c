@@ -16,6 +16,8 @@
 /* In a query of more tables, a join keeps only its cheapest few candidates. */
 #define MANY_TABLES 8
 #define FEW_CANDIDATES 3
+
+/* Costs within this fraction of each other count as the same there. */
 #define TIE_SHARE 0.01
 
 /* What is left of a row's cost in a stream, if a run-time filter drops it. */
@@ -34,7 +36,8 @@ typedef struct Move
 static const Distribution everywhere = {DIST_REPLICATED};
 
 /*
- * Each node would return the unmatched rows of a copied side, or its matches.
+ * May a side be on every node?  Not if its unmatched rows are returned, nor the
+ * outer side of a semijoin: several nodes would return the same row.
  */
 static bool
 may_be_copied(JoinType type, int side)

@@ -20,8 +20,7 @@ typedef struct JoinSearch
 	List *keys; /* JoinKeys */
 	List *join_quals;
 	List *quals;
-	List *
-		late; /* quals with a correlated subquery, which get steps of their own */
+	List *late; /* quals with a correlated subquery, applied last */
 	List *hidden;
 	List *stand_ins;
 	Shipment shipment;

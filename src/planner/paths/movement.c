@@ -32,9 +32,9 @@ count_nodes(const Needs *needs)
 }
 
 /*
- * Redistributing R rows costs R.  Broadcasting them to D nodes costs R * (D +
- * 1): sent once, received D times.  Sending them all to one node is R as well,
- * but the other nodes stand idle meanwhile.
+ * Redistributing R rows costs R.  Broadcasting them to D nodes costs
+ * R * (D + 1): sent once, received D times.  Sending them all to one node counts
+ * as R * D, because the other nodes stand idle meanwhile.
  */
 double
 movement_units(const Candidate *input, DistributionKind to, int nnodes)

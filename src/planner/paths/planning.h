@@ -19,35 +19,32 @@ typedef struct Planning
 	List *hints;	   /* Hints */
 	Bitmapset *obeyed; /* as in Needs, of the plan's GATHERs */
 	Bitmapset *broken;
-	bool
-		may_defer; /* leave quals that cannot be shipped until after the joins? */
-	bool has_deferred; /* has a join made use of that? */
-	Bitmapset
-		*shared_ctes; /* the plan_ids of WITH queries that have candidates */
-	Bitmapset *
-		unshared; /* the locations of WITH queries to keep on the coordinator */
+	bool may_defer;			/* leave unshippable quals until after the joins? */
+	bool has_deferred;		/* has a join made use of that? */
+	Bitmapset *shared_ctes; /* plan_ids of WITH queries with candidates */
+
+	/* WITH queries to keep on the coordinator, each as its location + 1. */
+	Bitmapset *unshared;
+
 	const CustomPathMethods *gather_methods; /* turn a path into a plan */
 	bool has_fdw_costs;						 /* looked up once, on first use */
 	Cost fdw_startup_cost;
 	Cost fdw_tuple_cost;
-	HTAB *rels;			 /* RelStates */
-	List *known_objects; /* OIDs of types, collations and extensions */
-	List *
-		doubtful_objects; /* of those that columns may not have on a datanode */
-	List *
-		approved_objects; /* ObjectAddresses of the users' own that may be used */
+	HTAB *rels;				/* RelStates */
+	List *known_objects;	/* OIDs of types, collations and extensions */
+	List *doubtful_objects; /* see note_foreign_columns() */
+	List *approved_objects; /* ObjectAddresses that passed can_provide() */
 	List *roles; /* as which datanodes may act, beside the current one */
 	bool has_other_tables; /* than shards, whose servers we leave as they are */
 	bool trusts_objects;   /* see list_needs() */
 	bool depends_on_role;
-	List *functions;	 /* OIDs of those that fragments may call */
-	List *refusals;		 /* see refusal.c */
-	List *pages;		 /* see first_page.c */
-	List *gathers;		 /* the plan nodes made so far, */
-	List *combiners;	 /* to be tidied up at the end */
-	Bitmapset *absorbed; /* plan_ids of SubPlans that run inside fragments */
-	Bitmapset
-		*unstreamed; /* the numbers of writes that could not be streamed */
+	List *functions;	   /* OIDs of those that fragments may call */
+	List *refusals;		   /* see refusal.c */
+	List *pages;		   /* see first_page.c */
+	List *gathers;		   /* the plan nodes made so far, */
+	List *combiners;	   /* to be tidied up at the end */
+	Bitmapset *absorbed;   /* plan_ids of SubPlans that run inside fragments */
+	Bitmapset *unstreamed; /* numbers of writes that cannot be streamed */
 } Planning;
 
 /* What we know about a RelOptInfo. */

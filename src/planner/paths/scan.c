@@ -20,8 +20,8 @@
 #include "catalog/placement.h"
 #include "common/compat.h"
 #include "planner/paths/gather_path.h"
-#include "planner/paths/ship.h"
 #include "planner/paths/paths.h"
+#include "planner/paths/ship.h"
 
 static bool
 was_never_analyzed(Oid relid)

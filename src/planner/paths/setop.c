@@ -16,8 +16,8 @@
 #include "parser/parse_coerce.h"
 
 #include "common/compat.h"
-#include "planner/paths/ship.h"
 #include "planner/paths/paths.h"
+#include "planner/paths/ship.h"
 
 static Candidate *
 begin_setop(PlannerInfo *root, SetOperation op, bool all, List *columns)

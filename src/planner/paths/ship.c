@@ -20,10 +20,10 @@
 #include "utils/regproc.h"
 
 #include "common/compat.h"
-#include "planner/paths/paths.h"
-#include "planner/paths/ship.h"
 #include "common/portable.h"
 #include "common/typewalk.h"
+#include "planner/paths/paths.h"
+#include "planner/paths/ship.h"
 
 #define FIELDS_HINT "Use the fields one by one."
 
@@ -259,9 +259,9 @@ can_ship_node(Node *node)
 			return can_ship_operator(((ScalarArrayOpExpr *) node)->opno);
 
 		case T_RowCompareExpr:
-			foreach_oid (operator,((RowCompareExpr *) node)->opnos)
+			foreach_oid (opno, ((RowCompareExpr *) node)->opnos)
 			{
-				if (!can_ship_operator(operator))
+				if (!can_ship_operator(opno))
 					return false;
 			}
 			return keeps_operators(node);
@@ -448,7 +448,7 @@ can_ship(Node *node, Shipment *shipment)
 	return !stays_here(node, shipment);
 }
 
-/* The same for what can_ship() has passed, whatever has been learnt since. */
+/* Add what an expression takes that passed can_ship(), and do not doubt its objects again. */
 void
 list_needs(Node *node, Shipment *shipment)
 {

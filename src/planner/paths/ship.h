@@ -38,7 +38,7 @@ extern bool can_ship_type(Oid type);
 extern bool can_ship_collation(Oid collation);
 extern bool can_ship_column(Expr *expr);
 extern bool can_ship_function(Oid function);
-extern bool can_ship_operator(Oid operator);
+extern bool can_ship_operator(Oid opno);
 extern bool can_ship_cast(const Node *cast, const Node *input);
 extern bool can_ship_cast_to_json(Oid type);
 extern bool can_ship_search_config(Oid config);

@@ -24,8 +24,8 @@
 #include "commands/defrem.h"
 #include "commands/extension.h"
 #include "foreign/foreign.h"
-#include "nodes/nodeFuncs.h"
 #include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -37,11 +37,11 @@
 #include "catalog/cluster.h"
 #include "common/compat.h"
 #include "common/partial_state.h"
+#include "common/portable.h"
+#include "common/typewalk.h"
 #include "objects/body.h"
 #include "objects/kept.h"
 #include "planner/paths/ship.h"
-#include "common/portable.h"
-#include "common/typewalk.h"
 
 static void
 note_object(Oid catalog, Oid object)
@@ -316,9 +316,9 @@ can_ship_function(Oid function)
 }
 
 bool
-can_ship_operator(Oid operator)
+can_ship_operator(Oid opno)
 {
-	return exists_on_datanodes(OperatorRelationId, operator);
+	return exists_on_datanodes(OperatorRelationId, opno);
 }
 
 /*

@@ -17,9 +17,9 @@
 #include "utils/lsyscache.h"
 
 #include "common/compat.h"
+#include "common/portable.h"
 #include "planner/paths/paths.h"
 #include "planner/paths/ship.h"
-#include "common/portable.h"
 
 #define SUBQUERY_HINT \
 	"Write it as a join, or as EXISTS at the top level of WHERE."
@@ -121,10 +121,8 @@ static bool
 broadcast_may_fail(const SubPlan *subplan, const Candidate *rows)
 {
 	const PlannerInfo *subroot = rows->root;
-	Bitmapset *correlated = NULL;
+	Bitmapset *correlated = dependence_params(&(Dependence){subplan->parParam});
 
-	foreach_int (paramid, subplan->parParam)
-		correlated = bms_add_member(correlated, paramid);
 	while (rows->kind != CANDIDATE_SUBQUERY && rows->kind != CANDIDATE_JOIN &&
 		   rows->input != NULL)
 		rows = rows->input;

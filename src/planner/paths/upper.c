@@ -21,9 +21,9 @@
 
 #include "common/compat.h"
 #include "common/config.h"
-#include "planner/paths/ship.h"
 #include "planner/paths/gather_path.h"
 #include "planner/paths/paths.h"
+#include "planner/paths/ship.h"
 
 static void
 add_sort_work(Candidate *candidate, double rows, double rows_kept)

@@ -86,7 +86,7 @@ is_updatable_cursor(const Query *query)
 		   strcmp(last->resname, CURSOR_CTID) == 0;
 }
 
-/* The coordinator needs those of the rows that it may come to change itself. */
+/* The coordinator needs the system columns of rows that it may change itself. */
 bool
 can_ship_system_column(const PlannerInfo *root, const Var *var)
 {
@@ -536,7 +536,7 @@ change_candidate(const WriteSearch *search, RelOptInfo *join)
 	return cheapest_candidate(candidates);
 }
 
-/* An INSERT may reach all of them, and any other write those that pruning has left. */
+/* An INSERT may reach every leaf, and any other write those that pruning has left. */
 static List *
 written_leaves(const WriteSearch *search, const Candidate *candidate)
 {

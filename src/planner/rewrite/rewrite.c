@@ -16,7 +16,6 @@
 
 #include "common/compat.h"
 #include "planner/paths/expr.h"
-#include "planner/paths/paths.h"
 #include "planner/rewrite/rewrite.h"
 
 typedef struct Survey

@@ -21,7 +21,7 @@
 #include "rewrite/rewriteManip.h"
 
 #include "common/compat.h"
-#include "planner/paths/paths.h"
+#include "planner/paths/expr.h"
 #include "planner/rewrite/rewrite.h"
 
 typedef struct ReaderSearch
