@@ -114,8 +114,7 @@ shrink(Datum numeric)
 	uint32 ndigits = (VARSIZE_1B(given) - 3U) / 2;
 	uint16 header;
 	uint32 scale;
-	uint32
-		places; /* by which the last digit is above a thousandth of the unit */
+	uint32 places; /* as in shrink_any(), plus 3 to keep it unsigned */
 	int64 units;
 
 	if (unlikely(!VARATT_IS_1B(given) || ndigits > 3))

@@ -37,9 +37,8 @@ typedef struct Session
 	uint64 doubts;	  /* SharedState.doubts, when last found to have none */
 
 	/* What has come back. */
-	bool
-		hides_details; /* of errors, which may quote what the user must not read */
-	ErrorData *error; /* the first, until it is raised */
+	bool hides_details; /* of errors, which may quote forbidden rows */
+	ErrorData *error;	/* the first, until it is raised */
 	MemoryContext error_context;
 	CommandStatus status; /* of the last command */
 	PGresult *rows;		  /* of the last plain SQL */

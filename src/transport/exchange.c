@@ -11,8 +11,8 @@
 #include "storage/latch.h"
 #include "utils/timestamp.h"
 
-#include "transport/exchange.h"
 #include "common/waits.h"
+#include "transport/exchange.h"
 
 /* How often a waiting node looks whether one of its links has failed. */
 #define LINK_CHECK_INTERVAL_MS 1000

@@ -19,8 +19,8 @@
 #include "storage/shmem.h"
 
 #include "common/compat.h"
-#include "transport/inbox.h"
 #include "common/waits.h"
+#include "transport/inbox.h"
 
 #define RING_SLOTS 16
 #define TRANCHE_NAME "dist_join inbox"

@@ -16,9 +16,9 @@
 #include "utils/timestamp.h"
 
 #include "common/compat.h"
+#include "common/waits.h"
 #include "session/connection.h"
 #include "transport/link.h"
-#include "common/waits.h"
 
 /*
  * The peer ends a link that has been idle for a minute.  We stop using it well

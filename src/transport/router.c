@@ -39,8 +39,8 @@ struct Router
 
 	List *receivers;
 	int nnodes;
-	uint16 *
-		starts; /* of each node's rows in a sorted batch, then of those for all */
+	/* Where each node's rows start in a sorted batch, and then those for all. */
+	uint16 *starts;
 	Destination *destinations;
 	StringInfoData common; /* the batch for every receiver */
 	int modulus;

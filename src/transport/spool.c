@@ -92,7 +92,7 @@ spool_destroy(Spool *spool)
 	tuplestore_end(spool->store);
 }
 
-/* Make all readers before the first batch is appended. */
+/* It starts at the first batch.  Only a spool that retains them can have several. */
 SpoolReader *
 spool_reader(Spool *spool)
 {

@@ -6,8 +6,8 @@
 
 #include "executor/instrument.h"
 
-#include "executor/fragment/explain.h"
 #include "common/explain_text.h"
+#include "executor/fragment/explain.h"
 
 void
 explain_stream(CustomScanState *node, const Stream *stream, List *ancestors,

@@ -42,7 +42,7 @@ has_failure(List *params)
 
 /*
  * Where the datanodes of a host already keep its processors busy, parallel workers only add
- * their start, and their copies of each hash table.  Who has made that free wants them anyway.
+ * their start, and their copies of each hash table.  A setup cost of zero asks for them anyway.
  */
 static bool
 has_room_for_workers(const Request *request)

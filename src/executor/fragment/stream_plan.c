@@ -27,7 +27,7 @@
 
 StreamSet *current_streams = NULL;
 
-/* Not so a function that it calls.  Its generic plan is made without the parameters. */
+/* False for a function that it calls.  A fragment's generic plan is made without the parameters. */
 static bool
 is_planning_fragment(const PlannerInfo *root)
 {

@@ -1,6 +1,6 @@
 /*
  * stream_scan.c
- *		The plan node that consumes a BROADCAST or REDISTRIBUTE stream.
+ *		The plan node that consumes a stream.
  *
  * It returns rows or vectors, as its parent wants.  Each sender has chosen for itself in which
  * of the two forms its batches are.
@@ -88,7 +88,7 @@ begin_stream_scan(CustomScanState *node, EState *estate, int eflags)
 	if (node->flags & CUSTOMPATH_RETURNS_BATCHES)
 		vector_begin(&state->node, eflags);
 
-	/* Not so a copy of the plan that rechecks a row; see next_batch(). */
+	/* A copy of the plan that rechecks a row is no consumer; see next_batch(). */
 	if (estate->es_epq_active == NULL)
 		state->stream->consumers = lappend(state->stream->consumers, state);
 }

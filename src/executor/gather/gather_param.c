@@ -18,8 +18,8 @@
 #include "utils/memutils.h"
 
 #include "common/compat.h"
-#include "executor/gather/gather_param.h"
 #include "common/settings.h"
+#include "executor/gather/gather_param.h"
 
 static bool
 contains_param(Node *node, ParamKind *kind)

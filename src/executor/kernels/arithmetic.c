@@ -117,7 +117,7 @@ KERNEL(add_days)
 		all_by_core(call, a, b, result, count);
 }
 
-/* The option is the place of the field among year, month and day.  Before year 1 they differ. */
+/* The option is the field's place among year, month and day.  Years BC are left to core. */
 static KERNEL(extract_from_dates)
 {
 	for (int i = 0; i < count; i++)
@@ -148,11 +148,11 @@ extract_kernel(const Const *field)
 }
 
 static inline double
-operate(char operator, double a, double b)
+operate(char symbol, double a, double b)
 {
-	if (operator== '+' || operator== '-')
-		return operator== '+' ? a + b : a - b;
-	return operator== '*' ? a * b : a / b;
+	if (symbol == '+' || symbol == '-')
+		return symbol == '+' ? a + b : a - b;
+	return symbol == '*' ? a * b : a / b;
 }
 
 /*
@@ -161,14 +161,14 @@ operate(char operator, double a, double b)
  */
 static KERNEL(operate_on_floats)
 {
-	char operator= call->kernel.option;
+	char symbol = call->kernel.option;
 	bool is_float4 = call->base.shape.length == sizeof(float4);
 
 	for (int i = 0; i < count; i++)
 	{
 		double left = is_float4 ? DatumGetFloat4(a[i]) : DatumGetFloat8(a[i]);
 		double right = is_float4 ? DatumGetFloat4(b[i]) : DatumGetFloat8(b[i]);
-		double value = operate(operator, left, right);
+		double value = operate(symbol, left, right);
 
 		if (is_float4)
 			value = (float4) value;

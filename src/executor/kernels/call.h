@@ -9,7 +9,10 @@
 
 typedef struct CallExpr CallExpr;
 
-/* None of its values is null.  "a" is the first argument, and "b" the last; any between are constants. */
+/*
+ * "a" is the first argument, and "b" the last; any between are constants.  No value is a
+ * null, unless the kernel takes those.
+ */
 typedef void (*KernelLoop)(CallExpr *call, const Datum *a, const Datum *b,
 						   Datum *restrict result, int count);
 
@@ -19,10 +22,9 @@ typedef void (*KernelLoop)(CallExpr *call, const Datum *a, const Datum *b,
 
 typedef struct Kernel
 {
-	KernelLoop loop; /* NULL if there is no kernel */
-	bool
-		takes_nulls; /* it does no harm if the zeros of nulls are among its values */
-	int option;		 /* these two are the loop's own */
+	KernelLoop loop;  /* NULL if there is no kernel */
+	bool takes_nulls; /* the zeros of nulls do it no harm */
+	int option;		  /* these two are the loop's own */
 	const void *data;
 } Kernel;
 

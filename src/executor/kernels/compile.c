@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_aggregate.h"
 #include "miscadmin.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
@@ -134,7 +133,7 @@ needs_its_own_node(Node *node, void *context)
 		!type_fits_vectors(exprType((Node *) ((TargetEntry *) node)->expr)))
 		return true;
 
-	/* The last sets parameters for the rest of its row. */
+	/* A MULTIEXPR sets parameters for the rest of its row. */
 	return IsA(node, GroupingFunc) || IsA(node, CurrentOfExpr) ||
 		   (IsA(node, SubPlan) &&
 			((SubPlan *) node)->subLinkType == MULTIEXPR_SUBLINK) ||

@@ -15,8 +15,8 @@ typedef struct GroupSlot
 
 typedef struct Groups
 {
-	List *
-		keys; /* the store's first columns; the others are from a group's first row */
+	/* The store's first columns.  The others are from a group's first row. */
+	List *keys;
 	Store store;
 	GroupSlot *slots;
 	uint32 mask; /* one less than there are slots */

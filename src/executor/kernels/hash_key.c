@@ -33,32 +33,30 @@
 	}
 
 bool
-can_be_hash_key(Oid operator)
+can_be_hash_key(Oid opno)
 {
 	Oid left;
 	Oid right;
 
-	return op_strict(operator) &&
-		   get_op_hash_functions(operator, & left, &right);
+	return op_strict(opno) && get_op_hash_functions(opno, &left, &right);
 }
 
 HashedKey *
-hash_key_create(Oid operator, Oid collation, Shape probing, Shape stored)
+hash_key_create(Oid opno, Oid collation, Shape probing, Shape stored)
 {
 	HashedKey *key = palloc(sizeof(HashedKey));
 	Oid hashes[2];
 
-	if (!get_op_hash_functions(operator, & hashes[SIDE_PROBING],
+	if (!get_op_hash_functions(opno, &hashes[SIDE_PROBING],
 							   &hashes[SIDE_STORED]))
-		elog(ERROR,
-			 "could not find hash function for hash operator %u", operator);
+		elog(ERROR, "could not find hash function for hash operator %u", opno);
 
-	*key = (HashedKey){comparison_of(get_opcode(operator), collation).class,
+	*key = (HashedKey){comparison_of(get_opcode(opno), collation).class,
 					   {probing, stored},
 					   .collation = collation};
 	fmgr_info(hashes[SIDE_PROBING], &key->hashes[SIDE_PROBING]);
 	fmgr_info(hashes[SIDE_STORED], &key->hashes[SIDE_STORED]);
-	fmgr_info(get_opcode(operator), &key->equals);
+	fmgr_info(get_opcode(opno), &key->equals);
 	if (key->class != CLASS_INTEGER)
 		key->scratch = AllocSetContextCreate(
 			CurrentMemoryContext, "dist_join key", ALLOCSET_DEFAULT_SIZES);

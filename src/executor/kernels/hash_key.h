@@ -44,8 +44,8 @@ mix_word(uint64 so_far, uint64 word)
 	return (uint64) (product >> 64) ^ (uint64) product;
 }
 
-extern bool can_be_hash_key(Oid operator);
-extern HashedKey *hash_key_create(Oid operator, Oid collation, Shape probing,
+extern bool can_be_hash_key(Oid opno);
+extern HashedKey *hash_key_create(Oid opno, Oid collation, Shape probing,
 								  Shape stored);
 extern void hash_rows(List *keys, KeySide side, const Vector *columns,
 					  int count, uint64 *hashes);

@@ -132,7 +132,7 @@ compile_constant(Scope *scope, Const *constant)
 	return &expr->base;
 }
 
-/* Anew for each batch, since parameters change.  It does not count as a row's result. */
+/* Anew for each batch, since parameters change.  Its size cannot fill up the scope. */
 static Vector
 evaluate_uniform(VectorExpr *base, Selection rows)
 {

@@ -12,10 +12,10 @@
 typedef struct LogicExpr
 {
 	VectorExpr base;
-	List *
-		operands; /* for CASE: a condition and a result in turn, then the default */
-	bool
-		sought; /* what decides an AND or an OR; for a test, whether that is a null */
+	/* For CASE: a condition and a result in turn, then the default. */
+	List *operands;
+	/* The value that decides an AND or an OR.  True for IS NULL. */
+	bool sought;
 } LogicExpr;
 
 /* Some of the rows that an expression was asked for. */

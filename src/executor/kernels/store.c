@@ -128,8 +128,8 @@ Vector
 store_gather(const Store *store, int column, const EntryNumber *entries,
 			 Selection rows, bool has_missing, VectorSpace *space)
 {
-	const Store own =
-		*store; /* or each write would make the compiler read it again */
+	/* A copy, or each write would make the compiler read it again. */
+	const Store own = *store;
 	bool has_nulls = has_missing || own.has_nulls[column];
 
 	for (int i = 0; i < rows.count; i++)

@@ -28,7 +28,7 @@ typedef struct ExactState
 	Datum rest; /* a numeric, or zero */
 } ExactState;
 
-/* Options of the exact sums. */
+/* The option of an exact sum that is to be divided by its count. */
 #define IS_AVERAGE 1
 
 /* With no more, 128 bits hold any number of rows that there is time to add. */
@@ -93,7 +93,7 @@ static ADVANCE(sum_floats)
 	FOR_EACH_STATE(WordState, add_float(state, value, is_float4));
 }
 
-/* For these two the option is 1 for the greatest value, and -1 for the least. */
+/* Here and for decimals, the option is 1 for the greatest value, and -1 for the least. */
 static ADVANCE(find_extreme_integer)
 {
 	bool wants_greatest = aggregate->option > 0;

@@ -125,15 +125,14 @@ begin_agg(CustomScanState *node, EState *estate, int eflags)
 	state->feed = feed_create(&node->ss.ps, outerPlanState(node), exprs);
 	state->step_columns = palloc(list_length(exprs) * sizeof(Vector));
 
-	foreach_oid (operator,(List *) plan_field(node, AGG_OPERATORS))
+	foreach_oid (opno, (List *) plan_field(node, AGG_OPERATORS))
 	{
-		int i = foreach_current_index(operator);
+		int i = foreach_current_index(opno);
 
 		keys = lappend(
-			keys,
-			hash_key_create(operator,
-							list_nth_oid(plan_field(node, AGG_COLLATIONS), i),
-							state->feed->shapes[i], state->feed->shapes[i]));
+			keys, hash_key_create(
+					  opno, list_nth_oid(plan_field(node, AGG_COLLATIONS), i),
+					  state->feed->shapes[i], state->feed->shapes[i]));
 	}
 	state->groups =
 		groups_create(keys, state->feed->shapes, nstored, states_size);

@@ -54,7 +54,7 @@ extern bool vectors_pay(const PlannedStmt *statement,
 extern Converted convert_hash_join(HashJoin *join, Usage usage);
 
 /* convert_agg.c */
-extern bool can_hash_column(Oid operator, const Plan * plan, AttrNumber attno);
+extern bool can_hash_column(Oid opno, const Plan *plan, AttrNumber attno);
 extern Converted convert_grouping(Plan *plan, Usage usage);
 
 /* count_distinct.c */

@@ -26,8 +26,8 @@ typedef struct Grouping
 	const AttrNumber *attnos;
 	const Oid *operators;
 	const Oid *collations;
-	List *
-		stored; /* Vars: the keys, then what else is used outside of aggregates */
+	/* Vars: the keys, then what else is used outside of aggregates. */
+	List *stored;
 	List *aggrefs;
 	bool has_sets;
 } Grouping;
@@ -132,12 +132,12 @@ refer_to_scan_list(Node *node, Grouping *grouping)
 
 /* An array or a row can be hashed only if its parts can. */
 bool
-can_hash_column(Oid operator, const Plan * plan, AttrNumber attno)
+can_hash_column(Oid opno, const Plan *plan, AttrNumber attno)
 {
-	return can_be_hash_key(operator) &&
-		   op_hashjoinable(operator, exprType((Node *) get_tle_by_resno(
-												  plan->targetlist, attno)
-												  ->expr));
+	const TargetEntry *column = get_tle_by_resno(plan->targetlist, attno);
+
+	return can_be_hash_key(opno) &&
+		   op_hashjoinable(opno, exprType((Node *) column->expr));
 }
 
 static bool

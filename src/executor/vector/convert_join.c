@@ -31,9 +31,9 @@ has_vector_form(const HashJoin *join, Usage usage)
 {
 	const Plan *plan = &join->join.plan;
 
-	foreach_oid (operator, join->hashoperators)
+	foreach_oid (opno, join->hashoperators)
 	{
-		if (!can_be_hash_key(operator))
+		if (!can_be_hash_key(opno))
 			return false;
 	}
 	return !plan->parallel_aware && innerPlan(plan)->initPlan == NIL &&
@@ -68,10 +68,10 @@ is_better_swapped(const HashJoin *join, Usage usage)
 {
 	const Plan *plan = &join->join.plan;
 
-	foreach_oid (operator, join->hashoperators)
+	foreach_oid (opno, join->hashoperators)
 	{
-		if (!OidIsValid(get_commutator(operator)) ||
-			!can_be_hash_key(get_commutator(operator)))
+		if (!OidIsValid(get_commutator(opno)) ||
+			!can_be_hash_key(get_commutator(opno)))
 			return false;
 	}
 

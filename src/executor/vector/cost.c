@@ -12,18 +12,21 @@
 #include "common/plan_tree.h"
 #include "executor/vector/convert.h"
 
-/* Of the cost of a Seq Scan. */
+/* What a Vector Seq Scan costs, as a share of a Seq Scan. */
 #define VECTOR_SCAN_SHARE 0.5
 
-/* A row that an index names in a large table misses every cache, and takes as long as so many that are scanned. */
+/*
+ * A row that an index names in a large table misses every cache, and takes as long as so
+ * many that are scanned.
+ */
 #define LOOKUP_ROWS 30
 
 /* A plan that aggregates need not turn its vectors back into rows, and so gains much sooner. */
 #define AGGREGATING_SHARE 0.25
 
 /*
- * They take longer to set up, and their buffers are cold.  It is all of a plan or none, since
- * a node that is expected to get one row often gets a million.
+ * Vector nodes take longer to set up, and their buffers are cold.  It is all of a plan or
+ * none, since a node that is expected to get one row often gets a million.
  */
 bool
 vectors_pay(const PlannedStmt *statement, const Bitmapset *producers)
@@ -75,7 +78,7 @@ discount_seq_scan(PlannerInfo *root, RelOptInfo *rel)
 		rte->relkind != RELKIND_RELATION || rte->tablesample)
 		return;
 
-	/* An index may have pushed out the first one. */
+	/* An index path may have pushed out core's own Seq Scan. */
 	path = create_seqscan_path(root, rel, rel->lateral_relids, 0);
 	if (path->total_cost - path->startup_cost <= dist_join_vector_above_cost)
 		return;

@@ -15,7 +15,7 @@
 typedef struct Counting
 {
 	const Var *counted;
-	Oid operator;
+	Oid opno;
 	Oid collation;
 } Counting;
 
@@ -83,7 +83,7 @@ make_deduplication(const Agg *agg, Plan *input, const Counting *counting,
 		node->grpColIdx[i] =
 			i < nkeys ? agg->grpColIdx[i] : counting->counted->varattno;
 		node->grpOperators[i] =
-			i < nkeys ? agg->grpOperators[i] : counting->operator;
+			i < nkeys ? agg->grpOperators[i] : counting->opno;
 		node->grpCollations[i] =
 			i < nkeys ? agg->grpCollations[i] : counting->collation;
 	}
@@ -127,7 +127,7 @@ split_distinct_counts(Agg *agg, Usage usage)
 		agg->groupingSets != NIL || usage.is_correlated || !enable_hashagg ||
 		has_other_aggregate(exprs, &counting) || counting.counted == NULL ||
 		!can_hash_groups(agg) ||
-		!can_hash_column(counting.operator, below, counting.counted->varattno))
+		!can_hash_column(counting.opno, below, counting.counted->varattno))
 		return;
 
 	/* Since 16 the input is sorted by the counted column too. */

@@ -349,7 +349,7 @@ walk_irregular(Deformer *deformer, int last)
 	walk->next_column = last + 1;
 }
 
-/* Call it once at most for a column of a batch, with rows that were all given the last time. */
+/* Call it once at most for each column of a batch, and never with a row that was left out before. */
 Vector
 deform_column(Deformer *deformer, AttrNumber attno, Selection rows)
 {

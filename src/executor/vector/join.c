@@ -29,8 +29,8 @@ typedef struct VectorJoinState
 {
 	VectorNode node;
 	JoinTable table;
-	int *
-		outer_columns; /* for each column of an input, its number in the feed */
+	/* For each column of an input, its number in the feed. */
+	int *outer_columns;
 	int *inner_columns;
 	Scope *pair_scope;
 	List *pair_conditions;

@@ -30,8 +30,8 @@ typedef struct VectorMethods
 	ColumnLoader load;
 
 	/*
-	 * The input that a column comes from, if a row that this lacks can only remove rows with
-	 * that value from the result; else NULL.  Sets its number there.  May be NULL.
+	 * The input that a column comes from, and its number there.  NULL unless dropping a row of
+	 * that input only removes rows with its value from the result.  A node need not have this.
 	 */
 	PlanState *(*input_of)(VectorNode *node, const Var *var, AttrNumber *attno);
 } VectorMethods;

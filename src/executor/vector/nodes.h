@@ -57,8 +57,8 @@ typedef enum AggField
 	AGG_ARGS_HAVE_PARAMS
 } AggField;
 
-extern const CustomScanMethods
-	vector_agg_methods[2][2]; /* by is_hashed, is_partial */
+/* By whether it has keys, and then whether it is partial. */
+extern const CustomScanMethods vector_agg_methods[2][2];
 
 /* explain.c */
 typedef struct MemoryReport

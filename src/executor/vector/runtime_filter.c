@@ -11,9 +11,11 @@
 
 #include "executor/vector/runtime_filter.h"
 
-/* Making it takes as long as a few rows do for each of its keys, or for so many bits. */
+/* A filter may have so many keys for each row that has come by, and some more. */
 #define KEYS_PER_ROW 4
 #define FREE_KEYS 4096
+
+/* Likewise a bitmap may have so many bits for each key. */
 #define BITS_PER_KEY 1024
 #define FREE_BITS (128 * 1024)
 #define MAX_BITS (16 * 1024 * 1024)

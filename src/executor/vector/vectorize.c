@@ -271,14 +271,14 @@ convert_append(Append *append, Usage usage)
 	usage.unused = NIL;
 	foreach (cell, append->appendplans)
 	{
-		inputs[cell - list_head(append->appendplans)] =
-			convert(lfirst(cell), usage);
-		is_useful |= inputs[cell - list_head(append->appendplans)].delivery !=
-					 DELIVERS_ROWS;
+		Converted *input = &inputs[foreach_current_index(cell)];
+
+		*input = convert(lfirst(cell), usage);
+		is_useful |= input->delivery != DELIVERS_ROWS;
 	}
 	foreach (cell, append->appendplans)
 		lfirst(cell) = (is_possible && is_useful ? as_batches : as_rows)(
-			inputs[cell - list_head(append->appendplans)]);
+			inputs[foreach_current_index(cell)]);
 	if (!is_possible || !is_useful)
 		return (Converted){&append->plan, DELIVERS_ROWS};
 
@@ -432,8 +432,7 @@ vectorize_statement(PlannedStmt *statement, Vectorizing *given)
 
 		if (subplan == NULL)
 			continue;
-		if (!bms_is_member(cell - list_head(statement->subplans) + 1,
-						   given->producers))
+		if (!bms_is_member(foreach_current_index(cell) + 1, given->producers))
 		{
 			lfirst(cell) = as_rows(
 				convert(subplan, (Usage){given, true,
