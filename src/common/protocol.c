@@ -10,7 +10,7 @@
 #include "common/protocol.h"
 
 /* Changes whenever anything that nodes send each other does. */
-#define PROTOCOL_VERSION 4
+#define PROTOCOL_VERSION 5
 
 void
 report_other_release(void)

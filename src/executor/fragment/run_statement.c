@@ -178,7 +178,7 @@ static CachedPlanSource *
 parse_statement(const Header *header, const Statement *statement, int options)
 {
 	return parse_or_reuse(&(TaskSql){statement->sql, statement->param_types,
-									 options, header->settings});
+									 options, .settings = header->settings});
 }
 
 static void

@@ -130,7 +130,7 @@ look_up_functions(Aggregate *aggregate, const FormData_pg_aggregate *form)
 }
 
 static void
-set_up_core(Aggregate *aggregate, ExprContext *scratch)
+set_up_core(Aggregate *aggregate)
 {
 	Aggref *aggref = aggregate->aggref;
 	CoreAggregate *core = aggregate->core = palloc0(sizeof(CoreAggregate));
@@ -157,7 +157,7 @@ set_up_core(Aggregate *aggregate, ExprContext *scratch)
 
 	core->caller = makeNode(AggState);
 	core->caller->curaggcontext = aggregate->states;
-	core->caller->tmpcontext = scratch;
+	core->caller->tmpcontext = aggregate->scratch;
 	core->caller->curpertrans = transition;
 	core->shapes = shapes_of_exprs(get_tlist_exprs(aggref->args, true));
 	core->numerics = palloc(list_length(aggref->args) * sizeof(NumericSpace));
@@ -223,7 +223,7 @@ advance_by_core(Aggregate *aggregate, const Vector *args, Selection rows,
 				char *const *groups)
 {
 	const CoreAggregate *core = aggregate->core;
-	ExprContext *scratch = core->caller->tmpcontext;
+	ExprContext *scratch = aggregate->scratch;
 	MemoryContext caller = CurrentMemoryContext;
 
 	for (int i = 0; i < rows.count; i++)
@@ -295,7 +295,7 @@ core_partial_state(Aggregate *aggregate, Datum only_value)
 	return result;
 }
 
-/* "scratch" has memory for the time of one call.  The caller sets the offset. */
+/* The caller sets the offset. */
 Aggregate *
 aggregate_create(Aggref *aggref, ExprContext *states, ExprContext *scratch)
 {
@@ -305,7 +305,8 @@ aggregate_create(Aggref *aggref, ExprContext *states, ExprContext *scratch)
 	aggregate->aggref = aggref;
 	aggregate->shape = shape_of(aggref->aggtype);
 	aggregate->states = states;
-	set_up_core(aggregate, scratch);
+	aggregate->scratch = scratch;
+	set_up_core(aggregate);
 
 	aggregate->methods = aggregate_kernel(aggref, &aggregate->option);
 	aggregate->may_be_large = aggregate->methods.advance == NULL &&

@@ -36,8 +36,9 @@ struct Aggregate
 	Shape shape;	   /* of the result */
 	bool may_be_large; /* nothing limits the size of its state or its result */
 	Size offset;
-	int option;			 /* the methods' own */
-	ExprContext *states; /* has the memory for what states point to */
+	int option;			  /* the methods' own */
+	ExprContext *states;  /* has the memory for what states point to */
+	ExprContext *scratch; /* and this for the time of one call */
 	struct CoreAggregate *core;
 };
 

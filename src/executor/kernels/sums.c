@@ -146,13 +146,14 @@ static ADVANCE(sum_integers_exactly)
 static void
 add_to_rest(const Aggregate *aggregate, ExactState *state, Datum numeric)
 {
-	Datum sum = state->rest
-					? DirectFunctionCall2(numeric_add, state->rest, numeric)
-					: numeric;
+	MemoryContext caller =
+		MemoryContextSwitchTo(aggregate->scratch->ecxt_per_tuple_memory);
 
-	replace_decimal(aggregate, &state->rest, sum);
-	if (sum != numeric)
-		pfree(DatumGetPointer(sum));
+	if (state->rest)
+		numeric = DirectFunctionCall2(numeric_add, state->rest, numeric);
+	replace_decimal(aggregate, &state->rest, numeric);
+	MemoryContextSwitchTo(caller);
+	ResetExprContext(aggregate->scratch);
 }
 
 /* A sum has the largest scale of its terms. */
