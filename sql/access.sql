@@ -59,6 +59,12 @@ GRANT DELETE ON ALL TABLES IN SCHEMA app TO regress_reader;
 RESET ROLE;
 TABLE remote_rights;
 
+-- So does a membership that comes and goes with a role in between.
+CREATE ROLE regress_between IN ROLE regress_staff ROLE regress_reader;
+SELECT count(*) FROM remote_rights WHERE result ~ 'reader.*INSERT';
+DROP ROLE regress_between;
+SELECT count(*) FROM remote_rights WHERE result ~ 'reader.*INSERT';
+
 -- The owner alters the table, loads it and analyzes it.
 SET ROLE regress_owner;
 BEGIN;

@@ -330,6 +330,18 @@ changes_rights(const AlterRoleStmt *stmt)
 	return false;
 }
 
+static bool
+has_first_members(const CreateRoleStmt *stmt)
+{
+	foreach_node (DefElem, option, stmt->options)
+	{
+		if (strcmp(option->defname, "rolemembers") == 0 ||
+			strcmp(option->defname, "adminmembers") == 0)
+			return true;
+	}
+	return false;
+}
+
 /* Bring the rights on the datanodes up to date, if they may have changed. */
 static void
 follow_privileges(Node *stmt)
@@ -359,7 +371,12 @@ follow_privileges(Node *stmt)
 			if (!changes_rights((AlterRoleStmt *) stmt))
 				return;
 			break;
+		case T_CreateRoleStmt:
+			if (!has_first_members((CreateRoleStmt *) stmt))
+				return;
+			break;
 		case T_DropOwnedStmt:
+		case T_DropRoleStmt:
 		case T_GrantRoleStmt:
 		case T_ReassignOwnedStmt:
 			break;
