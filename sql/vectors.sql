@@ -94,6 +94,12 @@ SELECT runs('SELECT id, (SELECT count(*) FROM one x JOIN one y USING (node, id)
                          WHERE x.node = o.node AND y.tenth = o.tenth AND x.id > o.id)
              FROM one o WHERE id < 30', 'Vector Hash Join');
 
+-- EXPLAIN names the columns that a subquery gets from a vector node.
+SELECT substring(line FROM '\S+ \+ [\w.]+')
+FROM plan_of('SELECT count(*) FROM one x JOIN one y USING (node, id)
+              WHERE node = 1 AND x.id > (SELECT z.tenth FROM one z WHERE z.node = 1 AND z.id = x.tenth + y.tenth)') line
+WHERE line ~ 'Filter.* \+ ';
+
 -- Dropped and added columns, nulls, and values that are compressed or stored apart.
 CREATE TABLE altered (id int, gone text, small int2, body text, large int8);
 INSERT INTO altered

@@ -82,7 +82,7 @@ sub fragment (%given)
 	$description .= pack 'N/a N N a* N C N N', ",stream_1 AS MATERIALIZED ($f{rows}) $f{query}", 1, 1, $stream, 0, 0, 0, 0;
 
 	my $request = pack 'a16 N C N C3 N C5 N', $f{token}, $f{node}, 0, 1, (0) x 3, 0, (0) x 5, 0;
-	my $header = pack 'NN a* NNC NN N (N/a)*', 4, 1, $f{role} ? pack('C N/a', 1, $f{role}) : "\0", 0, 0, 0, 0, 0,
+	my $header = pack 'NN a* NNC NN N (N/a)*', 5, 1, $f{role} ? pack('C N/a', 1, $f{role}) : "\0", 0, 0, 0, 0, 0,
 	  scalar @{ $f{settings} }, @{ $f{settings} };
 	return sprintf q{SELECT dist_join.serve('\x%s', '\x%s', '\x%s')},
 	  map { unpack 'H*', $_ } $header, $description, $request;

@@ -212,6 +212,19 @@ refer_to_slot(Node *node, List **vars)
 	return (Node *) var;
 }
 
+/* EXPLAIN names a subquery's arguments after its SubPlan, so that must be the plan's own again. */
+static bool
+restore_subplans(Node *node, PlanState *parent)
+{
+	foreach_node (SubPlanState, state,
+				  node && IsA(node, SubPlan) ? parent->subPlan : NIL)
+	{
+		if (state->subplan->plan_id == ((SubPlan *) node)->plan_id)
+			state->subplan = (SubPlan *) node;
+	}
+	return expression_tree_walker(node, restore_subplans, parent);
+}
+
 /* Core finds the columns in a slot of our own, which it takes for the node's outer row. */
 VectorExpr *
 compile_row_by_row(Scope *scope, Expr *given)
@@ -224,6 +237,7 @@ compile_row_by_row(Scope *scope, Expr *given)
 	scope->parent->outeropsfixed = false;
 	expr->state = ExecInitExpr((Expr *) refer_to_slot((Node *) given, &vars),
 							   scope->parent);
+	restore_subplans((Node *) given, scope->parent);
 	expr->columns = compile_exprs(scope, vars);
 	expr->inputs = palloc(list_length(vars) * sizeof(Vector));
 	expr->numerics = palloc(list_length(vars) * sizeof(NumericSpace));
