@@ -54,7 +54,7 @@ RESET ROLE;
 -- Only the link role may deliver batches, and nobody may run what is no fragment.
 SET ROLE regress_reader;
 SELECT dist_join.deliver('');
-SELECT dist_join.serve('\x00000004ffffffff', '', '');
+SELECT dist_join.serve('\x00000005ffffffff', '', '');
 SELECT dist_join.run_fragment('', '');
 RESET ROLE;
 
