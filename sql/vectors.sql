@@ -85,6 +85,9 @@ SELECT runs('SELECT x.id FROM b x WHERE x.ref < 90 AND NOT EXISTS (SELECT FROM a
 
 -- Keys that are equal without being the same, and several keys.
 SELECT runs('SELECT count(*), sum(y.id) FROM a x JOIN a y ON x.price = y.price AND x.name = y.name', 'Hash Join');
+RESET enable_mergejoin;
+SELECT runs('SELECT count(*) FROM a x JOIN a y ON x.id / 200 = y.id / 200 AND x.id % 200 = y.id % 200', 'Hash Join');
+SET enable_mergejoin = off;
 SELECT runs('SELECT count(*), sum(id) FROM a GROUP BY price', 'Hash Agg');
 SELECT runs('SELECT name, count(DISTINCT ref) FROM a GROUP BY 1 ORDER BY 1', 'Hash Agg');
 SELECT runs('SELECT count(*), sum(price) FROM (SELECT price FROM a UNION ALL SELECT ref FROM b) u', 'Vector');

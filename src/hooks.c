@@ -132,7 +132,7 @@ on_join_paths(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer,
 	if (next.join_paths)
 		next.join_paths(root, rel, outer, inner, type, extra);
 	set_join_paths(root, rel, outer, inner, type, extra);
-	avoid_blind_loops(root, rel, outer, inner, type, extra);
+	avoid_risky_joins(root, rel, outer, inner, type, extra);
 }
 
 static RelOptInfo *

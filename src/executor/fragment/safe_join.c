@@ -1,9 +1,12 @@
 /*
  * safe_join.c
- *		Keeping a fragment from nested loops that only an estimate speaks for.
+ *		Keeping a fragment from joins that only an estimate speaks for.
  *
  * A few joins of streams are soon thought to leave one row.  Core then reads the next input
  * once for each row, which saves next to nothing if that is true, and takes hours if it is not.
+ *
+ * Core also judges a hash table by one of its keys alone, and so may sort both inputs where
+ * several keys have few values each.  A Vector Hash Join takes a tenth of that time.
  */
 #include "postgres.h"
 
@@ -11,6 +14,7 @@
 #include "optimizer/paths.h"
 
 #include "common/compat.h"
+#include "common/config.h"
 #include "executor/fragment/stream.h"
 
 static bool
@@ -51,29 +55,62 @@ drop_blind_loops(List **paths, const RelOptInfo *outer, const RelOptInfo *inner)
 	return list_length(*paths) < count;
 }
 
+/* Take out the large merge joins that sort an input. */
+static bool
+drop_sorting_merges(List **paths)
+{
+	int count = list_length(*paths);
+	ListCell *cell;
+
+	foreach (cell, *paths)
+	{
+		const MergePath *join = lfirst(cell);
+
+		if (IsA(join, MergePath) &&
+			(join->outersortkeys != NIL || join->innersortkeys != NIL) &&
+			join->jpath.path.total_cost >= dist_join_vector_above_cost)
+			*paths = foreach_delete_current(*paths, cell);
+	}
+	return list_length(*paths) < count;
+}
+
 /* For a set_join_pathlist_hook. */
 void
-avoid_blind_loops(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer,
+avoid_risky_joins(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer,
 				  RelOptInfo *inner, JoinType type, JoinPathExtraData *extra)
 {
+	bool may_loop = enable_nestloop;
+	bool may_merge = enable_mergejoin;
+	bool had_loops;
+	bool had_merges;
+
 	if (current_streams == NULL || current_streams->nstreams == 0 ||
 		root->glob->boundParams != current_streams->params ||
-		!enable_nestloop || !bms_is_empty(rel->lateral_relids) ||
-		!can_hash(extra, rel, outer, inner, type) ||
-		!(drop_blind_loops(&rel->pathlist, outer, inner) |
-		  drop_blind_loops(&rel->partial_pathlist, outer, inner)))
+		!bms_is_empty(rel->lateral_relids) ||
+		!can_hash(extra, rel, outer, inner, type))
+		return;
+
+	had_loops =
+		may_loop && (drop_blind_loops(&rel->pathlist, outer, inner) |
+					 drop_blind_loops(&rel->partial_pathlist, outer, inner));
+	had_merges = may_merge && dist_join_enable_vector &&
+				 (drop_sorting_merges(&rel->pathlist) |
+				  drop_sorting_merges(&rel->partial_pathlist));
+	if (!had_loops && !had_merges)
 		return;
 
 	/* They have pushed out the paths that cost a little more. */
 	PG_TRY();
 	{
-		enable_nestloop = false;
+		enable_nestloop &= !had_loops;
+		enable_mergejoin &= !had_merges;
 		add_paths_to_joinrel(root, rel, outer, inner, type, extra->sjinfo,
 							 extra->restrictlist);
 	}
 	PG_FINALLY();
 	{
-		enable_nestloop = true;
+		enable_nestloop = may_loop;
+		enable_mergejoin = may_merge;
 	}
 	PG_END_TRY();
 }

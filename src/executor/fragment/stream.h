@@ -94,7 +94,7 @@ extern bool can_send_filter(const RuntimeFilter *filter);
 extern void pack_stream_filter(StringInfo message, const RuntimeFilter *filter);
 
 /* safe_join.c */
-extern void avoid_blind_loops(PlannerInfo *root, RelOptInfo *rel,
+extern void avoid_risky_joins(PlannerInfo *root, RelOptInfo *rel,
 							  RelOptInfo *outer, RelOptInfo *inner,
 							  JoinType type, JoinPathExtraData *extra);
 
