@@ -6,6 +6,7 @@ use warnings;
 use experimental 'signatures';
 
 use Carp qw(croak);
+use File::Temp;
 use IPC::Run qw(run timeout);
 use Time::HiRes qw(sleep time);
 
@@ -53,8 +54,14 @@ sub _psql_command ($self, %keywords)
 sub psql ($self, $sql, %keywords)
 {
 	my ($output, $errors);
+
+	# Not a pipe: writing to a psql that has failed to connect raises SIGPIPE.
+	my $script = File::Temp->new;
+	print {$script} $sql;
+	close $script or croak "could not write $script: $!";
+
 	run([ $self->_psql_command(%keywords), '-v', 'ON_ERROR_STOP=1' ],
-		'<', \$sql, '>', \$output, '2>', \$errors, timeout($patience));
+		'<', "$script", '>', \$output, '2>', \$errors, timeout($patience));
 	chomp($output, $errors);
 	return ($? >> 8 || $?, $output, $errors);
 }
