@@ -116,6 +116,17 @@ ROLLBACK;
 RESET ROLE;
 SELECT * FROM on_nodes('SELECT count(*) FROM r');
 
+-- A role may read the columns that a policy needs, but only as long as there is one.
+CREATE TABLE guarded (id int, tenant text);
+SELECT dist_join.distribute('guarded', 'id');
+GRANT SELECT (id) ON guarded TO regress_reader;
+\set readable 'SELECT count(*) FROM pg_attribute WHERE attname = ''tenant'' AND cardinality(attacl) > 0'
+CREATE POLICY own ON guarded USING (tenant = current_user);
+SELECT * FROM on_nodes(:'readable');
+DROP POLICY own ON guarded;
+SELECT * FROM on_nodes(:'readable');
+DROP TABLE guarded;
+
 -- Another owner.
 SELECT dist_join.revoke_access('regress_owner');
 REASSIGN OWNED BY regress_owner TO regress_staff;

@@ -375,6 +375,10 @@ follow_privileges(Node *stmt)
 			if (!has_first_members((CreateRoleStmt *) stmt))
 				return;
 			break;
+		case T_DropStmt:
+			if (((DropStmt *) stmt)->removeType != OBJECT_POLICY)
+				return;
+			break;
 		case T_DropOwnedStmt:
 		case T_DropRoleStmt:
 		case T_GrantRoleStmt:
