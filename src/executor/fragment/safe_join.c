@@ -36,42 +36,54 @@ can_hash(const JoinPathExtraData *extra, const RelOptInfo *rel,
 	return false;
 }
 
-/* Take out the loops over these inputs that do not use the outer row to find the inner ones. */
+typedef bool (*RiskTest)(const Path *path, const RelOptInfo *outer,
+						 const RelOptInfo *inner);
+
+/* A loop over these inputs that does not use the outer row to find the inner ones. */
 static bool
-drop_blind_loops(List **paths, const RelOptInfo *outer, const RelOptInfo *inner)
+is_blind_loop(const Path *path, const RelOptInfo *outer,
+			  const RelOptInfo *inner)
 {
-	int count = list_length(*paths);
-	ListCell *cell;
+	const JoinPath *join = (const JoinPath *) path;
 
-	foreach (cell, *paths)
-	{
-		const JoinPath *join = lfirst(cell);
-
-		if (IsA(join, NestPath) &&
-			bms_equal(join->innerjoinpath->parent->relids, inner->relids) &&
-			!bms_overlap(PATH_REQ_OUTER(join->innerjoinpath), outer->relids))
-			*paths = foreach_delete_current(*paths, cell);
-	}
-	return list_length(*paths) < count;
+	return IsA(join, NestPath) &&
+		   bms_equal(join->innerjoinpath->parent->relids, inner->relids) &&
+		   !bms_overlap(PATH_REQ_OUTER(join->innerjoinpath), outer->relids);
 }
 
-/* Take out the large merge joins that sort an input. */
 static bool
-drop_sorting_merges(List **paths)
+is_large_sorting_merge(const Path *path, const RelOptInfo *outer,
+					   const RelOptInfo *inner)
 {
-	int count = list_length(*paths);
-	ListCell *cell;
+	const MergePath *join = (const MergePath *) path;
 
-	foreach (cell, *paths)
+	return IsA(join, MergePath) &&
+		   (join->outersortkeys != NIL || join->innersortkeys != NIL) &&
+		   path->total_cost >= dist_join_vector_above_cost;
+}
+
+/* Returns whether there were any. */
+static bool
+drop_paths(RelOptInfo *rel, RiskTest is_risky, const RelOptInfo *outer,
+		   const RelOptInfo *inner)
+{
+	List **lists[] = {&rel->pathlist, &rel->partial_pathlist};
+	bool found = false;
+
+	for (size_t i = 0; i < lengthof(lists); i++)
 	{
-		const MergePath *join = lfirst(cell);
+		ListCell *cell;
 
-		if (IsA(join, MergePath) &&
-			(join->outersortkeys != NIL || join->innersortkeys != NIL) &&
-			join->jpath.path.total_cost >= dist_join_vector_above_cost)
-			*paths = foreach_delete_current(*paths, cell);
+		foreach (cell, *lists[i])
+		{
+			if (is_risky(lfirst(cell), outer, inner))
+			{
+				*lists[i] = foreach_delete_current(*lists[i], cell);
+				found = true;
+			}
+		}
 	}
-	return list_length(*paths) < count;
+	return found;
 }
 
 /* For a set_join_pathlist_hook. */
@@ -90,12 +102,9 @@ avoid_risky_joins(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer,
 		!can_hash(extra, rel, outer, inner, type))
 		return;
 
-	had_loops =
-		may_loop && (drop_blind_loops(&rel->pathlist, outer, inner) |
-					 drop_blind_loops(&rel->partial_pathlist, outer, inner));
+	had_loops = may_loop && drop_paths(rel, is_blind_loop, outer, inner);
 	had_merges = may_merge && dist_join_enable_vector &&
-				 (drop_sorting_merges(&rel->pathlist) |
-				  drop_sorting_merges(&rel->partial_pathlist));
+				 drop_paths(rel, is_large_sorting_merge, outer, inner);
 	if (!had_loops && !had_merges)
 		return;
 

@@ -8,7 +8,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/objectaccess.h"
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_proc.h"
 #include "executor/execExpr.h"
@@ -17,7 +16,6 @@
 #include "optimizer/clauses.h"
 #include "optimizer/tlist.h"
 #include "parser/parse_agg.h"
-#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/expandeddatum.h"
@@ -25,6 +23,7 @@
 #include "utils/syscache.h"
 
 #include "executor/kernels/aggregate.h"
+#include "executor/kernels/kinds.h"
 
 typedef struct CoreAggregate
 {
@@ -66,16 +65,6 @@ can_aggregate(const Aggref *aggref)
 		   type_fits_vectors(aggref->aggtype) && aggref->aggtype != INTERNALOID;
 }
 
-static void
-check_access(Oid function, Oid role, ObjectType kind)
-{
-	AclResult access = function_aclcheck(function, role);
-
-	if (access != ACLCHECK_OK)
-		aclcheck_error(access, kind, get_func_name(function));
-	InvokeFunctionExecuteHook(function);
-}
-
 /* The aggregate's owner must be allowed to call its functions. */
 static FunctionCallInfo
 prepare_call(const Aggregate *aggregate, Oid function, Expr *expr, int nargs)
@@ -87,7 +76,7 @@ prepare_call(const Aggregate *aggregate, Oid function, Expr *expr, int nargs)
 	Oid owner = ((Form_pg_proc) GETSTRUCT(tuple))->proowner;
 
 	ReleaseSysCache(tuple);
-	check_access(function, owner, OBJECT_FUNCTION);
+	check_may_call(function, owner, OBJECT_FUNCTION);
 	fmgr_info(function, info);
 	fmgr_info_set_expr((Node *) expr, info);
 	InitFunctionCallInfoData(*fcinfo, info, nargs,
@@ -301,7 +290,7 @@ aggregate_create(Aggref *aggref, ExprContext *states, ExprContext *scratch)
 {
 	Aggregate *aggregate = palloc0(sizeof(Aggregate));
 
-	check_access(aggref->aggfnoid, GetUserId(), OBJECT_AGGREGATE);
+	check_may_call(aggref->aggfnoid, GetUserId(), OBJECT_AGGREGATE);
 	aggregate->aggref = aggref;
 	aggregate->shape = shape_of(aggref->aggtype);
 	aggregate->states = states;

@@ -16,12 +16,12 @@
 
 /* As core does before it runs a function, or here a kernel in its place. */
 void
-check_may_call(Oid function)
+check_may_call(Oid function, Oid role, ObjectType kind)
 {
-	AclResult access = function_aclcheck(function, GetUserId());
+	AclResult access = function_aclcheck(function, role);
 
 	if (access != ACLCHECK_OK)
-		aclcheck_error(access, OBJECT_FUNCTION, get_func_name(function));
+		aclcheck_error(access, kind, get_func_name(function));
 	InvokeFunctionExecuteHook(function);
 }
 
@@ -47,20 +47,21 @@ invoke(CallExpr *call)
 	return (NullableDatum){value, call->fcinfo->isnull};
 }
 
+/* With the first and the last argument.  Any between them are constants. */
 Datum
 call_core(CallExpr *call, Datum a, Datum b)
 {
 	Scope *scope = call->base.scope;
+	int last = call->fcinfo->nargs - 1;
 	NullableDatum result;
 
 	if (scope->is_full)
 		return 0;
-	for (int i = 0; i < call->fcinfo->nargs; i++)
-		set_argument(call, i,
-					 i == 0							? a
-					 : i == call->fcinfo->nargs - 1 ? b
-													: call->inputs[i].values[0],
-					 false);
+	set_argument(call, 0, a, false);
+	for (int i = 1; i < last; i++)
+		set_argument(call, i, call->inputs[i].values[0], false);
+	if (last > 0)
+		set_argument(call, last, b, false);
 	result = invoke(call);
 	if (result.isnull)
 		elog(ERROR, "function %u returned NULL", call->fcinfo->flinfo->fn_oid);
@@ -200,7 +201,7 @@ compile_call(Scope *scope, Expr *expr, Oid function, List *args, Oid collation)
 			return NULL;
 	}
 
-	check_may_call(function);
+	check_may_call(function, GetUserId(), OBJECT_FUNCTION);
 	info = palloc(sizeof(FmgrInfo));
 	fmgr_info(function, info);
 	fmgr_info_set_expr((Node *) expr, info);

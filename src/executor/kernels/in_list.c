@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "utils/array.h"
 #include "utils/lsyscache.h"
 
@@ -82,7 +83,7 @@ compile_in_list(Scope *scope, ScalarArrayOpExpr *given)
 		ARR_NDIM(list) == 0)
 		return NULL;
 
-	check_may_call(get_opcode(given->opno));
+	check_may_call(get_opcode(given->opno), GetUserId(), OBJECT_FUNCTION);
 	shape = palloc(sizeof(Shape));
 	*shape = shape_of(ARR_ELEMTYPE(list));
 	expr = new_vector_expr(sizeof(InListExpr), scope, given, evaluate_in_list);

@@ -28,7 +28,7 @@ extern VectorExpr *compile_null_test(Scope *scope, NullTest *test);
 /* call.c */
 extern VectorExpr *compile_call(Scope *scope, Expr *expr, Oid function,
 								List *args, Oid collation);
-extern void check_may_call(Oid function);
+extern void check_may_call(Oid function, Oid role, ObjectType kind);
 
 /* in_list.c */
 extern VectorExpr *compile_in_list(Scope *scope, ScalarArrayOpExpr *expr);

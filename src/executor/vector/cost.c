@@ -24,6 +24,17 @@
 /* A plan that aggregates need not turn its vectors back into rows, and so gains much sooner. */
 #define AGGREGATING_SHARE 0.25
 
+static bool
+has_aggregation(const PlannedStmt *statement)
+{
+	foreach_ptr (Plan, node, plan_nodes(statement))
+	{
+		if (IsA(node, Agg))
+			return true;
+	}
+	return false;
+}
+
 /*
  * Vector nodes take longer to set up, and their buffers are cold.  It is all of a plan or
  * none, since a node that is expected to get one row often gets a million.
@@ -32,20 +43,19 @@ bool
 vectors_pay(const PlannedStmt *statement, const Bitmapset *producers)
 {
 	Cost cost = statement->planTree->total_cost;
-	Cost least = dist_join_vector_above_cost;
 
-	foreach_ptr (Plan, node, plan_nodes(statement))
-	{
-		if (IsA(node, Agg))
-			least = dist_join_vector_above_cost * AGGREGATING_SHARE;
-	}
+	if (!dist_join_enable_vector || dist_join_force_vector)
+		return dist_join_enable_vector;
+
 	foreach_ptr (Plan, subplan, statement->subplans)
 	{
 		if (subplan &&
 			bms_is_member(foreach_current_index(subplan) + 1, producers))
 			cost += subplan->total_cost;
 	}
-	return dist_join_enable_vector && (dist_join_force_vector || cost >= least);
+	return cost >= dist_join_vector_above_cost ||
+		   (cost >= dist_join_vector_above_cost * AGGREGATING_SHARE &&
+			has_aggregation(statement));
 }
 
 /* Core takes a page for free once any earlier lookup has read it. */
