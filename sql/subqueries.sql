@@ -42,6 +42,15 @@ SELECT count(*) FROM plan_of(:'query') line WHERE line ~ 'Index.*Scan.* on order
 -- Without an index, against a broadcast.
 SELECT try('SELECT id, (SELECT o.id FROM orders o WHERE o.price = c.id ORDER BY o.id LIMIT 1) FROM customer c WHERE id < 300');
 
+-- Its index keeps the order of a key's rows, in memory and in a file.
+\set query 'SELECT id, ARRAY(SELECT at FROM visit v WHERE v.customer + 0 = c.id) FROM customer c WHERE id < 300'
+SELECT try(:'query');
+SELECT count(*) > 0 FROM plan_of(:'query', 'ANALYZE') line WHERE line ~ 'Lookups by Key';
+SET work_mem = '64kB';
+SELECT try(:'query');
+SELECT count(*) > 0 FROM plan_of(:'query', 'ANALYZE') line WHERE line ~ 'Lookups by Key';
+RESET work_mem;
+
 -- A broadcast that is joined in the subquery is looked up too, not read for each outer row.
 \set query 'SELECT id, (SELECT d.nation FROM visit v JOIN customer d ON d.id = v.at % 4000 WHERE v.customer = c.id ORDER BY 1 LIMIT 1) FROM customer c'
 SELECT try(:'query');

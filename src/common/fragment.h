@@ -18,8 +18,7 @@
 /* For a shorter scan on one node, making and sending a filter takes longer than it saves. */
 #define FILTER_MIN_ROWS 10000
 
-/* Putting a row into the index of a stream, and finding the rows for a key there. */
-#define STREAM_INDEX_ROW_COST (8 * cpu_tuple_cost)
+/* Finding the rows for a key in the index of a stream. */
 #define STREAM_INDEX_PROBE_COST (80 * cpu_index_tuple_cost)
 
 typedef enum StreamKind

@@ -19,7 +19,7 @@
 #include "executor/vector/nodes.h"
 
 /* An index costs about as much as so many passes, and a shorter pass as a lookup. */
-#define PASSES_BEFORE_INDEX 8
+#define PASSES_BEFORE_INDEX 2
 #define SHORTEST_INDEXED_PASS 64
 
 typedef struct StreamScanState

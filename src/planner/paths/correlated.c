@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "executor/nodeHash.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
@@ -19,6 +20,13 @@
 #include "planner/paths/expr.h"
 #include "planner/paths/paths.h"
 #include "planner/paths/ship.h"
+
+/* Putting a row into the index of a stream takes as long as scanning so many. */
+#define ROWS_PER_INDEXED_ROW 12
+#define ROWS_PER_SPILLED_ROW 60
+
+/* Its bytes there, beyond those of its columns. */
+#define INDEXED_ROW_OVERHEAD 64
 
 /* What one way takes. */
 typedef struct Estimate
@@ -117,13 +125,24 @@ has_lookup_key(const Candidate *candidate)
 	return false;
 }
 
+/* An index that outgrows hash memory is sorted into a file; see hashed_rows.c. */
+static Cost
+indexing_cost(double rows, int width)
+{
+	double bytes = rows * (2 * width + INDEXED_ROW_OVERHEAD);
+
+	return rows * cpu_tuple_cost *
+		   (bytes > get_hash_memory_limit() ? ROWS_PER_SPILLED_ROW
+											: ROWS_PER_INDEXED_ROW);
+}
+
 /* Of applying a candidate's quals to so many rows of a stream. */
 static Cost
 search_cost(Estimate *estimate, const Candidate *candidate, double rows)
 {
 	if (!has_lookup_key(candidate))
 		return rows * cpu_tuple_cost;
-	estimate->once += rows * STREAM_INDEX_ROW_COST;
+	estimate->once += indexing_cost(rows, candidate->width);
 	return STREAM_INDEX_PROBE_COST + candidate->rows * cpu_tuple_cost;
 }
 
