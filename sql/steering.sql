@@ -28,6 +28,25 @@ FROM unnest(ARRAY['true', '(o.id + 0 * c.id < 59900) IS TRUE', '(o.id + 0 * c.id
      format(:'page', filter) query;
 SELECT try('SELECT o.price, c.id FROM orders o LEFT JOIN customer c ON c.id = o.customer ORDER BY o.price, c.id DESC LIMIT 5 OFFSET 2');
 
+-- Groups have first pages too, if the query is sorted by what it groups by.
+SELECT same(query), ARRAY(SELECT lines(query, '\S.*Page.*|Page.*', 'ANALYZE'))
+FROM unnest(ARRAY[
+    'SELECT c.id, count(*), sum(price) FROM customer c JOIN orders o ON o.id = c.id + 1 GROUP BY 1 ORDER BY 1 LIMIT 2',
+    'SELECT c.id, count(o.id) FROM customer c LEFT JOIN orders o ON o.id = c.id * 3 + 5 GROUP BY 1 ORDER BY 1 DESC LIMIT 2 OFFSET 1',
+    'SELECT c.id, max(price) FROM customer c JOIN orders o ON o.id = c.id + 1 GROUP BY 1 HAVING max(price) + 0 * c.id <> ALL (''{2,3}'') ORDER BY 1 LIMIT 2',
+    'SELECT DISTINCT c.id, shop FROM customer c JOIN orders o ON o.id = c.id + 1 ORDER BY 1, 2 LIMIT 2',
+    'SELECT count(*), c.id FROM customer c JOIN orders o ON o.id = c.id + 1 GROUP BY 2 ORDER BY 1, 2 LIMIT 2']) query;
+
+-- Of one table, each node begins only its first groups, with all that tie.  Nothing fails for an incomplete one.
+SELECT same(query), count(line)
+FROM unnest(ARRAY[
+    'SELECT price, count(*), sum(shop) FROM orders GROUP BY 1 ORDER BY 1 DESC LIMIT 2 OFFSET 1',
+    'SELECT price, shop > 20, count(*) FROM orders GROUP BY 1, 2 ORDER BY 1, 3, 2 LIMIT 3',
+    'SELECT price, 1 / (count(*) / 59) FROM orders GROUP BY 1 ORDER BY 1 LIMIT 2',
+    'SELECT DISTINCT price FROM orders ORDER BY 1 LIMIT 2']) WITH ORDINALITY q (query, n)
+    LEFT JOIN lines(query, 'GROUP BY [\w.(), ]+ ORDER BY [\w.(), ]+ FETCH FIRST', 'VERBOSE') line ON true
+GROUP BY n, query ORDER BY n;
+
 -- Any aggregate with a combine function has two phases, the user's too.
 CREATE AGGREGATE largest(int) (sfunc = int4larger, stype = int, combinefunc = int4larger, parallel = safe);
 SELECT try('SELECT stddev(price), var_pop(price::numeric), bit_xor(id), regr_count(id, price), largest(price) FROM orders');

@@ -65,6 +65,38 @@ SELECT same('SELECT n.* FROM customer c, LATERAL (SELECT id FROM nation n WHERE 
     AND (SELECT id FROM orders o WHERE o.price = n.id ORDER BY 1 LIMIT 1) < 100 ORDER BY 1 LIMIT 20) n WHERE c.id = 7');
 RESET dist_join.force;
 
+-- A subquery in it that needs no outer row is sent as a parameter, unless it could fail under a condition.
+\set above 'price > (SELECT avg(nation) FROM customer)'
+SELECT try('SELECT id, (SELECT o.id FROM orders o WHERE o.customer = c.id AND ' || :'above' || ' ORDER BY 1 LIMIT 1) FROM customer c WHERE id < 200');
+SELECT try('SELECT c.id, o.id FROM customer c, LATERAL (SELECT id FROM orders o WHERE o.customer = c.id AND ' || :'above' || ' ORDER BY 1 LIMIT 2) o WHERE c.id < 200');
+SELECT same('SELECT id, CASE WHEN nation < 0 THEN (SELECT at FROM visit v WHERE v.customer = c.id AND at > (SELECT id FROM orders) LIMIT 1) END FROM customer c WHERE id < 3');
+
+-- One that needs only the outermost row is joined.
+SELECT try('SELECT id, (SELECT sum(at) FROM visit v WHERE v.customer = c.id AND at = (SELECT max(at) FROM visit w WHERE w.customer = c.id)) FROM customer c WHERE id < 200');
+SELECT try('SELECT id, (SELECT count(*) FROM visit v WHERE v.customer = c.id AND at > (SELECT o.id FROM orders o WHERE o.customer = c.id ORDER BY 1 LIMIT 1)) FROM customer c WHERE id < 200');
+
+-- So is a subquery for rows that only the coordinator has.
+SELECT try('SELECT g, (SELECT count(*) FROM orders WHERE customer = g) FROM generate_series(4400, 4600) g');
+SELECT try('SELECT sum((SELECT id FROM orders WHERE customer = g ORDER BY 1 LIMIT 1)) FROM generate_series(4400, 4600) g');
+SELECT same('SELECT (SELECT id FROM orders WHERE customer = g) FROM generate_series(1, 200) g');
+
+-- A write computes them beforehand, if they need only its rows' key, and that is never null.
+CREATE FUNCTION changes(statement text) RETURNS text LANGUAGE sql AS $$
+    SELECT format('%s; %s', left(same(statement || ' RETURNING id, nation, tags'), 40),
+                  (SELECT count(*) > 0 FROM plan_of(statement, 'VERBOSE') line WHERE line ~ 'Remote SQL: .*UPDATE .* target SET .* FROM \(.*\) source_|Remote SQL: .*DELETE .* USING'))
+$$;
+\set counted 'UPDATE customer c SET nation = (SELECT count(*) FROM orders o WHERE o.customer = c.id) WHERE id < 300'
+SELECT changes(:'counted');
+ALTER TABLE customer ALTER id SET NOT NULL;
+SELECT changes(:'counted');
+SELECT changes('UPDATE customer c SET nation = (SELECT count(*) FROM orders o WHERE o.customer = c.nation) WHERE id < 300');
+SELECT changes('UPDATE customer c SET (nation, tags) = (SELECT at, ARRAY[customer] FROM visit v WHERE v.customer = c.id ORDER BY at LIMIT 1) WHERE id < 300');
+SELECT changes('UPDATE customer c SET (nation, tags) = (SELECT price, ARRAY[customer] FROM orders o WHERE o.id = c.id) WHERE id < 300');
+SELECT changes('UPDATE customer c SET (nation, tags) = (SELECT at, ARRAY[customer] FROM visit v WHERE v.customer = c.id) WHERE id < 300');
+SELECT changes('UPDATE customer c SET nation = CASE WHEN id < 0 THEN (SELECT at FROM visit v WHERE v.customer = c.id) END WHERE id < 300');
+SELECT changes('DELETE FROM customer c WHERE id < 300 AND (SELECT min(id) FROM orders o WHERE o.customer = c.id) < 50');
+ALTER TABLE customer ALTER id DROP NOT NULL;
+
 -- The errors are one server's: none for a row that never gets to the subquery.
 SELECT same('SELECT (SELECT o.id FROM orders o WHERE o.customer = c.id) FROM customer c WHERE id < 50');
 SELECT same('SELECT sum(CASE WHEN id <> 7 THEN (SELECT max(o.price / (c.id - 7)) FROM orders o WHERE o.customer = c.id) END) FROM customer c WHERE id < 50');

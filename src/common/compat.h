@@ -384,6 +384,18 @@ mark_nulled_by(Var *var, Index join_rtindex)
 #endif
 }
 
+/* From 18 on, a NOT NULL constraint may be NOT VALID. */
+static inline bool
+is_never_null(TupleDesc desc, AttrNumber attnum)
+{
+#if PG_VERSION_NUM >= 180000
+	return TupleDescCompactAttr(desc, attnum - 1)->attnullability ==
+		   ATTNULLABLE_VALID;
+#else
+	return TupleDescAttr(desc, attnum - 1)->attnotnull;
+#endif
+}
+
 /*
  * Add a table to a query, with the privileges that another query needs on it.
  */

@@ -298,13 +298,21 @@ is_simple(const Query *query)
 				RTE_RELATION);
 }
 
+static Outcome
+choose_form(Outcome best, Outcome rewritten)
+{
+	return rewritten.state.gathers != NIL &&
+				   bms_is_empty(rewritten.state.unstreamed) &&
+				   is_better(&rewritten, &best)
+			   ? rewritten
+			   : best;
+}
+
 /* Plan a query as it is, and perhaps rewritten. */
 static Outcome
 plan_best_form(const PlannerCall *call, Planning state, Query *query)
 {
-	Outcome given;
-	Outcome rewritten;
-	Query *copy;
+	Outcome best;
 
 	if (state.datanodes == NIL)
 		return (Outcome){state, run_planner(call->plan, NULL, query, call->sql,
@@ -312,16 +320,36 @@ plan_best_form(const PlannerCall *call, Planning state, Query *query)
 	if (is_simple(query))
 		return plan_once(call, state, query);
 
-	given = plan_form(call, state, query);
-	if (!given.state.reads_shards ||
-		(copy = rewrite_for_distribution(query)) == NULL)
-		return given;
-	rewritten = plan_form(call, state, copy);
-	return rewritten.state.gathers != NIL &&
-				   bms_is_empty(rewritten.state.unstreamed) &&
-				   is_better(&rewritten, &given)
-			   ? rewritten
-			   : given;
+	best = plan_form(call, state, query);
+	foreach_node (Query, form,
+				  best.state.reads_shards ? other_forms(query) : NIL)
+		best = choose_form(best, plan_form(call, state, form));
+	return best;
+}
+
+/* Try the ways to carry out a statement's writes, until there is a plan for each. */
+static Outcome
+plan_statement(PlannerCall call, Planning blank, Query *query)
+{
+	List *choices = list_write_choices(query, blank.datanodes != NIL);
+	Outcome best;
+
+	if (choices != NIL)
+		call.options &= ~CURSOR_OPT_PARALLEL_OK;
+	do
+	{
+		best =
+			plan_best_form(&call, blank, apply_write_choices(query, choices));
+		blank.refusals = best.state.refusals;
+	} while (
+		revise_write_choices(choices, best.statement, best.state.unstreamed));
+
+	if (choices != NIL)
+	{
+		best.statement->commandType = query->commandType;
+		best.statement->hasReturning = query->returningList != NIL;
+	}
+	return best;
 }
 
 /* Have "plan" plan a query, with our hooks offering it distributed paths. */
@@ -329,11 +357,11 @@ PlannedStmt *
 plan_distributed(planner_hook_type plan, Query *query, const char *sql,
 				 int options, ParamListInfo params)
 {
+	PlannerCall call = {plan, sql, options, params};
 	Planning blank = {.context = CurrentMemoryContext,
 					  .gather_methods = &gather_path_methods};
-	Planning state;
-	PlannedStmt *statement;
-	List *choices;
+	Query *by_key;
+	Outcome best;
 
 	if (dist_join_enabled && schema_is_current())
 		blank.datanodes = get_datanodes();
@@ -341,29 +369,15 @@ plan_distributed(planner_hook_type plan, Query *query, const char *sql,
 		blank.hints = parse_hints(sql, query->stmt_location);
 
 	include_target_shards(query);
-	choices = list_write_choices(query, blank.datanodes != NIL);
-	if (choices != NIL)
-		options &= ~CURSOR_OPT_PARALLEL_OK;
-	do
-	{
-		Outcome best =
-			plan_best_form(&(PlannerCall){plan, sql, options, params}, blank,
-						   apply_write_choices(query, choices));
+	by_key = precompute_by_key(query, blank.datanodes);
+	best = plan_statement(call, blank, query);
+	if (by_key)
+		best = choose_form(best, plan_statement(call, blank, by_key));
 
-		state = best.state;
-		statement = best.statement;
-		blank.refusals = state.refusals;
-	} while (revise_write_choices(choices, statement, state.unstreamed));
-
-	if (choices != NIL)
+	if (best.state.datanodes != NIL)
 	{
-		statement->commandType = query->commandType;
-		statement->hasReturning = query->returningList != NIL;
+		report_refusals(&best.state, best.statement);
+		report_hints(&best.state);
 	}
-	if (state.datanodes != NIL)
-	{
-		report_refusals(&state, statement);
-		report_hints(&state);
-	}
-	return statement;
+	return best.statement;
 }

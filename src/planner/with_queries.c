@@ -14,6 +14,7 @@
 #include "common/plan_tree.h"
 #include "planner/deparse/plans.h"
 #include "planner/paths/paths.h"
+#include "planner/rewrite/rewrite.h"
 #include "planner/with_queries.h"
 
 typedef struct Census
@@ -90,26 +91,6 @@ take_census(Census *census)
 	}
 }
 
-/* Could two runs over the same rows give different results? */
-static bool
-may_differ(Node *node, void *context)
-{
-	const Query *query = (Query *) node;
-
-	if (node == NULL)
-		return false;
-	if (IsA(node, Aggref) && !aggregate_ignores_order((Aggref *) node))
-		return true;
-	if (IsA(node, TableSampleClause))
-		return true;
-	if (!IsA(node, Query))
-		return expression_tree_walker(node, may_differ, context);
-
-	return query->limitCount || query->limitOffset || query->hasDistinctOn ||
-		   query->hasWindowFuncs ||
-		   query_tree_walker((Query *) node, may_differ, context, 0);
-}
-
 /* EXPLAIN is not to show the coordinator's plan for a WITH query that only datanodes compute. */
 static void
 drop_initplan(const Census *census, int plan_id)
@@ -148,7 +129,8 @@ settle_with_queries(PlannedStmt *statement, Planning *state)
 		{
 			repeats.locations = bms_add_member(
 				repeats.locations, reader->shared.cte->location + 1);
-			repeats.are_wrong |= may_differ(reader->shared.cte->ctequery, NULL);
+			repeats.are_wrong |=
+				results_may_differ((Query *) reader->shared.cte->ctequery);
 			repeats.cost += reader->shared.producer->total_cost;
 		}
 		else

@@ -66,19 +66,6 @@ reads_partitioned_table(Node *node, RangeTblEntry *target)
 	return expression_tree_walker(node, reads_partitioned_table, target);
 }
 
-/* Might a subquery give another result if it were run again, to recheck a row? */
-static bool
-has_unsteady_subquery(Node *node, void *context)
-{
-	if (node == NULL)
-		return false;
-	if (!IsA(node, Query))
-		return expression_tree_walker(node, has_unsteady_subquery, context);
-	return ((Query *) node)->rowMarks != NIL ||
-		   contain_volatile_functions(node) ||
-		   query_tree_walker((Query *) node, has_unsteady_subquery, context, 0);
-}
-
 /*
  * Core's plan sends rows by COPY if there is nothing more to it, and else one by one.  But
  * a trigger could not change their keys, and would fire after a COPY that is yet to fail.

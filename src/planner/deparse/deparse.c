@@ -366,21 +366,35 @@ build_window(Deparser *deparser, Candidate *window, List *wanted)
 	return select_from_input(&scope, query, NIL);
 }
 
+/* SELECT wanted, with the keys to sort by, and as yet without FROM. */
 static Query *
-build_order(Deparser *deparser, Candidate *order, List *wanted)
+select_keys(Scope *scope, List *wanted)
 {
-	Scope scope = scope_over(deparser, order, order->input, resolve_from_input);
-	Source *input = &scope.sources[0];
-	Query *query;
+	const Candidate *order = scope->candidate;
+	Source *input = &scope->sources[0];
 
 	/* The grammar wants a column after DISTINCT ON. */
-	query = make_select(
-		deparser,
+	Query *query = make_select(
+		scope->deparser,
 		ask_all(input, wanted != NIL ? wanted : order->order.distinct.exprs));
+
 	add_key_columns(query, ask_all(input, order->order.sort.exprs),
 					order->order.sort.clauses);
 	add_key_columns(query, ask_all(input, order->order.distinct.exprs),
 					order->order.distinct.clauses);
+	return query;
+}
+
+static Query *
+build_order(Deparser *deparser, Candidate *order, List *wanted)
+{
+	Scope scope = scope_over(deparser, order, order->input, resolve_from_input);
+
+	/* Only in one SELECT would a datanode group no more than the LIMIT wants; see keep_first_groups(). */
+	bool is_of_groups = order->input->kind == CANDIDATE_GROUP;
+	Query *query = is_of_groups ? build_group(deparser, order->input, wanted)
+								: select_keys(&scope, wanted);
+
 	query->sortClause = order->order.sort.clauses;
 	query->distinctClause = order->order.distinct.clauses;
 	query->hasDistinctOn = query->distinctClause != NIL;
@@ -391,7 +405,7 @@ build_order(Deparser *deparser, Candidate *order, List *wanted)
 	/* Before 17.6 and its peers, core prints no parentheses around this one. */
 	if (query->limitOption == LIMIT_OPTION_WITH_TIES)
 		query->limitCount = coalesce(list_make1(query->limitCount));
-	return select_from_input(&scope, query, NIL);
+	return is_of_groups ? query : select_from_input(&scope, query, NIL);
 }
 
 static Node *

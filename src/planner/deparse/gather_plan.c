@@ -154,14 +154,11 @@ attach_inputs(PlannerInfo *root, CustomScan *scan, List *feeds, List *paths,
  * fragment parameters, so they move up to our level.
  */
 static void
-adopt_subqueries(PlannerInfo *root, List *subroots)
+adopt_subqueries(PlannerInfo *root, List *subroots, List *initplans)
 {
 	foreach_node (PlannerInfo, subroot, subroots)
-	{
 		mark_dummy_rel(fetch_upper_rel(subroot, UPPERREL_FINAL, NULL));
-		root->init_plans =
-			list_concat_unique_ptr(root->init_plans, subroot->init_plans);
-	}
+	root->init_plans = list_concat_unique_ptr(root->init_plans, initplans);
 }
 
 static void
@@ -295,7 +292,7 @@ plan_gather(PlannerInfo *root, RelOptInfo *rel, CustomPath *best_path,
 	for (int i = 0; i < GATHER_PRIVATE_ITEMS; i++)
 		scan->custom_private = lappend(scan->custom_private, private[i]);
 
-	adopt_subqueries(root, deparser->subroots);
+	adopt_subqueries(root, deparser->subroots, candidate->needs.initplans);
 	remember_gather(root, scan, deparser->ctes);
 	planning->obeyed =
 		bms_add_members(planning->obeyed, candidate->needs.obeyed);

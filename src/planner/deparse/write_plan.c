@@ -202,7 +202,9 @@ set_write_path(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output)
 	path->path.pathtarget = create_pathtarget(root, returning);
 	path->path.rows = returning != NIL ? rows->rows : 0;
 	path->path.startup_cost = rows->startup_cost;
-	path->path.total_cost = rows->total_cost;
+	path->path.total_cost = write.is_streamed
+								? rows->total_cost
+								: coordinator_write_cost(root, rows);
 	path->custom_paths = list_make1(rows);
 	path->methods = &methods;
 	output->pathlist = list_make1(path);

@@ -102,7 +102,8 @@ merge_needs(PlannerInfo *root, Needs *needs, const Needs *more)
 	needs->reads_shards |= more->reads_shards;
 	needs->has_inputs |= more->has_inputs;
 	needs->has_detour |= more->has_detour;
-	needs->has_initplans |= more->has_initplans;
+	if (more->initplans != NIL)
+		needs->initplans = list_union_ptr(needs->initplans, more->initplans);
 	needs->has_subqueries |= more->has_subqueries;
 	needs->has_streams |= more->has_streams;
 	needs->has_joins |= more->has_joins;

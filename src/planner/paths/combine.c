@@ -68,11 +68,11 @@ number_aggregates(Node *node, List **seen)
 /* A path that finishes what a grouping candidate has begun; or NULL. */
 Path *
 create_combine_path(PlannerInfo *root, RelOptInfo *rel, Candidate *partial,
-					List *aggregates, List *having, double groups)
+					const Keys *keys, List *aggregates, List *having,
+					double groups)
 {
 	static const CustomPathMethods methods = {.CustomName = "Combine",
 											  .PlanCustomPath = plan_combiner};
-	const Keys *keys = &partial->group.keys;
 	PathTarget *gathered = create_empty_pathtarget();
 	PathTarget *combined = copy_pathtarget(rel->reltarget);
 	List *partials = partial_aggregates(aggregates);

@@ -201,6 +201,14 @@ run_cost(Estimate *estimate, const Candidate *candidate, const Candidate *reply)
 		below += run_cost(estimate, input, reply);
 	}
 
+	if (candidate->kind == CANDIDATE_SUBQUERY)
+	{
+		Cost initplans = initplans_cost(candidate->input->root->init_plans);
+
+		own -= initplans;
+		estimate->once += initplans;
+	}
+
 	/* It was planned for all nodes to share. */
 	if (estimate->sees_all_rows && candidate->dist.kind != DIST_SINGLE &&
 		is_partitioned(&candidate->dist))
@@ -222,6 +230,13 @@ ship_subquery(Candidate *rows, const Dependence *dependence, Shipment *shipment)
 	shipment->per_row +=
 		run_cost(&estimate, rows, asks ? find_reply(rows, dependence) : NULL);
 	shipment->once += estimate.once;
+
+	/* A LATERAL item is of the outer query's level, and has counted its initplans. */
+	if (rows->root != shipment->root)
+	{
+		needs.initplans = all_initplans(rows);
+		shipment->once += initplans_cost(own_initplans(rows));
+	}
 	if (asks)
 	{
 		shipment->once += 2 * STREAM_LATENCY_COST;

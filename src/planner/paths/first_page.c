@@ -1,17 +1,21 @@
 /*
  * first_page.c
- *		Stopping early for ORDER BY ... LIMIT over a join.
+ *		Stopping early for ORDER BY ... LIMIT over a join or a grouping.
  *
  * A stream does not keep its rows' order, so no LIMIT above one can stop a scan.  But if the
  * query is sorted by one table's columns, its first rows come of that table's first rows.  So
  * we also plan the joins for only a page of that table.  If they return enough rows, those are
  * the right ones.  Otherwise the GATHER tries a larger page, and in the end the whole table.
+ *
+ * So it is with groups, if the query is sorted by what it groups by.  Its first groups are then
+ * also among each node's first ones, which takes no attempts.
  */
 #include "postgres.h"
 
 #include <math.h>
 
 #include "optimizer/optimizer.h"
+#include "optimizer/tlist.h"
 
 #include "common/compat.h"
 #include "planner/paths/expr.h"
@@ -28,17 +32,52 @@
 /* A larger share of the table would not be much faster than all of it. */
 #define MAX_PAGE_SHARE 0.05
 
-/* The leading sort keys that are computed from one relation alone. */
+static bool
+merges_rows(const Query *query)
+{
+	return query->groupClause != NIL || query->distinctClause != NIL;
+}
+
+/* LIMIT plus OFFSET, if the query's first rows come of the first rows of its joins; else 0. */
+static double
+rows_wanted(const PlannerInfo *root)
+{
+	const Query *query = root->parse;
+	const Const *count;
+
+	/* Core has a figure only if nothing comes between the joins and the LIMIT. */
+	if (!merges_rows(query))
+		return Max(root->limit_tuples, 0);
+	if (query->limitCount == NULL || query->groupingSets ||
+		query->hasWindowFuncs || query->hasTargetSRFs)
+		return 0;
+	count = (Const *) rows_needed(query);
+	return IsA(count, Const) && !count->constisnull
+			   ? Max(DatumGetInt64(count->constvalue), 0)
+			   : 0;
+}
+
+static bool
+is_among(const SortGroupClause *clause, List *clauses)
+{
+	return clauses == NIL ||
+		   get_sortgroupref_clause_noerr(clause->tleSortGroupRef, clauses);
+}
+
+/* The leading sort keys that no group has two values of, and that are a relation's columns if one is given. */
 static Keys
 leading_keys(PlannerInfo *root, const RelOptInfo *rel)
 {
 	Keys all = keys_for_clauses(root, root->parse->sortClause);
 	int count = 0;
 
-	foreach_ptr (Node, key, all.exprs)
+	foreach_node (SortGroupClause, clause, all.clauses)
 	{
-		if (!IsA(strip_relabel((Expr *) key), Var) ||
-			((Var *) strip_relabel((Expr *) key))->varno != rel->relid)
+		const Var *key = (Var *) strip_relabel(list_nth(all.exprs, count));
+
+		if (!is_among(clause, root->parse->groupClause) ||
+			!is_among(clause, root->parse->distinctClause) ||
+			(rel && (!IsA(key, Var) || key->varno != rel->relid)))
 			break;
 		count++;
 	}
@@ -55,9 +94,10 @@ take_page(Candidate *input, Keys keys, Node *count, double rows)
 	page->order.sort = keys;
 	page->order.count = count;
 
-	/* Later keys could put a row before another that it ties with here. */
+	/* Later keys could put a row before another that it ties with here, and a group needs all of its rows. */
 	page->order.option =
-		list_length(keys.exprs) < list_length(query->sortClause)
+		merges_rows(query) ||
+				list_length(keys.exprs) < list_length(query->sortClause)
 			? LIMIT_OPTION_WITH_TIES
 			: query->limitOption;
 	page->rows = rows;
@@ -69,15 +109,15 @@ void
 add_first_page_scan(PlannerInfo *root, RelOptInfo *rel)
 {
 	Candidate *scan = cheapest_candidate(rel_candidates(rel));
-	double size = PAGE_MARGIN * root->limit_tuples;
+	double size = PAGE_MARGIN * rows_wanted(root);
 	Shipment shipment = {.root = root};
 	Candidate *page;
 	Keys keys;
 
-	/* With grouping or the like, core has no limit for the joins. */
 	if (size <= 0 || size > PG_INT32_MAX ||
 		size > MAX_PAGE_SHARE * scan->rows || IS_OTHER_REL(rel) ||
-		bms_membership(root->all_baserels) != BMS_MULTIPLE ||
+		(bms_membership(root->all_baserels) != BMS_MULTIPLE &&
+		 !merges_rows(root->parse)) ||
 		!scan->needs.may_be_large || scan->needs.deferred != NIL)
 		return;
 	keys = leading_keys(root, rel);
@@ -100,6 +140,47 @@ add_first_page_scan(PlannerInfo *root, RelOptInfo *rel)
 	page->is_guess = false;
 	rel_state(rel)->first_page = list_make1(page);
 	planning->pages = lappend(planning->pages, page);
+}
+
+/*
+ * Keep only those of each node's groups that the query's LIMIT, if it has one, can want.  After a
+ * first phase, later groups come out incomplete, so nothing may be made of them that could fail.
+ */
+Candidate *
+keep_first_groups(Candidate *group)
+{
+	PlannerInfo *root = group->root;
+	const Candidate *input = group->input;
+	Keys keys = leading_keys(root, NULL);
+	double wanted = rows_wanted(root);
+	double rows;
+	Candidate *page;
+
+	if (wanted == 0 || wanted > PG_INT32_MAX || keys.exprs == NIL ||
+		is_fixed_value(linitial(keys.exprs)) ||
+		may_fail((Node *) root->processed_tlist) ||
+		!can_ship_keys(keys, &(Shipment){.root = root}))
+		return group;
+
+	/* As many as tie with the last one. */
+	rows = wanted *
+		   Max(count_nodes(&group->needs),
+			   group->rows / estimate_num_groups(root, keys.exprs, input->rows,
+												 NULL, NULL));
+	if (rows > MAX_PAGE_SHARE * group->rows)
+		return group;
+
+	page = take_page(group, keys, int8_constant(wanted), rows);
+	add_work(page, group->rows * cpu_operator_cost);
+	while (input->kind == CANDIDATE_FILTER)
+		input = input->input;
+	if (input->kind == CANDIDATE_SCAN &&
+		is_sorted_by_index(root, linitial(keys.exprs)))
+		page->total_cost =
+			Min(page->total_cost,
+				rows / group->rows * input->scanned * INDEX_FETCH_COST);
+	page->startup_cost = page->total_cost;
+	return page;
 }
 
 /* The ORDER that has cut the page that a candidate's joins start from. */
@@ -137,14 +218,14 @@ cost_of_with_queries(const Candidate *candidate)
 
 /* Have a GATHER try a candidate for the first page first, if that promises to pay. */
 void
-add_first_page_attempt(Path *gather, double joined_rows, Candidate *attempt)
+add_first_page_attempt(Path *gather, double whole_rows, Candidate *attempt)
 {
 	StreamingPath *path = (StreamingPath *) gather;
 	const Candidate *whole = path->candidate;
 	const Candidate *page = find_page(attempt);
 	Attempts *attempts = palloc0(sizeof(Attempts));
-	double wanted = attempt->root->limit_tuples;
-	double passing = Min(joined_rows * page->scale / page->rows, 1);
+	double wanted = rows_wanted(attempt->root);
+	double passing = Min(whole_rows * page->scale / page->rows, 1);
 	double size = page->rows / passing;
 	Cost cost = attempt->total_cost / passing;
 
@@ -152,8 +233,9 @@ add_first_page_attempt(Path *gather, double joined_rows, Candidate *attempt)
 	double affordable =
 		floor(whole->total_cost / 2 / (cost + cost_of_with_queries(attempt)));
 
-	if (!whole->needs.has_streams || whole->needs.has_inputs ||
-		attempt->needs.has_inputs ||
+	/* Joins that need no stream stop early by themselves. */
+	if ((!whole->needs.has_streams && !merges_rows(attempt->root->parse)) ||
+		whole->needs.has_inputs || attempt->needs.has_inputs ||
 		attempt->needs.penalty > whole->needs.penalty ||
 		!bms_is_empty(whole->needs.obeyed) ||
 		!bms_is_empty(attempt->needs.broken) ||

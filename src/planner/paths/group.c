@@ -36,6 +36,7 @@ typedef struct Grouping
 	double groups;
 	double rows; /* after HAVING */
 	int width;
+	bool is_last; /* do its groups go straight to ORDER BY and LIMIT? */
 } Grouping;
 
 /* Group by one more expression; false if its type has no equality. */
@@ -189,6 +190,9 @@ finish_groups(const Grouping *grouping, Candidate *input, bool is_second_phase)
 		input = on_one_node(input, &input->needs);
 
 	result = make_group(grouping, input, grouping->sets, grouping->groups);
+	if (grouping->is_last && !is_second_phase && !input->needs.has_streams)
+		result =
+			cheapest_candidate(list_make2(result, keep_first_groups(result)));
 
 	/*
 	 * The other nodes would each make a row out of no input.  This is apart
@@ -308,12 +312,28 @@ grouping_candidates(const Grouping *grouping, List *inputs, List **partials)
 			continue;
 		if ((partial = begin_groups(grouping, input)) != NULL)
 		{
+			if (grouping->is_last)
+				partial = keep_first_groups(partial);
 			candidates = keep_candidate(candidates,
 										finish_groups(grouping, partial, true));
 			*partials = lappend(*partials, partial);
 		}
 	}
 	return candidates;
+}
+
+/* The same for the joins of a first page, which have few groups. */
+static List *
+page_candidates(Grouping grouping, List *pages)
+{
+	List *partials = NIL;
+
+	if (pages == NIL)
+		return NIL;
+	grouping.groups = Min(grouping.groups, cheapest_candidate(pages)->rows);
+	grouping.rows = Min(grouping.rows, grouping.groups);
+	grouping.is_last = false;
+	return grouping_candidates(&grouping, pages, &partials);
 }
 
 /* Core's estimate of the groups, and of those that pass HAVING. */
@@ -332,17 +352,21 @@ estimate_groups(Grouping *grouping, const RelOptInfo *output)
 
 /* Add candidates and paths for a query's GROUP BY and aggregates. */
 void
-plan_grouping(PlannerInfo *root, List *inputs, RelOptInfo *output, List *having)
+plan_grouping(PlannerInfo *root, List *inputs, List *pages, RelOptInfo *output,
+			  List *having)
 {
 	Node *results =
 		strip_nulling((Node *) list_make2(output->reltarget->exprs, having));
-	Grouping grouping = {.root = root,
-						 .keys =
-							 keys_for_clauses(root, root->parse->groupClause),
-						 .sets = root->parse->groupingSets,
-						 .aggregates = find_aggregates(results),
-						 .having = having,
-						 .width = output->reltarget->width};
+	Grouping grouping = {
+		.root = root,
+		.keys = keys_for_clauses(root, root->parse->groupClause),
+		.sets = root->parse->groupingSets,
+		.aggregates = find_aggregates(results),
+		.having = having,
+		.width = output->reltarget->width,
+		.is_last = having == NIL && !root->parse->groupingSets &&
+				   !root->parse->hasWindowFuncs &&
+				   !root->parse->distinctClause};
 	RelState *state = rel_state(output);
 	const Candidate *first = cheapest_candidate(inputs);
 	List *partials = NIL;
@@ -361,6 +385,7 @@ plan_grouping(PlannerInfo *root, List *inputs, RelOptInfo *output, List *having)
 	estimate_groups(&grouping, output);
 
 	state->candidates = grouping_candidates(&grouping, inputs, &partials);
+	state->first_page = page_candidates(grouping, pages);
 	best =
 		cheapest_streaming_path(output, state->candidates, output->reltarget);
 
@@ -369,8 +394,8 @@ plan_grouping(PlannerInfo *root, List *inputs, RelOptInfo *output, List *having)
 		Candidate *partial = cheapest_candidate(partials);
 		const Candidate *whole = cheapest_candidate(state->candidates);
 		Path *combine =
-			create_combine_path(root, output, partial, grouping.aggregates,
-								having, grouping.groups);
+			create_combine_path(root, output, partial, &grouping.keys,
+								grouping.aggregates, having, grouping.groups);
 
 		if (combine &&
 			(best == NULL || partial->needs.penalty < whole->needs.penalty ||
@@ -388,16 +413,18 @@ plan_grouping(PlannerInfo *root, List *inputs, RelOptInfo *output, List *having)
 }
 
 /* Plain DISTINCT is grouping without aggregates. */
-List *
-distinct_candidates(PlannerInfo *root, List *inputs, double rows)
+void
+plan_distinct(PlannerInfo *root, List *inputs, List *pages, RelOptInfo *output)
 {
+	double rows = ((Path *) linitial(output->pathlist))->rows;
 	Keys keys = keys_for_clauses(root, root->parse->distinctClause);
 	Grouping grouping = {.root = root,
 						 .keys = keys,
 						 .common_keys = keys,
 						 .groups = rows,
 						 .rows = rows,
-						 .width = cheapest_candidate(inputs)->width};
+						 .width = cheapest_candidate(inputs)->width,
+						 .is_last = true};
 	List *partials = NIL;
 
 	foreach_node (TargetEntry, column, root->processed_tlist)
@@ -406,7 +433,9 @@ distinct_candidates(PlannerInfo *root, List *inputs, double rows)
 			grouping.unused =
 				lappend(grouping.unused, strip_nulling((Node *) column->expr));
 	}
-	return grouping_candidates(&grouping, inputs, &partials);
+	rel_state(output)->candidates =
+		grouping_candidates(&grouping, inputs, &partials);
+	rel_state(output)->first_page = page_candidates(grouping, pages);
 }
 
 /* Have each node group its rows by some Vars, if that leaves so many times fewer; or NULL. */

@@ -357,7 +357,7 @@ search_join(PlannerInfo *root, RelOptInfo *joinrel, RelOptInfo *outerrel,
 	else if (jointype == JOIN_FULL && search->results == NIL)
 		refuse("Join on an equality of a type that can be hashed.",
 			   "a full join has no key to redistribute on");
-	return (root->limit_tuples > 0 && search_first_page(search, sides)) ||
+	return (planning->pages != NIL && search_first_page(search, sides)) ||
 		   search->has_improved;
 }
 

@@ -121,15 +121,16 @@ lateral_subquery(PlannerInfo *root, RelOptInfo *rel, Dependence *dependence)
 
 	foreach_node (PlannerParamItem, param, rel->subplan_params)
 	{
-		/* Only a level that runs on the coordinator has a place for its initplans. */
-		if (!IsA(param->item, Var) || subquery == NULL ||
-			subquery->needs.has_initplans)
+		if (!IsA(param->item, Var))
 			return NULL;
 		dependence->paramids =
 			lappend_int(dependence->paramids, param->paramId);
 		dependence->args = lappend(dependence->args, param->item);
 	}
-	return subquery;
+	return subquery && can_adopt_initplans(root, subquery->needs.initplans,
+										   dependence->paramids)
+			   ? subquery
+			   : NULL;
 }
 
 void

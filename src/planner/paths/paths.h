@@ -41,7 +41,8 @@ extern void add_lateral_candidate(PlannerInfo *root, RelOptInfo *rel);
 
 /* first_page.c */
 extern void add_first_page_scan(PlannerInfo *root, RelOptInfo *rel);
-extern void add_first_page_attempt(Path *gather, double joined_rows,
+extern Candidate *keep_first_groups(Candidate *group);
+extern void add_first_page_attempt(Path *gather, double whole_rows,
 								   Candidate *attempt);
 
 /* eager.c */
@@ -65,9 +66,10 @@ extern List *append_candidates(PlannerInfo *root, RelOptInfo *rel);
 extern List *set_operation_candidates(PlannerInfo *root);
 
 /* group.c */
-extern void plan_grouping(PlannerInfo *root, List *inputs, RelOptInfo *output,
-						  List *having);
-extern List *distinct_candidates(PlannerInfo *root, List *inputs, double rows);
+extern void plan_grouping(PlannerInfo *root, List *inputs, List *pages,
+						  RelOptInfo *output, List *having);
+extern void plan_distinct(PlannerInfo *root, List *inputs, List *pages,
+						  RelOptInfo *output);
 extern Candidate *group_locally(Candidate *input, List *columns,
 								List *aggregates, double gain);
 extern Candidate *drop_local_duplicates(Candidate *input, List *columns);
@@ -81,17 +83,19 @@ extern List *partial_aggregates(List *aggregates);
 
 /* combine.c */
 extern Path *create_combine_path(PlannerInfo *root, RelOptInfo *rel,
-								 Candidate *partial, List *aggregates,
-								 List *having, double groups);
+								 Candidate *partial, const Keys *keys,
+								 List *aggregates, List *having, double groups);
 extern void dissolve_combiners(List *combiners);
 
 /* write.c */
 extern Index streamed_target(const PlannerInfo *root);
 extern bool can_ship_system_column(const PlannerInfo *root, const Var *var);
+extern Cost coordinator_write_cost(PlannerInfo *root, const Path *rows);
 extern Path *create_streamed_write_path(PlannerInfo *root, RelOptInfo *input,
 										RelOptInfo *output);
 
 /* upper.c */
+extern Node *rows_needed(const Query *query);
 extern void plan_upper_stage(PlannerInfo *root, UpperRelationKind stage,
 							 RelOptInfo *input, RelOptInfo *output,
 							 void *extra);

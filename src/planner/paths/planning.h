@@ -43,6 +43,7 @@ typedef struct Planning
 	List *pages;		   /* see first_page.c */
 	List *gathers;		   /* the plan nodes made so far, */
 	List *combiners;	   /* to be tidied up at the end */
+	int finalized;		   /* see external_params() */
 	Bitmapset *absorbed;   /* plan_ids of SubPlans that run inside fragments */
 	Bitmapset *unstreamed; /* numbers of writes that cannot be streamed */
 } Planning;

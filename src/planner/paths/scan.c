@@ -377,15 +377,12 @@ as_relation(PlannerInfo *root, RelOptInfo *rel, Candidate *input)
 	subquery->dist = map_distribution(&input->dist, inside, outside);
 
 	/* The fragment's cost leaves out what the coordinator computes for it. */
-	foreach_node (SubPlan, initplan, subroot->init_plans)
+	subquery->needs.initplans =
+		list_union_ptr(input->needs.initplans, subroot->init_plans);
+	if (rte->rtekind != RTE_CTE)
 	{
-		subquery->needs.has_initplans = true;
-		if (rte->rtekind == RTE_CTE)
-			continue;
-		subquery->startup_cost +=
-			initplan->startup_cost + initplan->per_call_cost;
-		subquery->total_cost +=
-			initplan->startup_cost + initplan->per_call_cost;
+		subquery->startup_cost += initplans_cost(subroot->init_plans);
+		subquery->total_cost += initplans_cost(subroot->init_plans);
 	}
 	return finish_item(subquery, input->rows,
 					   root->parse->setOperations == NULL);

@@ -347,19 +347,15 @@ names_shared_search_config(const Node *node)
 		   can_ship_search_config(DatumGetObjectId(constant->constvalue));
 }
 
-/*
- * Initplans run beforehand, even those that a condition would skip.
- */
 static bool
 can_ship_exec_param(const Param *param, Shipment *shipment)
 {
 	shipment->needs.params =
 		bms_add_member(bms_copy(shipment->needs.params), param->paramid);
 	return shipment->conditions == 0 ||
-		   !initplan_may_fail(shipment->root, param->paramid) ||
-		   refuse(
-			   "Have it return a plain aggregate, or move it out of the condition.",
-			   "a subquery that could raise an error is under CASE, COALESCE or OR");
+		   can_run_beforehand(
+			   shipment->root,
+			   initplans_setting(shipment->root, param->paramid));
 }
 
 /*

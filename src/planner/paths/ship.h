@@ -47,9 +47,18 @@ extern bool can_ship_search_config(Oid config);
 extern SubPlan *choose_subplan(Node *node);
 extern Candidate *subplan_candidate(PlannerInfo *root, SubPlan *subplan);
 extern bool rows_may_fail(const Query *query);
+extern bool returns_one_row(const Query *query);
 extern bool query_may_fail(const Query *query, SubLinkType type);
-extern bool initplan_may_fail(const PlannerInfo *root, int paramid);
 extern bool can_ship_subplan(SubPlan *subplan, Shipment *shipment);
+
+/* initplan.c */
+extern List *initplans_setting(const PlannerInfo *root, int paramid);
+extern List *own_initplans(const Candidate *rows);
+extern List *all_initplans(const Candidate *rows);
+extern Cost initplans_cost(List *initplans);
+extern bool can_adopt_initplans(const PlannerInfo *root, List *initplans,
+								List *paramids);
+extern bool can_run_beforehand(const PlannerInfo *root, List *initplans);
 
 /* correlated.c */
 extern Bitmapset *dependence_params(const Dependence *dependence);

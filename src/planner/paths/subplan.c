@@ -42,11 +42,9 @@ subplan_candidate(PlannerInfo *root, SubPlan *subplan)
 	Candidate *best = cheapest_candidate(
 		rel_candidates(fetch_upper_rel(subroot, UPPERREL_FINAL, NULL)));
 
-	/*
-	 * Its own initplans and inputs belong to the plan that core has made of it.
-	 */
-	if (best && !best->needs.has_inputs && !best->needs.has_initplans &&
-		subroot->init_plans == NIL &&
+	/* Its inputs belong to the plan that core has made of it. */
+	if (best && !best->needs.has_inputs &&
+		can_adopt_initplans(root, all_initplans(best), subplan->parParam) &&
 		(subplan->subLinkType != ARRAY_SUBLINK ||
 		 subroot->parse->sortClause == NIL || keeps_order(best)))
 		return best;
@@ -91,25 +89,32 @@ rows_may_fail(const Query *query)
 static bool
 is_limited_to_one(const Query *query)
 {
-	const Const *count = (Const *) query->limitCount;
+	const Const *count =
+		(Const *) eval_const_expressions(NULL, query->limitCount);
 
 	return count && IsA(count, Const) && !count->constisnull &&
 		   DatumGetInt64(count->constvalue) <= 1 &&
 		   query->limitOption == LIMIT_OPTION_COUNT;
 }
 
-/* The same for a subquery, which may also fail for having several rows. */
+/* Or none. */
+bool
+returns_one_row(const Query *query)
+{
+	return is_limited_to_one(query) ||
+		   (!query->hasTargetSRFs &&
+			((query->hasAggs && !query->groupClause && !query->groupingSets) ||
+			 (list_length(query->rtable) == 1 &&
+			  linitial_node(RangeTblEntry, query->rtable)->rtekind ==
+				  RTE_RESULT)));
+}
+
+/* Like rows_may_fail(), for a subquery, which may also fail for having several rows. */
 bool
 query_may_fail(const Query *query, SubLinkType type)
 {
-	bool one_row =
-		is_limited_to_one(query) ||
-		(query->hasAggs && !query->groupClause && !query->groupingSets) ||
-		(list_length(query->rtable) == 1 &&
-		 linitial_node(RangeTblEntry, query->rtable)->rtekind == RTE_RESULT);
-
 	return (type != EXISTS_SUBLINK && type != ANY_SUBLINK &&
-			type != ALL_SUBLINK && !one_row) ||
+			type != ALL_SUBLINK && !returns_one_row(query)) ||
 		   rows_may_fail(query);
 }
 
@@ -130,25 +135,6 @@ broadcast_may_fail(const SubPlan *subplan, const Candidate *rows)
 		bms_overlap(rows->needs.params, correlated))
 		return false;
 	return subroot->init_plans != NIL || rows_may_fail(subroot->parse);
-}
-
-/* Is a PARAM_EXEC the result of an initplan that could raise an error? */
-bool
-initplan_may_fail(const PlannerInfo *root, int paramid)
-{
-	for (const PlannerInfo *level = root; level; level = level->parent_root)
-	{
-		foreach_node (SubPlan, initplan, level->init_plans)
-		{
-			const PlannerInfo *subroot =
-				list_nth(root->glob->subroots, initplan->plan_id - 1);
-
-			if (list_member_int(initplan->setParam, paramid))
-				return subroot->init_plans != NIL ||
-					   query_may_fail(subroot->parse, initplan->subLinkType);
-		}
-	}
-	return false;
 }
 
 static bool
@@ -207,6 +193,9 @@ can_ship_subplan(SubPlan *subplan, Shipment *shipment)
 		return refuse(
 			"Move it out of the condition.",
 			"a subquery that could raise an error is under CASE, COALESCE or FILTER");
+	if (shipment->guards + shipment->conditions > 0 &&
+		!can_run_beforehand(shipment->root, all_initplans(rows)))
+		return false;
 	if (!can_ship(subplan->testexpr, shipment) ||
 		!can_ship((Node *) subplan->args, shipment))
 		return false;

@@ -135,7 +135,7 @@ call_int8(Oid function, Node *a, Node *b)
 }
 
 /* LIMIT plus OFFSET, without overflow; a null OFFSET is 0. */
-static Node *
+Node *
 rows_needed(const Query *query)
 {
 	Node *half = int8_constant(PG_INT64_MAX / 2);
@@ -242,6 +242,20 @@ static Path *
 first_path(const RelOptInfo *rel)
 {
 	return linitial(rel->pathlist);
+}
+
+static List *
+distinct_on_candidates(PlannerInfo *root, List *inputs,
+					   const RelOptInfo *output)
+{
+	List *candidates = NIL;
+
+	foreach_ptr (Candidate, input, inputs)
+		candidates = keep_candidate(
+			candidates,
+			add_distinct_on(root, input,
+							Min(first_path(output)->rows, input->rows)));
+	return candidates;
 }
 
 /* What an outer query may build on; or NULL.  "local" is from add_local_limit(). */
@@ -353,6 +367,7 @@ plan_upper_stage(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
 {
 	RelState *state;
 	List *inputs;
+	List *pages;
 	Path *path = NULL;
 
 	if (input == NULL || IS_OTHER_REL(output) || output->pathlist == NIL ||
@@ -378,13 +393,14 @@ plan_upper_stage(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
 		return;
 	}
 
+	pages = rel_state(input)->first_page;
 	state = rel_state(output);
 	state->prefers_coordinator = rel_state(input)->prefers_coordinator;
 
 	switch (stage)
 	{
 		case UPPERREL_GROUP_AGG:
-			plan_grouping(root, inputs, output,
+			plan_grouping(root, inputs, pages, output,
 						  (List *) ((GroupPathExtraData *) extra)->havingQual);
 			return;
 
@@ -395,22 +411,20 @@ plan_upper_stage(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
 			break;
 
 		case UPPERREL_DISTINCT:
-			if (!root->parse->hasDistinctOn)
+			if (root->parse->hasDistinctOn)
 			{
 				state->candidates =
-					distinct_candidates(root, inputs, first_path(output)->rows);
-				break;
+					distinct_on_candidates(root, inputs, output);
+				state->first_page = distinct_on_candidates(root, pages, output);
 			}
-			foreach_ptr (Candidate, candidate, inputs)
-				state->candidates = keep_candidate(
-					state->candidates,
-					add_distinct_on(root, candidate, first_path(output)->rows));
+			else
+				plan_distinct(root, inputs, pages, output);
 			break;
 
 		case UPPERREL_ORDERED:
 			/* Sorting is planned along with LIMIT. */
 			state->candidates = inputs;
-			state->first_page = rel_state(input)->first_page;
+			state->first_page = pages;
 			return;
 
 		case UPPERREL_FINAL:

@@ -587,15 +587,16 @@ returned_columns(const WriteSearch *search)
 	return target;
 }
 
-/* Of doing the same on the coordinator, whose plan would be about this one. */
-static Cost
-coordinator_cost(const WriteSearch *search, const Path *rows)
+/* Of having the coordinator carry out a query's write, given the path for its rows. */
+Cost
+coordinator_write_cost(PlannerInfo *root, const Path *rows)
 {
-	bool copies = search->write.command == CMD_INSERT &&
-				  search->write.on_conflict == ONCONFLICT_NONE;
+	Write write = decode_write(root->parse->mergeActionList);
+	bool copies =
+		write.command == CMD_INSERT && write.on_conflict == ONCONFLICT_NONE;
 	QualCost steps;
 
-	cost_qual_eval(&steps, search->steps, search->root);
+	cost_qual_eval(&steps, root->parse->mergeActionList, root);
 	return rows->total_cost + 2 * DEFAULT_FDW_STARTUP_COST + steps.startup +
 		   rows->rows * (steps.per_tuple +
 						 (copies ? COPY_ROW_COST : STATEMENT_ROW_COST));
@@ -636,7 +637,7 @@ create_streamed_write_path(PlannerInfo *root, RelOptInfo *input,
 	path = create_streaming_path(output, candidate, returned);
 	if (path == NULL || dist_join_force ||
 		path->total_cost <=
-			coordinator_cost(&search, linitial(output->pathlist)))
+			coordinator_write_cost(root, linitial(output->pathlist)))
 		return path;
 	refuse("Run ANALYZE on its tables, or set dist_join.force to compare.",
 		   "the write is estimated to cost less there");

@@ -246,9 +246,8 @@ static void
 restrict_to_wanted_keys(const Decorrelation *state, List *correlations)
 {
 	Index rtindex = key_table(state->outer, correlations);
-	Query *keys = makeNode(Query);
+	Query *keys = make_query();
 	SubLink *exists = makeNode(SubLink);
-	RangeTblRef *reference = makeNode(RangeTblRef);
 	List *quals = NIL;
 
 	foreach_ptr (Node, filter, state->filters)
@@ -275,12 +274,8 @@ restrict_to_wanted_keys(const Decorrelation *state, List *correlations)
 		quals = lappend(quals, equality);
 	}
 
-	reference->rtindex = 1;
-	keys->commandType = CMD_SELECT;
-	keys->canSetTag = true;
 	keys->hasSubLinks = checkExprHasSubLink((Node *) quals);
-	keys->jointree =
-		makeFromExpr(list_make1(reference), (Node *) make_ands_explicit(quals));
+	keys->jointree->quals = (Node *) make_ands_explicit(quals);
 	copy_table_entry(keys, state->outer,
 					 rt_fetch(rtindex, state->outer->rtable));
 
@@ -292,24 +287,6 @@ restrict_to_wanted_keys(const Decorrelation *state, List *correlations)
 	state->grouped->hasSubLinks = true;
 }
 
-/*
- * Add a column to the grouped subquery, and return the outer query's Var for
- * it.
- */
-static Var *
-add_column(const Decorrelation *state, Node *expr)
-{
-	Query *grouped = state->grouped;
-	int number = list_length(grouped->targetList) + 1;
-	TargetEntry *column =
-		makeTargetEntry((Expr *) expr, number, psprintf("c%d", number), false);
-	Alias *names = rt_fetch(state->grouped_rtindex, state->outer->rtable)->eref;
-
-	grouped->targetList = lappend(grouped->targetList, column);
-	names->colnames = lappend(names->colnames, makeString(column->resname));
-	return makeVarFromTargetEntry(state->grouped_rtindex, column);
-}
-
 static Node *
 read_aggregates(Node *node, Decorrelation *state)
 {
@@ -318,7 +295,7 @@ read_aggregates(Node *node, Decorrelation *state)
 	if (node == NULL || !IsA(node, Aggref))
 		return expression_tree_mutator(node, read_aggregates, state);
 
-	column = add_column(state, node);
+	column = add_subquery_column(state->outer, state->grouped_rtindex, node);
 	mark_nulled_by(column, state->join_rtindex);
 	return is_count((Aggref *) node) ? zero_if_null((Node *) column)
 									 : coalesce(list_make1(column));
@@ -339,35 +316,19 @@ expose_aggregates(Node *node, void *context)
 	return expression_tree_mutator(node, expose_aggregates, context);
 }
 
-static Index
-add_entry(Query *query, RTEKind kind, const char *name)
-{
-	RangeTblEntry *entry = makeNode(RangeTblEntry);
-
-	entry->rtekind = kind;
-	entry->eref = makeAlias(name, NIL);
-	query->rtable = lappend(query->rtable, entry);
-	return list_length(query->rtable);
-}
-
 /* Group the subquery by its keys, and left-join it to all of the outer FROM. */
 static void
 join_grouped(Decorrelation *state, List *correlations)
 {
-	Query *outer = state->outer;
-	JoinExpr *join = makeNode(JoinExpr);
-	RangeTblRef *reference = makeNode(RangeTblRef);
 	List *quals = NIL;
 
-	state->grouped_rtindex = add_entry(outer, RTE_SUBQUERY, "grouped");
-	rt_fetch(state->grouped_rtindex, outer->rtable)->subquery = state->grouped;
-	state->join_rtindex = add_entry(outer, RTE_JOIN, "unnamed_join");
-	rt_fetch(state->join_rtindex, outer->rtable)->jointype = JOIN_LEFT;
-
 	state->grouped->targetList = NIL;
+	state->grouped_rtindex =
+		add_subquery(state->outer, state->grouped, "grouped", false);
 	foreach_ptr (Correlation, correlation, correlations)
 	{
-		Var *key = add_column(state, inner_expr(correlation));
+		Var *key = add_subquery_column(state->outer, state->grouped_rtindex,
+									   inner_expr(correlation));
 
 		correlation->grouping->tleSortGroupRef = key->varattno;
 		llast_node(TargetEntry, state->grouped->targetList)->ressortgroupref =
@@ -380,14 +341,8 @@ join_grouped(Decorrelation *state, List *correlations)
 							 correlation->inner_side)) = key;
 		quals = lappend(quals, correlation->equality);
 	}
-
-	reference->rtindex = state->grouped_rtindex;
-	join->jointype = JOIN_LEFT;
-	join->larg = (Node *) makeFromExpr(outer->jointree->fromlist, NULL);
-	join->rarg = (Node *) reference;
-	join->quals = (Node *) make_ands_explicit(quals);
-	join->rtindex = state->join_rtindex;
-	outer->jointree->fromlist = list_make1(join);
+	state->join_rtindex =
+		left_join(state->outer, state->grouped_rtindex, quals);
 }
 
 static Node *

@@ -3,9 +3,9 @@
  *		Rewriting a query into a form that distributes better.
  *
  * Some subqueries are planned before the joins around them, and can then only
- * be run row by row or on the coordinator.  The copy made here has them as
- * joins, and its WITH queries leave out what nobody reads.  It is planned as well,
- * and the cheaper plan wins.
+ * be run row by row or on the coordinator.  The copies made here have them as
+ * joins, and their WITH queries leave out what nobody reads.  They are planned as well,
+ * and the cheapest plan wins.
  */
 #include "postgres.h"
 
@@ -16,13 +16,21 @@
 
 #include "common/compat.h"
 #include "planner/paths/expr.h"
+#include "planner/paths/paths.h"
 #include "planner/rewrite/rewrite.h"
 
 typedef struct Survey
 {
 	bool has_partitioned_table;
 	bool has_prospect;
+	bool has_scalar_subquery;
 } Survey;
+
+typedef struct Joining
+{
+	int depth;
+	bool changed;
+} Joining;
 
 /* The parser leaves ANDs nested. */
 List *
@@ -38,6 +46,45 @@ conjuncts(Node *qual)
 	foreach_ptr (Node, arg, ((BoolExpr *) qual)->args)
 		result = list_concat(result, conjuncts(arg));
 	return result;
+}
+
+/* Might a subquery give another result if it were run again, to recheck a row? */
+bool
+has_unsteady_subquery(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (!IsA(node, Query))
+		return expression_tree_walker(node, has_unsteady_subquery, context);
+	return ((Query *) node)->rowMarks != NIL ||
+		   contain_volatile_functions(node) ||
+		   query_tree_walker((Query *) node, has_unsteady_subquery, context, 0);
+}
+
+static bool
+may_differ(Node *node, void *context)
+{
+	const Query *query = (Query *) node;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, Aggref) && !aggregate_ignores_order((Aggref *) node))
+		return true;
+	if (IsA(node, TableSampleClause))
+		return true;
+	if (!IsA(node, Query))
+		return expression_tree_walker(node, may_differ, context);
+
+	return query->limitCount || query->limitOffset || query->hasDistinctOn ||
+		   query->hasWindowFuncs ||
+		   query_tree_walker((Query *) node, may_differ, context, 0);
+}
+
+/* Could two runs over the same rows give different results? */
+bool
+results_may_differ(Query *query)
+{
+	return may_differ((Node *) query, NULL);
 }
 
 static bool
@@ -90,8 +137,11 @@ survey_query(Node *node, Survey *survey)
 								 QTW_EXAMINE_RTES_BEFORE);
 
 	if (IsA(node, SubLink) && ((SubLink *) node)->subLinkType == EXPR_SUBLINK)
+	{
+		survey->has_scalar_subquery = true;
 		survey->has_prospect |=
 			castNode(Query, ((SubLink *) node)->subselect)->hasAggs;
+	}
 	if (IsA(node, CommonTableExpr))
 		survey->has_prospect |= may_filter_with_query((CommonTableExpr *) node);
 	survey->has_prospect |= is_exists_without_key(node);
@@ -119,18 +169,51 @@ rewrite_in_place(Node *node, bool *changed)
 	return false;
 }
 
-/* A rewritten copy of a query, or NULL if there is nothing to rewrite. */
-Query *
-rewrite_for_distribution(Query *query)
+static bool
+join_in_place(Node *node, Joining *joining)
+{
+	if (node == NULL || !IsA(node, Query))
+		return expression_tree_walker(node, join_in_place, joining);
+
+	joining->depth++;
+	query_tree_walker((Query *) node, join_in_place, joining, 0);
+	joining->depth--;
+	joining->changed |= join_single_rows((Query *) node, joining->depth);
+	return false;
+}
+
+/* Rewritten copies of a query, if there is anything to rewrite. */
+List *
+other_forms(Query *query)
 {
 	Survey survey = {false};
+	Joining joining = {0};
 	bool changed = false;
+	List *forms = NIL;
+	Query *copy;
 
 	survey_query((Node *) query, &survey);
-	if (!survey.has_partitioned_table || !survey.has_prospect)
-		return NULL;
+	if (!survey.has_partitioned_table)
+		return NIL;
 
-	query = copyObject(query);
-	rewrite_in_place((Node *) query, &changed);
-	return changed ? query : NULL;
+	if (survey.has_prospect)
+	{
+		copy = copyObject(query);
+		rewrite_in_place((Node *) copy, &changed);
+		if (changed)
+			forms = lappend(forms, copy);
+	}
+
+	/* A form of its own, since a subquery that has been joined is no longer decorrelated. */
+	if (survey.has_scalar_subquery)
+	{
+		copy = copyObject(query);
+		join_in_place((Node *) copy, &joining);
+		if (joining.changed)
+		{
+			rewrite_in_place((Node *) copy, &changed);
+			forms = lappend(forms, copy);
+		}
+	}
+	return forms;
 }

@@ -8,8 +8,25 @@
 #include "nodes/parsenodes.h"
 
 /* rewrite.c */
-extern Query *rewrite_for_distribution(Query *query);
+extern List *other_forms(Query *query);
 extern List *conjuncts(Node *qual);
+extern bool has_unsteady_subquery(Node *node, void *context);
+extern bool results_may_differ(Query *query);
+
+/* from_item.c */
+extern RangeTblRef *reference_to(Index rtindex);
+extern Query *make_query(void);
+extern Index add_subquery(Query *query, Query *subquery, const char *name,
+						  bool lateral);
+extern Var *add_subquery_column(Query *query, Index rtindex, Node *expr);
+extern Index left_join(Query *query, Index rtindex, List *quals);
+extern List *join_single_row(Query *query, Query *subquery);
+
+/* single_row.c */
+extern bool join_single_rows(Query *query, int depth);
+
+/* write_by_key.c */
+extern Query *precompute_by_key(Query *statement, List *datanodes);
 
 /* decorrelate.c */
 extern bool decorrelate_subqueries(Query *query);

@@ -1,0 +1,117 @@
+/*
+ * initplan.c
+ *		Subqueries that the coordinator runs once, to send the result as a parameter.
+ *
+ * Core attaches an initplan to the plan of the query level that has it.  If that level runs
+ * inside a fragment, the GATHER's level adopts the initplan.
+ */
+#include "postgres.h"
+
+#include "optimizer/subselect.h"
+
+#include "common/compat.h"
+#include "planner/paths/ship.h"
+
+/* The initplan whose result a PARAM_EXEC is, as a list; NIL if it is something else. */
+List *
+initplans_setting(const PlannerInfo *root, int paramid)
+{
+	for (const PlannerInfo *level = root; level; level = level->parent_root)
+	{
+		foreach_node (SubPlan, initplan, level->init_plans)
+		{
+			if (list_member_int(initplan->setParam, paramid))
+				return list_make1(initplan);
+		}
+	}
+	return NIL;
+}
+
+/* Those of its own level that a subquery needs.  Core's plan may have more, for min() and max(). */
+List *
+own_initplans(const Candidate *rows)
+{
+	List *initplans = NIL;
+
+	if (rows->kind == CANDIDATE_INPUT)
+		return NIL;
+	foreach_node (SubPlan, initplan, rows->root->init_plans)
+	{
+		bool is_used = initplan->subLinkType == CTE_SUBLINK;
+
+		foreach_int (paramid, initplan->setParam)
+			is_used |= bms_is_member(paramid, rows->needs.params);
+		if (is_used)
+			initplans = lappend(initplans, initplan);
+	}
+	return initplans;
+}
+
+List *
+all_initplans(const Candidate *rows)
+{
+	return list_union_ptr(rows->needs.initplans, own_initplans(rows));
+}
+
+Cost
+initplans_cost(List *initplans)
+{
+	Cost cost = 0;
+
+	foreach_node (SubPlan, initplan, initplans)
+		cost += initplan->startup_cost + initplan->per_call_cost;
+	return cost;
+}
+
+/*
+ * The PARAM_EXECs that a subplan takes from outside.  Core works that out only at the very end,
+ * for each subplan from the earlier ones, and does not mind doing it twice.
+ */
+static const Bitmapset *
+external_params(const PlannerGlobal *glob, int plan_id)
+{
+	MemoryContext caller = MemoryContextSwitchTo(planning->context);
+
+	for (; planning->finalized < plan_id; planning->finalized++)
+		SS_finalize_plan(list_nth(glob->subroots, planning->finalized),
+						 list_nth(glob->subplans, planning->finalized));
+	MemoryContextSwitchTo(caller);
+	return ((Plan *) list_nth(glob->subplans, plan_id - 1))->extParam;
+}
+
+/* Would the initplans of a subquery give one result for all values of its parameters? */
+bool
+can_adopt_initplans(const PlannerInfo *root, List *initplans, List *paramids)
+{
+	foreach_node (SubPlan, initplan, initplans)
+	{
+		/* A fragment would compute a WITH query itself, and with_queries.c lose count. */
+		if (initplan->subLinkType == CTE_SUBLINK)
+			return false;
+		foreach_int (paramid, paramids)
+		{
+			if (bms_is_member(paramid,
+							  external_params(root->glob, initplan->plan_id)))
+				return false;
+		}
+	}
+	return true;
+}
+
+/* A fragment's initplans run before it starts, even those that a condition would skip. */
+bool
+can_run_beforehand(const PlannerInfo *root, List *initplans)
+{
+	foreach_node (SubPlan, initplan, initplans)
+	{
+		const PlannerInfo *subroot =
+			list_nth(root->glob->subroots, initplan->plan_id - 1);
+
+		if (subroot->init_plans != NIL ||
+			query_may_fail(subroot->parse, initplan->subLinkType))
+			return refuse(
+				"Have it return a plain aggregate, or move it out of the condition.",
+				"a subquery that could raise an error is under CASE, COALESCE or OR");
+	}
+	return true;
+}
