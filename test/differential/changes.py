@@ -120,6 +120,36 @@ class Changes(Merges, KeyChanges):
             self.pick([t for t in tables if all(g.action.level != "ROW" for g in triggers[t])])
         )
 
+    def change_by_key(self, _: Twin) -> str:
+        """Its subquery takes nothing of the row but its key."""
+        self.topics.add(Write.BY_KEY)
+        self.calls_functions = False
+        table = self.pick([t for t in self.world.targets if t.is_distributed and t.has_key])
+        other = self.pick(self.world.tables)
+        column = self.rng.choice(("id", "id", "a"))
+        rows = f"FROM {self.relation(other)} s WHERE s.{column} = x.{table.distributed_by}"
+        a, b, rest = self.rng.choice(
+            (
+                ("max(s.a)", "count(*)", ""),
+                ("s.a", "s.id", f" ORDER BY {columns_of('s')} LIMIT 1"),
+                *[("s.a", "s.id", "")] * (other.has_unique_id and column == "id"),
+            )
+        )
+        where = self.condition(["x"])
+        if self.chance(0.3):
+            return self.change_where(table, f"{where} AND (SELECT {a} {rows}{rest}) > 9")
+
+        self.aim(table, "UPDATE")
+        self.rivals |= {("23502", table.name), ("23514", table.name)}
+        assignment = self.rng.choice(
+            (
+                f"(a, b) = (SELECT {a}, {b} {rows}{rest})",
+                f"a = (SELECT {a} {rows}{rest})",
+                f"b = coalesce((SELECT {b} {rows}{rest}), x.a, 0)",
+            )
+        )
+        return f"UPDATE {table.name} x SET {assignment} WHERE {where}{self.returning(table, ['x'])}"
+
     def key_change(self, _: Twin) -> str:
         tables = [table for table in self.world.targets if not self.world.has_census(table)]
         return self.change_key(self.pick(tables + [t for t in tables if t.is_partitioned] * 2))
@@ -268,6 +298,7 @@ class Changes(Merges, KeyChanges):
             self.simple_change: 50,
             self.joined_change: 30,
             self.key_change: 10,
+            self.change_by_key: 8,
             self.merge_twice: 1,
             self.writable_with: 10,
             self.move: 2,

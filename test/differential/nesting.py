@@ -41,7 +41,24 @@ class Nesting(Queries):
             both = replace(inner, columns=inner.columns + outer.columns)
             value = self.correlated_value(both, nests=False)
             quals.append(f"{value.sql} IS {self.rng.choice(('', 'NOT '))}NULL")
+        elif nests and self.chance(0.35):
+            value = self.skipping_value(outer)
+            own = self.of_kind(inner.columns, value.kind)
+            quals.append(self.inequality(own, value.sql, value.kind))
         return inner, " WHERE " + " AND ".join(quals)
+
+    def skipping_value(self, outer: Source) -> Expr:
+        """For a subquery, of which it uses no column: at most the outer query's."""
+        inner, where = self.inner_rows(outer, nests=False)
+        if self.chance(0.4):
+            where = self.where(inner, 0)
+        x = self.column(inner.columns)
+        if self.chance(0.5):
+            query = self.first_rows(inner, where, [x], 1)
+        else:
+            x = self.rng.choice((self.aggregate(inner.columns), Expr("count(*)", k.INT)))
+            query = select([x], inner, where)
+        return Expr(self.note(Feature.SKIPPING, f"({query.sql})"), x.kind)
 
     def first_rows(self, inner: Source, where: str, outputs: list[Expr], count: int) -> Query:
         by = ", ".join(f"{i + 1}{self.direction()}" for i in range(len(outputs)))
@@ -98,6 +115,8 @@ class Nesting(Queries):
         return replace(item, sql=self.note(Feature.LATERAL, item.sql))
 
     def outer_rows(self) -> Source:
+        if self.chance(0.1):
+            return self.rng.choice((self.function, self.values))()
         while (outer := self.joins(self.rng.choice((1, 1, 2)), 0)).rows > MAX_OUTER_ROWS:
             pass
         return outer
@@ -185,6 +204,24 @@ class Nesting(Queries):
             )
         return replace(query, sql=self.note(Feature.FIRST_PAGE, query.sql), sorted_on=1)
 
+    def first_groups(self) -> Query:
+        source = leader = self.scan(max(self.rng.sample(self.relations, 6), key=lambda r: r.rows))
+        if self.chance(0.6):
+            source = self.join(leader, self.table())
+        keys = [max(self.rng.choices(leader.columns, k=2), key=lambda x: x.spread)]
+        keys += self.scalars(source, 1) * self.chance(0.4)
+        outputs, where, head = keys, self.where(source, 0), ""
+        if self.chance(0.7):
+            outputs = [keys[0], self.aggregate(source.columns), *keys[1:]]
+            where += f" GROUP BY {', '.join(key.sql for key in keys)}"
+            where += " HAVING count(*) <> 2" * self.chance(0.2)
+        else:
+            head = self.rng.choice(("DISTINCT ", "DISTINCT ON (1) "))
+        limit = f"LIMIT {self.rng.choice((1, 2, 5))}{' OFFSET 1' * self.chance(0.2)}"
+        by = ", ".join(f"{i + 1}{self.direction()}" for i in range(len(outputs)))
+        query = select(outputs, source, f"{where} ORDER BY {by} {limit}", head)
+        return replace(query, sql=self.note(Feature.FIRST_GROUPS, query.sql), sorted_on=1)
+
     def with_states(self) -> Query:
         source = self.joins(self.rng.choice((1, 2, 2)), 0)
         outputs, where = [self.state(source), self.aggregate(source.columns)], self.where(source, 0)
@@ -215,7 +252,7 @@ class Nesting(Queries):
     def nested(self) -> Query:
         forms = [self.with_correlated, self.with_lateral] * 2
         forms += [self.with_shared, self.first_page, self.with_states, self.with_unshipped]
-        forms += [self.with_filtered_readers, self.distinct_with_hidden]
+        forms += [self.with_filtered_readers, self.distinct_with_hidden, self.first_groups]
         return self.rng.choice(forms)()
 
     def hinted(self, query: Query) -> Query:

@@ -20,7 +20,13 @@ from terms import Feature
 
 # The share of queries that may have each.
 THEMES = {Feature.ROWS: 0.2, Feature.JSON: 0.15, Feature.GUARDS: 0.15, Feature.OWN: 0.2}
-ANALYZED = {Feature.LARGE, Feature.CORRELATED, Feature.SHARED, Feature.FIRST_PAGE}
+ANALYZED = {
+    Feature.LARGE,
+    Feature.CORRELATED,
+    Feature.SHARED,
+    Feature.FIRST_PAGE,
+    Feature.FIRST_GROUPS,
+}
 EXPLAINED_EVERY = 10  # queries
 LARGE_EVERY = 5  # seeds
 LARGE_SHARE = 0.08  # of the queries in such a round

@@ -25,6 +25,8 @@ class Feature(Enum):
     LATERAL_FUNCTIONS = "LATERAL functions"
     SHARED = "shared WITH queries"
     FIRST_PAGE = "first pages"
+    FIRST_GROUPS = "first groups"
+    SKIPPING = "subqueries that skip a level"
     STATES = "aggregates that pass states"
     UNSHIPPED = "volatile filters"
     HINTS = "hints"

@@ -25,6 +25,7 @@ class Write(Topic):
     UPDATE = "UPDATE"
     UPDATE_FROM = "UPDATE FROM"
     MULTI_SET = "multi-column SET"
+    BY_KEY = "subqueries on the key"
     DELETE = "DELETE"
     USING = "DELETE USING"
     JOINS_ITSELF = "target joined to itself"
