@@ -69,4 +69,7 @@ extern void process_update(const UtilityCall *call);
 /* server.c */
 extern void hand_back_servers(const Node *stmt);
 
+/* privileges.c */
+extern void follow_privileges(Node *stmt);
+
 #endif /* DIST_JOIN_UTILITY_H */
