@@ -65,11 +65,16 @@ SELECT same('SELECT n.* FROM customer c, LATERAL (SELECT id FROM nation n WHERE 
     AND (SELECT id FROM orders o WHERE o.price = n.id ORDER BY 1 LIMIT 1) < 100 ORDER BY 1 LIMIT 20) n WHERE c.id = 7');
 RESET dist_join.force;
 
--- A subquery in it that needs no outer row is sent as a parameter, unless it could fail under a condition.
+-- A subquery in it that needs no outer row is sent as a parameter, unless it could fail.
 \set above 'price > (SELECT avg(nation) FROM customer)'
 SELECT try('SELECT id, (SELECT o.id FROM orders o WHERE o.customer = c.id AND ' || :'above' || ' ORDER BY 1 LIMIT 1) FROM customer c WHERE id < 200');
 SELECT try('SELECT c.id, o.id FROM customer c, LATERAL (SELECT id FROM orders o WHERE o.customer = c.id AND ' || :'above' || ' ORDER BY 1 LIMIT 2) o WHERE c.id < 200');
 SELECT same('SELECT id, CASE WHEN nation < 0 THEN (SELECT at FROM visit v WHERE v.customer = c.id AND at > (SELECT id FROM orders) LIMIT 1) END FROM customer c WHERE id < 3');
+SELECT same('SELECT id, (SELECT max(at + (SELECT id FROM orders)) FROM visit v WHERE v.customer = c.id) FROM customer c WHERE id < 0');
+SELECT same('SELECT count(*) FROM customer c, LATERAL (SELECT (SELECT id FROM orders) FROM visit v WHERE v.customer = c.id LIMIT 1) v WHERE c.id < 0');
+CREATE TABLE setting (name text PRIMARY KEY, value int);
+INSERT INTO setting VALUES ('least', 9000), ('most', 20000);
+SELECT try('SELECT id, (SELECT min(at) FROM visit v WHERE v.customer = c.id AND at > (SELECT value FROM setting WHERE name = ''least'')) FROM customer c WHERE id < 200');
 
 -- One that needs only the outermost row is joined.
 SELECT try('SELECT id, (SELECT sum(at) FROM visit v WHERE v.customer = c.id AND at = (SELECT max(at) FROM visit w WHERE w.customer = c.id)) FROM customer c WHERE id < 200');

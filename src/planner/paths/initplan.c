@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include "optimizer/pathnode.h"
+#include "optimizer/paths.h"
 #include "optimizer/subselect.h"
 
 #include "common/compat.h"
@@ -47,6 +49,7 @@ own_initplans(const Candidate *rows)
 	return initplans;
 }
 
+/* With those of the subqueries in it. */
 List *
 all_initplans(const Candidate *rows)
 {
@@ -79,7 +82,40 @@ external_params(const PlannerGlobal *glob, int plan_id)
 	return ((Plan *) list_nth(glob->subplans, plan_id - 1))->extParam;
 }
 
-/* Would the initplans of a subquery give one result for all values of its parameters? */
+/* Does a planned query compare all columns of a unique key of its only table with constants? */
+static bool
+is_unique_lookup(PlannerInfo *root)
+{
+	int rtindex;
+	RelOptInfo *rel;
+
+	if (root->parse->groupingSets ||
+		!bms_get_singleton_member(root->all_baserels, &rtindex))
+		return false;
+	rel = find_base_rel(root, rtindex);
+	return rel->rtekind == RTE_RELATION &&
+		   relation_has_unique_index_for(root, rel, NIL, NIL, NIL);
+}
+
+/* A fragment's initplans run before it starts, whether or not a row will need them. */
+bool
+initplans_may_fail(const PlannerInfo *root, List *initplans)
+{
+	foreach_node (SubPlan, initplan, initplans)
+	{
+		PlannerInfo *subroot =
+			list_nth(root->glob->subroots, initplan->plan_id - 1);
+
+		if (initplans_may_fail(root, subroot->init_plans) ||
+			(is_unique_lookup(subroot)
+				 ? rows_may_fail(subroot->parse)
+				 : query_may_fail(subroot->parse, initplan->subLinkType)))
+			return true;
+	}
+	return false;
+}
+
+/* May the initplans of a subquery run once for all values of its parameters, even if there is none? */
 bool
 can_adopt_initplans(const PlannerInfo *root, List *initplans, List *paramids)
 {
@@ -95,23 +131,5 @@ can_adopt_initplans(const PlannerInfo *root, List *initplans, List *paramids)
 				return false;
 		}
 	}
-	return true;
-}
-
-/* A fragment's initplans run before it starts, even those that a condition would skip. */
-bool
-can_run_beforehand(const PlannerInfo *root, List *initplans)
-{
-	foreach_node (SubPlan, initplan, initplans)
-	{
-		const PlannerInfo *subroot =
-			list_nth(root->glob->subroots, initplan->plan_id - 1);
-
-		if (subroot->init_plans != NIL ||
-			query_may_fail(subroot->parse, initplan->subLinkType))
-			return refuse(
-				"Have it return a plain aggregate, or move it out of the condition.",
-				"a subquery that could raise an error is under CASE, COALESCE or OR");
-	}
-	return true;
+	return !initplans_may_fail(root, initplans);
 }

@@ -353,9 +353,12 @@ can_ship_exec_param(const Param *param, Shipment *shipment)
 	shipment->needs.params =
 		bms_add_member(bms_copy(shipment->needs.params), param->paramid);
 	return shipment->conditions == 0 ||
-		   can_run_beforehand(
+		   !initplans_may_fail(
 			   shipment->root,
-			   initplans_setting(shipment->root, param->paramid));
+			   initplans_setting(shipment->root, param->paramid)) ||
+		   refuse(
+			   "Have it return a plain aggregate, or move it out of the condition.",
+			   "a subquery that could raise an error is under CASE, COALESCE or OR");
 }
 
 /*

@@ -58,7 +58,7 @@ extern List *all_initplans(const Candidate *rows);
 extern Cost initplans_cost(List *initplans);
 extern bool can_adopt_initplans(const PlannerInfo *root, List *initplans,
 								List *paramids);
-extern bool can_run_beforehand(const PlannerInfo *root, List *initplans);
+extern bool initplans_may_fail(const PlannerInfo *root, List *initplans);
 
 /* correlated.c */
 extern Bitmapset *dependence_params(const Dependence *dependence);

@@ -114,7 +114,8 @@ bool
 query_may_fail(const Query *query, SubLinkType type)
 {
 	return (type != EXISTS_SUBLINK && type != ANY_SUBLINK &&
-			type != ALL_SUBLINK && !returns_one_row(query)) ||
+			type != ALL_SUBLINK && type != ARRAY_SUBLINK &&
+			!returns_one_row(query)) ||
 		   rows_may_fail(query);
 }
 
@@ -193,9 +194,6 @@ can_ship_subplan(SubPlan *subplan, Shipment *shipment)
 		return refuse(
 			"Move it out of the condition.",
 			"a subquery that could raise an error is under CASE, COALESCE or FILTER");
-	if (shipment->guards + shipment->conditions > 0 &&
-		!can_run_beforehand(shipment->root, all_initplans(rows)))
-		return false;
 	if (!can_ship(subplan->testexpr, shipment) ||
 		!can_ship((Node *) subplan->args, shipment))
 		return false;
