@@ -157,9 +157,23 @@ SET parallel_tuple_cost = 0;
 SET min_parallel_table_scan_size = 0;
 SELECT runs('SELECT node, avg(id * 0.5), sum(id * 0.25), avg(id), max(id), stddev(id) FROM one GROUP BY 1',
             'Parallel Vector Seq Scan.*Partial Vector');
+VACUUM one;
+SELECT runs('SELECT count(*), sum(id) FROM one', 'Parallel Vector Seq Scan') FROM generate_series(1, 2);
 RESET parallel_setup_cost;
 RESET parallel_tuple_cost;
 RESET min_parallel_table_scan_size;
+
+-- A scan finds pages where the one before has, whatever has become of them since.
+CREATE TABLE cached AS SELECT i AS id, repeat('x', 200) AS pad FROM generate_series(1, 20000) i;
+CALL place('cached', 'id');
+\set scans 'SELECT bool_and(runs(''SELECT count(*), sum(id) FROM cached'', ''Vector Seq Scan'') = ''right'') FROM generate_series(1, 2)'
+SELECT format(step, 'plain'), format(step, 'public'), :'scans'
+FROM unnest(ARRAY['VACUUM %s.cached',
+                  'DELETE FROM %s.cached WHERE id %% 1000 = 0 OR id BETWEEN 5000 AND 9000',
+                  'VACUUM %s.cached',
+                  'UPDATE %s.cached SET pad = NULL WHERE id > 15000',
+                  'VACUUM FULL %s.cached',
+                  'TRUNCATE %s.cached']) step \gexec
 
 -- Writes take their rows from vector nodes.
 SELECT bool_or(line ~ 'Vector Hash Join') FROM plan_of('UPDATE a SET price = b.id FROM b WHERE b.id = a.ref * 2') line;

@@ -26,6 +26,7 @@
 #include "executor/gather/dispatch.h"
 #include "executor/gather/gather.h"
 #include "hooks.h"
+#include "executor/vector/cached_pages.h"
 #include "keys/pending.h"
 #include "objects/body.h"
 #include "planner/paths/paths.h"
@@ -76,6 +77,7 @@ on_request_memory(void)
 		next.request_memory();
 	request_shared_state();
 	request_inboxes();
+	request_buffer_hints();
 }
 
 static void
@@ -85,6 +87,7 @@ on_attach_memory(void)
 		next.attach_memory();
 	attach_shared_state();
 	attach_inboxes();
+	attach_buffer_hints();
 }
 
 static PlannedStmt *

@@ -497,6 +497,34 @@ has_json_aggregate(Node *node, void *context)
 #define returned_tuples(rel) ((rel)->pgstat_info->counts.tuples_returned)
 #endif
 
+#if PG_VERSION_NUM < 160000
+#define relation_file(rel) ((rel)->rd_node)
+#define tag_has_file(tag, file) RelFileNodeEquals((tag)->rnode, *(file))
+#else
+#define relation_file(rel) ((rel)->rd_locator)
+#define tag_has_file(tag, file) BufTagMatchesRelFileLocator(tag, file)
+#endif
+
+/* Put a scan on a block, and have it list the visible tuples there. */
+#if PG_VERSION_NUM < 170000
+#define SNAPSHOTS_CAN_BE_TOO_OLD (old_snapshot_threshold >= 0)
+#define heap_read_page(scan, block) heapgetpage(&(scan)->rs_base, block)
+#else
+#define SNAPSHOTS_CAN_BE_TOO_OLD false
+#define heap_read_page(scan, block) \
+	do \
+	{ \
+		if (BufferIsValid((scan)->rs_cbuf)) \
+			ReleaseBuffer((scan)->rs_cbuf); \
+		(scan)->rs_cbuf = InvalidBuffer; \
+		(scan)->rs_cblock = (block); \
+		(scan)->rs_cbuf = \
+			ReadBufferExtended((scan)->rs_base.rs_rd, MAIN_FORKNUM, (block), \
+							   RBM_NORMAL, (scan)->rs_strategy); \
+		heap_prepare_pagescan(&(scan)->rs_base); \
+	} while (0)
+#endif
+
 #define HAS_SCRAM_PASSTHROUGH (PG_VERSION_NUM >= 180000)
 
 /* compat.c */

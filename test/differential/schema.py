@@ -220,4 +220,7 @@ def load(rng: Random, cluster: Cluster, tables: list[Table]) -> tuple[Session, S
     for node in cluster.datanodes:
         if rng.random() < 0.7:
             node.sql("ANALYZE")
+    if rng.random() < 0.5:  # pages that are all visible are scanned in another way
+        for node in cluster.datanodes:
+            node.sql("VACUUM")
     return placed, plain

@@ -2,9 +2,8 @@
  * scan.c
  *		The Vector Seq Scan of a heap table.
  *
- * Core's scan reads each page and finds its visible tuples, so locks, pruning and parallel
- * workers are as ever.  We take all of those tuples at once, and keep the page pinned for as
- * long as the batch points into it.
+ * Core's scan, or cached_pages.c, reads each page and finds its visible tuples.  We take all of
+ * those at once, and keep the page pinned for as long as the batch points into it.
  */
 #include "postgres.h"
 
@@ -14,6 +13,8 @@
 #include "pgstat.h"
 #include "storage/bufmgr.h"
 
+#include "common/compat.h"
+#include "executor/vector/cached_pages.h"
 #include "executor/vector/deform.h"
 #include "executor/vector/nodes.h"
 
@@ -34,6 +35,7 @@ typedef struct VectorScanState
 	int next_tuple;			/* among the visible ones of the scan's page */
 	int page_tuples;
 	bool has_seen_end;
+	bool is_cached; /* see cached_pages.c */
 	int max_pins;
 	int npins;
 	Buffer pins[MAX_PINS];
@@ -79,16 +81,31 @@ load_into_cache(const volatile char *page)
 		(void) page[offset];
 }
 
+/* By core's own loop, which takes us to have come to the page's last tuple. */
+static bool
+next_page_from_core(const VectorScanState *state, HeapScanDesc scan)
+{
+	if (state->page_tuples > 0)
+		scan->rs_cindex = state->page_tuples - 1;
+	if (heap_getnext(&scan->rs_base, ForwardScanDirection) == NULL)
+		return false;
+	remember_buffer(scan);
+	return true;
+}
+
 /* Have the scan go on to the next page that has a visible tuple. */
 static bool
 next_page(VectorScanState *state, HeapScanDesc scan)
 {
+	bool is_first = state->page_tuples == 0;
+
 	if (state->has_seen_end)
 		return false;
-	if (state->page_tuples > 0)
-		scan->rs_cindex = state->page_tuples - 1;
-	if ((state->has_seen_end =
-			 heap_getnext(&scan->rs_base, ForwardScanDirection) == NULL))
+	if (is_first)
+		state->is_cached = is_mostly_cached(scan);
+	state->has_seen_end = state->is_cached ? !next_cached_page(scan, is_first)
+										   : !next_page_from_core(state, scan);
+	if (state->has_seen_end)
 		return false;
 
 	Assert(scan->rs_base.rs_flags & SO_ALLOW_PAGEMODE);
@@ -96,8 +113,11 @@ next_page(VectorScanState *state, HeapScanDesc scan)
 	state->page_tuples = scan->rs_ntuples;
 	if (state->reads_tuples && state->page_tuples >= BLCKSZ / WIDE_TUPLE_SIZE)
 		load_into_cache(BufferGetPage(scan->rs_cbuf));
+
+	/* Core's loop has counted the first. */
 	if (pgstat_should_count_relation(scan->rs_base.rs_rd))
-		returned_tuples(scan->rs_base.rs_rd) += state->page_tuples - 1;
+		returned_tuples(scan->rs_base.rs_rd) +=
+			state->page_tuples - !state->is_cached;
 	return true;
 }
 
