@@ -27,7 +27,7 @@
 #include "executor/fragment/stream.h"
 #include "executor/fragment/tracking.h"
 
-#define FRAGMENT_RANDOM_PAGE_COST 2.0
+#define FRAGMENT_RANDOM_PAGE_COST 1.3
 
 static bool
 has_failure(List *params)
