@@ -37,6 +37,13 @@ FROM unnest(ARRAY[
     'SELECT DISTINCT c.id, shop FROM customer c JOIN orders o ON o.id = c.id + 1 ORDER BY 1, 2 LIMIT 2',
     'SELECT count(*), c.id FROM customer c JOIN orders o ON o.id = c.id + 1 GROUP BY 2 ORDER BY 1, 2 LIMIT 2']) query;
 
+-- So have windows that need no later row.
+SELECT same(query), ARRAY(SELECT lines(query, '\S.*Page.*|Page.*', 'ANALYZE'))
+FROM unnest(ARRAY['sum(price) OVER (ORDER BY id DESC), lag(price) OVER (PARTITION BY shop ORDER BY id DESC)',
+                  'count(*) OVER (PARTITION BY id)', 'lead(price, 9) OVER (ORDER BY id DESC)',
+                  'rank() OVER (ORDER BY id)', 'count(*) OVER ()']) calls,
+     format('SELECT id, %s FROM orders ORDER BY id DESC LIMIT 2', calls) query;
+
 -- Of one table, each node begins only its first groups, with all that tie.  Nothing fails for an incomplete one.
 SELECT same(query), count(line)
 FROM unnest(ARRAY[

@@ -204,6 +204,23 @@ class Nesting(Queries):
             )
         return replace(query, sql=self.note(Feature.FIRST_PAGE, query.sql), sorted_on=1)
 
+    def window_call(self, source: Source, key: Expr) -> Expr:
+        """Peers get the same result. Some of these need rows that sort after theirs."""
+        other = self.column(source.columns).sql
+        window = self.rng.choice(
+            (
+                f"PARTITION BY {key.sql} ORDER BY {other}",
+                f"PARTITION BY {other} ORDER BY {key.sql}",
+                f"ORDER BY {key.sql}",
+                f"ORDER BY {key.sql} DESC, {other}",
+                f"ORDER BY {key.sql} GROUPS BETWEEN 1 PRECEDING AND 1 FOLLOWING",
+            )
+        )
+        if self.chance(0.5):
+            return self.aggregate(source.columns, f" OVER ({window})")
+        call = self.rng.choice(("rank()", "dense_rank()", "cume_dist()"))
+        return Expr(f"({call} OVER ({window}) * 1000)::int8", k.INT)
+
     def first_groups(self) -> Query:
         source = leader = self.scan(max(self.rng.sample(self.relations, 6), key=lambda r: r.rows))
         if self.chance(0.6):
@@ -211,7 +228,9 @@ class Nesting(Queries):
         keys = [max(self.rng.choices(leader.columns, k=2), key=lambda x: x.spread)]
         keys += self.scalars(source, 1) * self.chance(0.4)
         outputs, where, head = keys, self.where(source, 0), ""
-        if self.chance(0.7):
+        if self.chance(0.25):
+            outputs = [*keys, self.window_call(source, keys[0])]
+        elif self.chance(0.7):
             outputs = [keys[0], self.aggregate(source.columns), *keys[1:]]
             where += f" GROUP BY {', '.join(key.sql for key in keys)}"
             where += " HAVING count(*) <> 2" * self.chance(0.2)

@@ -1,6 +1,6 @@
 /*
  * first_page.c
- *		Stopping early for ORDER BY ... LIMIT over a join or a grouping.
+ *		Stopping early for ORDER BY ... LIMIT over a join, a grouping or a window.
  *
  * A stream does not keep its rows' order, so no LIMIT above one can stop a scan.  But if the
  * query is sorted by one table's columns, its first rows come of that table's first rows.  So
@@ -8,14 +8,17 @@
  * the right ones.  Otherwise the GATHER tries a larger page, and in the end the whole table.
  *
  * So it is with groups, if the query is sorted by what it groups by.  Its first groups are then
- * also among each node's first ones, which takes no attempts.
+ * also among each node's first ones, which takes no attempts.  And so it is with windows that
+ * need no later row.
  */
 #include "postgres.h"
 
 #include <math.h>
 
+#include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/tlist.h"
+#include "utils/fmgroids.h"
 
 #include "common/compat.h"
 #include "planner/paths/expr.h"
@@ -32,10 +35,12 @@
 /* A larger share of the table would not be much faster than all of it. */
 #define MAX_PAGE_SHARE 0.05
 
+/* Does it compute anything from several rows of its joins? */
 static bool
-merges_rows(const Query *query)
+combines_rows(const Query *query)
 {
-	return query->groupClause != NIL || query->distinctClause != NIL;
+	return query->groupClause != NIL || query->distinctClause != NIL ||
+		   query->hasWindowFuncs;
 }
 
 /* LIMIT plus OFFSET, if the query's first rows come of the first rows of its joins; else 0. */
@@ -46,10 +51,10 @@ rows_wanted(const PlannerInfo *root)
 	const Const *count;
 
 	/* Core has a figure only if nothing comes between the joins and the LIMIT. */
-	if (!merges_rows(query))
+	if (!combines_rows(query))
 		return Max(root->limit_tuples, 0);
 	if (query->limitCount == NULL || query->groupingSets ||
-		query->hasWindowFuncs || query->hasTargetSRFs)
+		query->hasTargetSRFs)
 		return 0;
 	count = (Const *) rows_needed(query);
 	return IsA(count, Const) && !count->constisnull
@@ -64,7 +69,44 @@ is_among(const SortGroupClause *clause, List *clauses)
 		   get_sortgroupref_clause_noerr(clause->tleSortGroupRef, clauses);
 }
 
-/* The leading sort keys that no group has two values of, and that are a relation's columns if one is given. */
+/* Does a window function use only the rows up to the current one, and its peers? */
+static bool
+looks_back(const WindowFunc *call, const WindowClause *window)
+{
+	if (call->winagg)
+		return (window->frameOptions & (FRAMEOPTION_END_CURRENT_ROW |
+										FRAMEOPTION_END_OFFSET_PRECEDING)) != 0;
+	return call->winfnoid == F_ROW_NUMBER || call->winfnoid == F_RANK_ ||
+		   call->winfnoid == F_DENSE_RANK_ ||
+		   call->winfnoid == F_LAG_ANYELEMENT;
+}
+
+/* Can the rows be cut off after some value of the query's first sort key, and no window miss them? */
+static bool
+windows_allow_cut(const PlannerInfo *root)
+{
+	List *windows = root->parse->windowClause;
+	const SortGroupClause *first = linitial(root->parse->sortClause);
+	const WindowFuncLists *calls = find_window_functions(
+		(Node *) root->processed_tlist, list_length(windows));
+
+	foreach_node (WindowClause, window, windows)
+	{
+		if (get_sortgroupref_clause_noerr(first->tleSortGroupRef,
+										  window->partitionClause))
+			continue;
+		foreach_node (WindowFunc, call, calls->windowFuncs[window->winref])
+		{
+			if (window->orderClause == NIL ||
+				!equal(first, linitial(window->orderClause)) ||
+				!looks_back(call, window))
+				return false;
+		}
+	}
+	return true;
+}
+
+/* The leading sort keys after which rows can be cut off.  If a relation is given, they are its columns. */
 static Keys
 leading_keys(PlannerInfo *root, const RelOptInfo *rel)
 {
@@ -81,6 +123,8 @@ leading_keys(PlannerInfo *root, const RelOptInfo *rel)
 			break;
 		count++;
 	}
+	if (count > 0 && root->parse->hasWindowFuncs)
+		count = windows_allow_cut(root) ? 1 : 0;
 	return (Keys){list_truncate(all.exprs, count),
 				  list_truncate(list_copy(all.clauses), count)};
 }
@@ -96,7 +140,7 @@ take_page(Candidate *input, Keys keys, Node *count, double rows)
 
 	/* Later keys could put a row before another that it ties with here, and a group needs all of its rows. */
 	page->order.option =
-		merges_rows(query) ||
+		combines_rows(query) ||
 				list_length(keys.exprs) < list_length(query->sortClause)
 			? LIMIT_OPTION_WITH_TIES
 			: query->limitOption;
@@ -117,7 +161,7 @@ add_first_page_scan(PlannerInfo *root, RelOptInfo *rel)
 	if (size <= 0 || size > PG_INT32_MAX ||
 		size > MAX_PAGE_SHARE * scan->rows || IS_OTHER_REL(rel) ||
 		(bms_membership(root->all_baserels) != BMS_MULTIPLE &&
-		 !merges_rows(root->parse)) ||
+		 !combines_rows(root->parse)) ||
 		!scan->needs.may_be_large || scan->needs.deferred != NIL)
 		return;
 	keys = leading_keys(root, rel);
@@ -227,14 +271,17 @@ add_first_page_attempt(Path *gather, double whole_rows, Candidate *attempt)
 	double wanted = rows_wanted(attempt->root);
 	double passing = Min(whole_rows * page->scale / page->rows, 1);
 	double size = page->rows / passing;
-	Cost cost = attempt->total_cost / passing;
+
+	/* The waits for its streams do not grow with the page. */
+	Cost waits = Min(2 * STREAM_LATENCY_COST, attempt->total_cost);
+	Cost cost = waits + (attempt->total_cost - waits) / passing;
 
 	/* If the estimates are wrong, all attempts are in vain. */
 	double affordable =
 		floor(whole->total_cost / 2 / (cost + cost_of_with_queries(attempt)));
 
 	/* Joins that need no stream stop early by themselves. */
-	if ((!whole->needs.has_streams && !merges_rows(attempt->root->parse)) ||
+	if ((!whole->needs.has_streams && !combines_rows(attempt->root->parse)) ||
 		whole->needs.has_inputs || attempt->needs.has_inputs ||
 		attempt->needs.penalty > whole->needs.penalty ||
 		!bms_is_empty(whole->needs.obeyed) ||

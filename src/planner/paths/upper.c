@@ -408,6 +408,9 @@ plan_upper_stage(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
 			foreach_ptr (Candidate, candidate, inputs)
 				state->candidates = keep_candidate(
 					state->candidates, add_windows(root, candidate));
+			foreach_ptr (Candidate, page, pages)
+				state->first_page =
+					keep_candidate(state->first_page, add_windows(root, page));
 			break;
 
 		case UPPERREL_DISTINCT:
