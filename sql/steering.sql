@@ -21,6 +21,10 @@ $$;
 SELECT try('SELECT min(id), max(id) FROM orders');
 SELECT lines('SELECT min(id), max(id) FROM orders', '(?:Index|Seq).*Scan(?= )');
 
+-- The datanodes stop at the first row for EXISTS.
+SELECT same(query), ARRAY(SELECT lines(query, 'GATHER|Limit'))
+FROM unnest(ARRAY['SELECT EXISTS (SELECT 1 / (id - id) FROM orders)', 'SELECT EXISTS (SELECT FROM orders WHERE id < 0)']) query;
+
 -- A first page is enough, or a later one, or none is.
 \set page 'SELECT o.id, c.nation FROM orders o JOIN customer c ON c.id = o.customer AND %s ORDER BY o.id DESC LIMIT 5'
 SELECT answer(query, 'public') = answer(query, 'plain'), ARRAY(SELECT lines(query, '\S.*Page.*|Page.*', 'ANALYZE'))

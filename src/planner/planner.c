@@ -320,6 +320,7 @@ plan_best_form(const PlannerCall *call, Planning state, Query *query)
 	if (is_simple(query))
 		return plan_once(call, state, query);
 
+	limit_exists((Node *) query, NULL);
 	best = plan_form(call, state, query);
 	foreach_node (Query, form,
 				  best.state.reads_shards ? other_forms(query) : NIL)

@@ -53,6 +53,9 @@ class Nesting(Queries):
         if self.chance(0.4):
             where = self.where(inner, 0)
         x = self.column(inner.columns)
+        if self.chance(0.2):
+            exists = f"(EXISTS (SELECT 1 FROM {inner.sql}{where}))::int4"
+            return Expr(self.note(Feature.SKIPPING, exists), k.INT)
         if self.chance(0.5):
             query = self.first_rows(inner, where, [x], 1)
         else:
@@ -225,7 +228,8 @@ class Nesting(Queries):
         source = leader = self.scan(max(self.rng.sample(self.relations, 6), key=lambda r: r.rows))
         if self.chance(0.6):
             source = self.join(leader, self.table())
-        keys = [max(self.rng.choices(leader.columns, k=2), key=lambda x: x.spread)]
+        columns = source.columns[: len(leader.columns)]
+        keys = [max(self.rng.choices(columns, k=2), key=lambda x: x.spread)]
         keys += self.scalars(source, 1) * self.chance(0.4)
         outputs, where, head = keys, self.where(source, 0), ""
         if self.chance(0.25):

@@ -95,6 +95,34 @@ is_equality_with_outer_row(Node *qual)
 						   exprType(linitial(((OpExpr *) qual)->args)));
 }
 
+/* The query of an EXISTS that has no more than FROM and WHERE; or NULL. */
+static Query *
+as_plain_exists(Node *node)
+{
+	Query *query;
+
+	if (!IsA(node, SubLink) ||
+		((SubLink *) node)->subLinkType != EXISTS_SUBLINK)
+		return NULL;
+	query = castNode(Query, ((SubLink *) node)->subselect);
+	return !query->limitOffset && !query->limitCount && !query->hasAggs &&
+				   !query->hasWindowFuncs && !query->hasTargetSRFs &&
+				   !query->setOperations && !query->havingQual &&
+				   !query->groupClause && !query->groupingSets &&
+				   !query->distinctClause && !query->sortClause &&
+				   !query->rowMarks
+			   ? query
+			   : NULL;
+}
+
+/* An OFFSET does that.  Core then no longer drops the select list, which might fail. */
+static void
+keep_from_simplifying(Query *exists)
+{
+	exists->targetList = NIL;
+	exists->limitOffset = int8_constant(0);
+}
+
 /*
  * Core would make a semijoin of it, which without an equality compares each outer row with a
  * whole broadcast.  Left as a subquery, it can ask the shards' indexes.
@@ -102,22 +130,16 @@ is_equality_with_outer_row(Node *qual)
 static bool
 is_exists_without_key(Node *node)
 {
-	Query *query;
+	const Query *query = as_plain_exists(node);
 
-	if (!IsA(node, SubLink) ||
-		((SubLink *) node)->subLinkType != EXISTS_SUBLINK)
+	if (query == NULL)
 		return false;
-	query = castNode(Query, ((SubLink *) node)->subselect);
 	foreach_ptr (Node, qual, conjuncts(query->jointree->quals))
 	{
 		if (is_equality_with_outer_row(qual))
 			return false;
 	}
-	return !query->limitOffset && !query->limitCount && !query->hasAggs &&
-		   !query->hasWindowFuncs && !query->hasTargetSRFs &&
-		   !query->havingQual && !query->groupClause && !query->groupingSets &&
-		   !query->distinctClause && !query->sortClause && !query->rowMarks &&
-		   contain_vars_of_level(query->jointree->quals, 1);
+	return contain_vars_of_level(query->jointree->quals, 1);
 }
 
 static bool
@@ -153,11 +175,7 @@ rewrite_in_place(Node *node, bool *changed)
 {
 	if (node && is_exists_without_key(node))
 	{
-		Query *query = (Query *) ((SubLink *) node)->subselect;
-
-		/* OFFSET also keeps core from dropping the select list, which might fail. */
-		query->targetList = NIL;
-		query->limitOffset = int8_constant(0);
+		keep_from_simplifying(as_plain_exists(node));
 		*changed = true;
 	}
 	if (node == NULL || !IsA(node, Query))
@@ -180,6 +198,28 @@ join_in_place(Node *node, Joining *joining)
 	joining->depth--;
 	joining->changed |= join_single_rows((Query *) node, joining->depth);
 	return false;
+}
+
+/*
+ * Give each uncorrelated EXISTS on a distributed table a LIMIT, in place.  The datanodes then stop
+ * by themselves, which is much quicker than being cancelled.
+ */
+bool
+limit_exists(Node *node, void *context)
+{
+	Query *exists = node ? as_plain_exists(node) : NULL;
+	Survey survey = {false};
+
+	if (exists && !contain_vars_of_level((Node *) exists, 1))
+		survey_query((Node *) exists, &survey);
+	if (survey.has_partitioned_table)
+	{
+		keep_from_simplifying(exists);
+		exists->limitCount = int8_constant(1);
+	}
+	if (node && IsA(node, Query))
+		return query_tree_walker((Query *) node, limit_exists, context, 0);
+	return expression_tree_walker(node, limit_exists, context);
 }
 
 /* Rewritten copies of a query, if there is anything to rewrite. */

@@ -8,6 +8,7 @@
 #include "nodes/parsenodes.h"
 
 /* rewrite.c */
+extern bool limit_exists(Node *node, void *context);
 extern List *other_forms(Query *query);
 extern List *conjuncts(Node *qual);
 extern bool has_unsteady_subquery(Node *node, void *context);
