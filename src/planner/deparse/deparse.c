@@ -390,7 +390,7 @@ build_order(Deparser *deparser, Candidate *order, List *wanted)
 {
 	Scope scope = scope_over(deparser, order, order->input, resolve_from_input);
 
-	/* Only in one SELECT would a datanode group no more than the LIMIT wants; see keep_first_groups(). */
+	/* Only within one SELECT does a LIMIT stop a grouping early; see keep_first_groups(). */
 	bool is_of_groups = order->input->kind == CANDIDATE_GROUP;
 	Query *query = is_of_groups ? build_group(deparser, order->input, wanted)
 								: select_keys(&scope, wanted);

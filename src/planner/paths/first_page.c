@@ -81,7 +81,7 @@ looks_back(const WindowFunc *call, const WindowClause *window)
 		   call->winfnoid == F_LAG_ANYELEMENT;
 }
 
-/* Can the rows be cut off after some value of the query's first sort key, and no window miss them? */
+/* Can rows be cut off after some value of the first sort key, and no window miss them? */
 static bool
 windows_allow_cut(const PlannerInfo *root)
 {
@@ -106,7 +106,7 @@ windows_allow_cut(const PlannerInfo *root)
 	return true;
 }
 
-/* The leading sort keys after which rows can be cut off.  If a relation is given, they are its columns. */
+/* The leading sort keys by which rows can be cut off; with a relation, only its columns. */
 static Keys
 leading_keys(PlannerInfo *root, const RelOptInfo *rel)
 {
@@ -138,7 +138,7 @@ take_page(Candidate *input, Keys keys, Node *count, double rows)
 	page->order.sort = keys;
 	page->order.count = count;
 
-	/* Later keys could put a row before another that it ties with here, and a group needs all of its rows. */
+	/* Later keys could reorder rows that tie here, and a group needs all of its rows. */
 	page->order.option =
 		combines_rows(query) ||
 				list_length(keys.exprs) < list_length(query->sortClause)

@@ -115,7 +115,7 @@ initplans_may_fail(const PlannerInfo *root, List *initplans)
 	return false;
 }
 
-/* May the initplans of a subquery run once for all values of its parameters, even if there is none? */
+/* May a subquery's initplans run once for all outer rows, even if there is none? */
 bool
 can_adopt_initplans(const PlannerInfo *root, List *initplans, List *paramids)
 {

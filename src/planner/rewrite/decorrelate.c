@@ -174,7 +174,7 @@ refers_outward(Node *node, void *context)
 		return false;
 	if (IsA(node, RangeTblEntry))
 		return ((RangeTblEntry *) node)->rtekind == RTE_CTE;
-	if (IsA(node, SubLink) && ((SubLink *) node)->subLinkType == EXPR_SUBLINK)
+	if (scalar_subquery(node))
 		return true;
 	if (IsA(node, Query))
 		return query_tree_walker((Query *) node, refers_outward, context,

@@ -92,7 +92,7 @@ left_join(Query *query, Index rtindex, List *quals)
 	return join->rtindex;
 }
 
-/* Left-join the subquery of an expression, which has one row at most.  Returns Vars for its columns. */
+/* Left-join a subquery that has one row at most.  Returns Vars for its columns. */
 List *
 join_single_row(Query *query, Query *subquery)
 {

@@ -48,6 +48,17 @@ conjuncts(Node *qual)
 	return result;
 }
 
+/* The query of "(SELECT ...)" in an expression; NULL for anything else. */
+Query *
+scalar_subquery(const Node *node)
+{
+	const SubLink *sublink = (const SubLink *) node;
+
+	return node && IsA(node, SubLink) && sublink->subLinkType == EXPR_SUBLINK
+			   ? castNode(Query, sublink->subselect)
+			   : NULL;
+}
+
 /* Might a subquery give another result if it were run again, to recheck a row? */
 bool
 has_unsteady_subquery(Node *node, void *context)
@@ -158,11 +169,10 @@ survey_query(Node *node, Survey *survey)
 		return query_tree_walker((Query *) node, survey_query, survey,
 								 QTW_EXAMINE_RTES_BEFORE);
 
-	if (IsA(node, SubLink) && ((SubLink *) node)->subLinkType == EXPR_SUBLINK)
+	if (scalar_subquery(node))
 	{
 		survey->has_scalar_subquery = true;
-		survey->has_prospect |=
-			castNode(Query, ((SubLink *) node)->subselect)->hasAggs;
+		survey->has_prospect |= scalar_subquery(node)->hasAggs;
 	}
 	if (IsA(node, CommonTableExpr))
 		survey->has_prospect |= may_filter_with_query((CommonTableExpr *) node);

@@ -11,6 +11,7 @@
 extern bool limit_exists(Node *node, void *context);
 extern List *other_forms(Query *query);
 extern List *conjuncts(Node *qual);
+extern Query *scalar_subquery(const Node *node);
 extern bool has_unsteady_subquery(Node *node, void *context);
 extern bool results_may_differ(Query *query);
 

@@ -85,10 +85,7 @@ can_join(Query *subquery, const Level *level)
 static Node *
 replace_subqueries(Node *node, Level *level)
 {
-	Query *subquery = node && IsA(node, SubLink) &&
-							  ((SubLink *) node)->subLinkType == EXPR_SUBLINK
-						  ? (Query *) ((SubLink *) node)->subselect
-						  : NULL;
+	Query *subquery = scalar_subquery(node);
 
 	if (node && IsA(node, Aggref) && ((Aggref *) node)->agglevelsup > 0)
 		return node;
@@ -103,11 +100,11 @@ replace_subqueries(Node *node, Level *level)
 static Node *
 replace_in_aggregates(Node *node, Level *level)
 {
-	if (node && IsA(node, Aggref) && ((Aggref *) node)->aggdirectargs == NIL)
-		return replace_subqueries(node, level);
-	return node && IsA(node, Aggref)
-			   ? node
-			   : expression_tree_mutator(node, replace_in_aggregates, level);
+	if (node == NULL || !IsA(node, Aggref))
+		return expression_tree_mutator(node, replace_in_aggregates, level);
+	return ((Aggref *) node)->aggdirectargs == NIL
+			   ? replace_subqueries(node, level)
+			   : node;
 }
 
 /* Rewrite one query level in place, and say whether anything changed. */
@@ -115,6 +112,7 @@ bool
 join_single_rows(Query *query, int depth)
 {
 	Level level = {query, depth};
+	Node *outputs = (Node *) query->targetList;
 	bool groups = query->hasAggs || query->groupClause || query->groupingSets ||
 				  query->havingQual;
 
@@ -125,7 +123,7 @@ join_single_rows(Query *query, int depth)
 
 	query->jointree->quals = replace_subqueries(query->jointree->quals, &level);
 	query->targetList =
-		(List *) (groups ? replace_in_aggregates : replace_subqueries)(
-			(Node *) query->targetList, &level);
+		(List *) (groups ? replace_in_aggregates(outputs, &level)
+						 : replace_subqueries(outputs, &level));
 	return level.has_joined;
 }

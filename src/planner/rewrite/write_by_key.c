@@ -183,7 +183,7 @@ can_precompute(const ByKey *state, Query *subquery, bool is_sure)
 			!query_may_fail(subquery, EXPR_SUBLINK));
 }
 
-/* A copy of a subquery that is to be so many levels below our SELECT, and takes the key from that. */
+/* A copy of a subquery, to stand so many levels below our SELECT and use its key. */
 static Query *
 moved_subquery(const Query *subquery, int depth)
 {
@@ -281,14 +281,11 @@ replace_rows(ByKey *state)
 static Node *
 replace_scalar(ByKey *state, Node *node, bool is_sure)
 {
-	const SubLink *sublink = (SubLink *) node;
+	Query *subquery = scalar_subquery(node);
 
-	if (node == NULL || !IsA(node, SubLink) ||
-		sublink->subLinkType != EXPR_SUBLINK ||
-		!can_precompute(state, (Query *) sublink->subselect, is_sure))
+	if (subquery == NULL || !can_precompute(state, subquery, is_sure))
 		return NULL;
-	return (Node *) add_scalar(state,
-							   moved_subquery((Query *) sublink->subselect, 1));
+	return (Node *) add_scalar(state, moved_subquery(subquery, 1));
 }
 
 static Node *
