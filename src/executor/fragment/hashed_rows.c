@@ -35,8 +35,7 @@ struct HashedRows
 
 	/* In memory. */
 	MemoryContext context;
-	KeptRow *
-		last_added; /* until the buckets are made, each row leads to the one before */
+	KeptRow *last_added; /* heads all rows, until there are buckets */
 	KeptRow **buckets;
 	KeptRow *next_kept;
 

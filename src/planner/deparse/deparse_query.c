@@ -12,6 +12,7 @@
 
 #include "common/compat.h"
 #include "planner/deparse/deparse.h"
+#include "planner/paths/expr.h"
 
 char *
 next_name(Deparser *deparser, const char *prefix)
@@ -135,15 +136,6 @@ without_needless_select(Query *query)
 }
 
 static Node *
-table_reference(Index rtindex)
-{
-	RangeTblRef *reference = makeNode(RangeTblRef);
-
-	reference->rtindex = rtindex;
-	return (Node *) reference;
-}
-
-static Node *
 where_clause(List *quals)
 {
 	return quals != NIL ? (Node *) make_ands_explicit(quals) : NULL;
@@ -155,7 +147,7 @@ set_from(Query *query, RangeTblEntry *entry, List *quals)
 {
 	query->rtable = list_make1(entry);
 	query->jointree =
-		makeFromExpr(list_make1(table_reference(1)), where_clause(quals));
+		makeFromExpr(list_make1(reference_to(1)), where_clause(quals));
 }
 
 /* Add one side's columns to a join's, and return their numbers in that side. */
@@ -187,8 +179,8 @@ set_join(Query *query, JoinType type, RangeTblEntry *left, RangeTblEntry *right,
 	entry->joinrightcols = add_join_columns(entry, right, 2);
 
 	join->jointype = type;
-	join->larg = table_reference(1);
-	join->rarg = table_reference(2);
+	join->larg = (Node *) reference_to(1);
+	join->rarg = (Node *) reference_to(2);
 	join->quals = (Node *) make_ands_explicit(join_quals);
 	join->rtindex = 3;
 
@@ -229,7 +221,7 @@ make_set_operation(Deparser *deparser, SetOperation op, bool all,
 		operation->op = op;
 		operation->all = all;
 		operation->larg = query->setOperations;
-		operation->rarg = table_reference(list_length(query->rtable));
+		operation->rarg = (Node *) reference_to(list_length(query->rtable));
 		query->setOperations =
 			operation->larg ? (Node *) operation : operation->rarg;
 	}

@@ -43,11 +43,10 @@ typedef struct Needs
 	bool reads_tables;
 	bool reads_shards;
 	Oid user; /* reads them as this user, or if invalid the current one */
-	Bitmapset *params; /* the PARAM_EXECs that it uses */
-	bool has_inputs;   /* are there streams from the coordinator? */
-	bool has_detour;   /* does one bring a join of shards back to them? */
-	List
-		*initplans; /* of its subqueries, which the GATHER's query must adopt */
+	Bitmapset *params;	 /* the PARAM_EXECs that it uses */
+	bool has_inputs;	 /* are there streams from the coordinator? */
+	bool has_detour;	 /* does one bring a join of shards back to them? */
+	List *initplans;	 /* of its subqueries; see initplan.c */
 	bool has_subqueries; /* that read shards, and run on the datanodes? */
 	bool has_streams;
 	bool has_joins;

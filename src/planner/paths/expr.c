@@ -255,6 +255,15 @@ int8_constant(int64 value)
 							  Int64GetDatum(value), false, FLOAT8PASSBYVAL);
 }
 
+RangeTblRef *
+reference_to(Index rtindex)
+{
+	RangeTblRef *reference = makeNode(RangeTblRef);
+
+	reference->rtindex = rtindex;
+	return reference;
+}
+
 /* COALESCE(), of expressions that have one type and collation. */
 Node *
 coalesce(List *args)

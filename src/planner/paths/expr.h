@@ -15,6 +15,7 @@ extern bool is_cast(const Node *node);
 extern bool is_length_check(const Node *node);
 extern bool may_fail(Node *expr);
 extern Node *int8_constant(int64 value);
+extern RangeTblRef *reference_to(Index rtindex);
 extern Node *coalesce(List *args);
 extern Node *zero_if_null(Node *expr);
 

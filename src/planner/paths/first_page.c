@@ -195,13 +195,15 @@ keep_first_groups(Candidate *group)
 {
 	PlannerInfo *root = group->root;
 	const Candidate *input = group->input;
-	Keys keys = leading_keys(root, NULL);
 	double wanted = rows_wanted(root);
+	Keys keys;
 	double rows;
 	Candidate *page;
 
-	if (wanted == 0 || wanted > PG_INT32_MAX || keys.exprs == NIL ||
-		is_fixed_value(linitial(keys.exprs)) ||
+	if (wanted == 0 || wanted > PG_INT32_MAX)
+		return group;
+	keys = leading_keys(root, NULL);
+	if (keys.exprs == NIL || is_fixed_value(linitial(keys.exprs)) ||
 		may_fail((Node *) root->processed_tlist) ||
 		!can_ship_keys(keys, &(Shipment){.root = root}))
 		return group;

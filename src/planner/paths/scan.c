@@ -376,9 +376,10 @@ as_relation(PlannerInfo *root, RelOptInfo *rel, Candidate *input)
 	subquery->grouped = NIL;
 	subquery->dist = map_distribution(&input->dist, inside, outside);
 
-	/* The fragment's cost leaves out what the coordinator computes for it. */
 	subquery->needs.initplans =
 		list_union_ptr(input->needs.initplans, subroot->init_plans);
+
+	/* The fragment's cost leaves out what the coordinator computes for it. */
 	if (rte->rtekind != RTE_CTE)
 	{
 		subquery->startup_cost += initplans_cost(subroot->init_plans);

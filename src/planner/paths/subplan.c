@@ -97,7 +97,7 @@ is_limited_to_one(const Query *query)
 		   query->limitOption == LIMIT_OPTION_COUNT;
 }
 
-/* Or none. */
+/* Is a query sure to return one row at most? */
 bool
 returns_one_row(const Query *query)
 {

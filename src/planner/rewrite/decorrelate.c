@@ -25,7 +25,6 @@
 #include "utils/lsyscache.h"
 
 #include "common/compat.h"
-#include "common/write.h"
 #include "planner/paths/paths.h"
 #include "planner/rewrite/rewrite.h"
 
@@ -380,9 +379,7 @@ decorrelate_subqueries(Query *query)
 	Decorrelation state = {.outer = query};
 	List *quals = NIL;
 
-	if (query->commandType != CMD_SELECT || is_write_query(query) ||
-		!query->hasSubLinks || query->rowMarks ||
-		query->jointree->fromlist == NIL)
+	if (!can_take_joins(query))
 		return false;
 
 	/* Above an outer join, a table's columns are no longer just the table's. */

@@ -9,15 +9,17 @@
 #include "parser/parsetree.h"
 
 #include "common/compat.h"
+#include "common/write.h"
+#include "planner/paths/expr.h"
 #include "planner/rewrite/rewrite.h"
 
-RangeTblRef *
-reference_to(Index rtindex)
+/* Has a query level subqueries, and a FROM that they may be joined to? */
+bool
+can_take_joins(const Query *query)
 {
-	RangeTblRef *reference = makeNode(RangeTblRef);
-
-	reference->rtindex = rtindex;
-	return reference;
+	return query->commandType == CMD_SELECT && !is_write_query(query) &&
+		   query->hasSubLinks && query->rowMarks == NIL &&
+		   query->jointree->fromlist != NIL;
 }
 
 /* A SELECT of nothing, from its first range table entry, which is yet to be added. */

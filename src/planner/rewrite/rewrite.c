@@ -126,7 +126,7 @@ as_plain_exists(Node *node)
 			   : NULL;
 }
 
-/* An OFFSET does that.  Core then no longer drops the select list, which might fail. */
+/* Core leaves an EXISTS with OFFSET alone, so we must drop its select list, which might fail. */
 static void
 keep_from_simplifying(Query *exists)
 {

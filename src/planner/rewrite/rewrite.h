@@ -16,7 +16,7 @@ extern bool has_unsteady_subquery(Node *node, void *context);
 extern bool results_may_differ(Query *query);
 
 /* from_item.c */
-extern RangeTblRef *reference_to(Index rtindex);
+extern bool can_take_joins(const Query *query);
 extern Query *make_query(void);
 extern Index add_subquery(Query *query, Query *subquery, const char *name,
 						  bool lateral);

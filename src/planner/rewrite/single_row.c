@@ -20,7 +20,6 @@
 #include "rewrite/rewriteManip.h"
 
 #include "common/compat.h"
-#include "common/write.h"
 #include "planner/paths/ship.h"
 #include "planner/rewrite/rewrite.h"
 
@@ -116,9 +115,7 @@ join_single_rows(Query *query, int depth)
 	bool groups = query->hasAggs || query->groupClause || query->groupingSets ||
 				  query->havingQual;
 
-	if (query->commandType != CMD_SELECT || is_write_query(query) ||
-		!query->hasSubLinks || query->rowMarks ||
-		query->jointree->fromlist == NIL)
+	if (!can_take_joins(query))
 		return false;
 
 	query->jointree->quals = replace_subqueries(query->jointree->quals, &level);
